@@ -1,0 +1,3 @@
+from npuscope.cli.app import main
+
+main()

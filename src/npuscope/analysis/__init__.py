@@ -1,0 +1,1 @@
+"""Plain functions from graphs and profiles to decisions."""

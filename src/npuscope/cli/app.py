@@ -1,0 +1,102 @@
+"""The `npuscope` command: finds the verb, and turns errors into a line and an exit code."""
+
+import importlib
+import keyword
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from npuscope.errors import CancelledError, NpuscopeError
+from npuscope.version import __version__
+
+PANELS = {
+    "Profile": ("fit", "estimate", "run", "import", "tui"),
+    "Decide": ("advise", "diff", "check"),
+    "Saved runs": ("history", "show", "export", "delete"),
+    "Models, chips and boards": ("inspect", "targets", "devices", "doctor", "probe", "calibrate"),
+    "Hub": ("serve", "worker", "token", "login", "publish"),
+}
+_PANEL_OF = {verb: panel for panel, verbs in PANELS.items() for verb in verbs}
+
+
+class _Verbs(TyperGroup):
+    """Imports a command's file only when it is called, which keeps start-up short."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_PANEL_OF)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _PANEL_OF:
+            return None
+        module = cmd_name + "_" * keyword.iskeyword(cmd_name)
+        verb = importlib.import_module(f"npuscope.cli.commands.{module}").app
+        command: Any = typer.main.get_command(verb)
+        command.name, command.rich_help_panel = cmd_name, _PANEL_OF[cmd_name]
+        return command
+
+
+app = typer.Typer(
+    cls=_Verbs,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    ctx: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+) -> None:
+    """Profile TFLite models on NXP edge chips, with or without a board."""
+    if version:
+        typer.echo(f"npuscope {__version__}")
+        raise typer.Exit
+    if ctx.invoked_subcommand is None:
+        on_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+        raise typer.Exit(run(["tui" if on_terminal else "--help"]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit code."""
+    debug = "--debug" in arguments
+    try:
+        code = app([word for word in arguments if word != "--debug"], "npuscope", standalone_mode=False)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (Exception, KeyboardInterrupt) as error:
+        if debug:
+            raise
+        return _report(error)
+    return code if isinstance(code, int) else 0
+
+
+def _report(error: BaseException) -> int:
+    from npuscope.cli.console import print_error
+
+    if isinstance(error, typer.Abort | KeyboardInterrupt):
+        error = CancelledError("Cancelled.")
+    if isinstance(error, NpuscopeError):
+        print_error(str(error))
+        return error.exit_code
+    if isinstance(error, typer.TyperException):
+        context = getattr(error, "ctx", None)
+        print_error(
+            f"{error.format_message()}\nSee '{context.command_path if context else 'npuscope'} --help'."
+        )
+        return 2
+    print_error(f"npuscope failed: {error!r}\nThis is a bug. Run again with --debug for the traceback.")
+    return 3
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A redirected stream on Windows uses a code page that lacks most characters.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,32 @@
+"""The arguments and flags that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite file, or sample:NAME.")]
+Run = Annotated[
+    str,
+    typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, its name, or a saved profile."),
+]
+Target = Annotated[
+    str, typer.Option("--target", "-t", metavar="CHIP", help="A chip from 'npuscope targets'.")
+]
+Engine = Annotated[
+    str | None, typer.Option(metavar="npu|cpu|gpu", help="The NPU by default, where the chip has one.")
+]
+Threads = Annotated[int, typer.Option(min=1, metavar="N", help="CPU threads.")]
+Budget = Annotated[str | None, typer.Option(metavar="TIME", help="The latency to meet, such as 10ms.")]
+Reserve = Annotated[
+    str, typer.Option(metavar="SIZE", help="RAM that the rest of the application needs, such as 64KiB.")
+]
+InputShapes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input-shape", metavar="[NAME=]1x224x224x3", help="The size of an input. Repeat it for several."
+    ),
+]
+Name = Annotated[str | None, typer.Option("--name", metavar="TEXT", help="A label for the run.")]
+NoSave = Annotated[bool, typer.Option("--no-save", help="Keep the run out of the history.")]
+Hub = Annotated[bool, typer.Option("--hub", help="Do the work on the hub of 'npuscope login'.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]

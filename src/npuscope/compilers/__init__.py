@@ -1,0 +1,1 @@
+"""Runs and caches the vendors' compilers."""

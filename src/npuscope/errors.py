@@ -1,0 +1,29 @@
+"""The errors that reach users. Each message is one or two lines: the cause, then the next step."""
+
+
+class NpuscopeError(Exception):
+    """Anything that npuscope refuses or fails to do."""
+
+    exit_code = 2
+
+
+class InputError(NpuscopeError):
+    """The user's file, option or name is at fault."""
+
+
+class NotFoundError(InputError):
+    """A run, model or device that the user named does not exist."""
+
+
+class ToolError(NpuscopeError):
+    """A board, an outside tool or the database failed. `raw_log` holds what it printed."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, *, raw_log: str | None = None) -> None:
+        super().__init__(message)
+        self.raw_log = raw_log
+
+
+class CancelledError(ToolError):
+    """The user stopped the work."""

@@ -1,0 +1,1 @@
+"""Graph and target to profile, one module an engine family."""

@@ -1,0 +1,48 @@
+"""Reads and writes users' files, turning the operating system's refusals into our own errors."""
+
+import contextlib
+import os
+import secrets
+from pathlib import Path
+
+from npuscope.errors import InputError
+from npuscope.units import format_bytes
+
+
+def read_limited(path: Path, limit_bytes: int, what: str) -> bytes:
+    """The content of `path`. `what` names the kind of file in errors, as in "a model"."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the path of {what}.")
+        # A pipe reports a size of 0, so the read is bounded as well.
+        if path.stat().st_size <= limit_bytes:
+            with path.open("rb") as file:
+                data = file.read() if path.is_file() else file.read(limit_bytes + 1)
+            if len(data) <= limit_bytes:
+                return data
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {_cause(error)}.") from error
+    raise InputError(f"{path} is larger than {format_bytes(limit_bytes)}, the limit for {what}.")
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write `path` so that a crash or a full disk leaves either its old content or the new."""
+    partial = path.parent / f".{path.name[:100]}.{secrets.token_hex(4)}.partial"
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
+            path.write_bytes(data)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(data)
+        os.replace(partial, path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot write {path}: {_cause(error)}.") from error
+    finally:
+        with contextlib.suppress(OSError, ValueError):
+            partial.unlink()
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,1 @@
+"""A checked `.tflite` file as operators and tensors."""

@@ -1,0 +1,153 @@
+"""Runs a child process under time and memory limits, and leaves none of it behind."""
+
+import contextlib
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal
+
+import psutil
+
+from npuscope.errors import CancelledError, ToolError
+
+OUTPUT_LIMIT_BYTES = 256 << 20
+_POLL_S = 0.1
+
+Limit = Literal["time", "memory", "output"]
+
+
+@dataclass(frozen=True)
+class Finished:
+    returncode: int
+    stdout: str
+    stderr: str
+    exceeded: Limit | None
+    """The limit for which the child was ended, if any."""
+
+    @property
+    def ok(self) -> bool:
+        return self.returncode == 0 and self.exceeded is None
+
+    @property
+    def log(self) -> str:
+        return self.stdout + self.stderr
+
+    @property
+    def outcome(self) -> str:
+        """How it ended, to follow the program's name in a sentence."""
+        if self.exceeded:
+            return f"was stopped at its {self.exceeded} limit"
+        if self.returncode < 0:
+            return f"crashed with signal {-self.returncode}"
+        return f"exited with status {self.returncode}"
+
+
+def run_child(
+    argv: Sequence[str],
+    *,
+    timeout_s: float,
+    memory_bytes: int | None = None,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    hold_stdin: bool = False,
+    on_line: Callable[[str], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Finished:
+    """Run `argv`, with no shell, until it ends or passes a limit.
+
+    `on_line` gets each line of stdout as it arrives, on another thread. With `hold_stdin` the child's stdin
+    stays open after `stdin` is written, so that its closing tells the child that we are gone.
+    """
+    pipe = subprocess.PIPE
+    try:
+        child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env)
+    except (OSError, ValueError) as error:
+        raise ToolError(f"Cannot start {argv[0]}: {getattr(error, 'strerror', None) or error}.") from error
+    assert child.stdin and child.stdout and child.stderr
+    out, err = bytearray(), bytearray()
+    threads = [
+        threading.Thread(target=_feed, args=(child.stdin, stdin, hold_stdin), daemon=True),
+        threading.Thread(target=_drain, args=(child.stdout, out, on_line), daemon=True),
+        threading.Thread(target=_drain, args=(child.stderr, err, None), daemon=True),
+    ]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + timeout_s
+    family: set[psutil.Process] = set()
+    exceeded: Limit | None = None
+    cancelled = False
+    try:
+        while not _ends_soon(child):
+            family = _family(child.pid) or family
+            cancelled = cancel is not None and cancel.is_set()
+            if time.monotonic() > deadline:
+                exceeded = "time"
+            elif memory_bytes is not None and _resident_bytes(family) > memory_bytes:
+                exceeded = "memory"
+            elif len(out) + len(err) > OUTPUT_LIMIT_BYTES:
+                exceeded = "output"
+            if exceeded or cancelled:
+                break
+    finally:
+        if child.poll() is None:
+            family |= _family(child.pid)
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+        child.kill()
+        child.wait()
+        # A daemon that the child started, such as an SSH master, can hold the pipes open for ever.
+        for thread in threads:
+            thread.join(2)
+        with contextlib.suppress(OSError):
+            child.stdin.close()
+    finished = Finished(
+        child.returncode, out.decode(errors="replace"), err.decode(errors="replace"), exceeded
+    )
+    if cancelled:
+        raise CancelledError("Cancelled.", raw_log=finished.log)
+    return finished
+
+
+def _ends_soon(child: subprocess.Popen[bytes]) -> bool:
+    try:
+        child.wait(_POLL_S)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
+
+
+def _family(pid: int) -> set[psutil.Process]:
+    try:
+        parent = psutil.Process(pid)
+        return {parent, *parent.children(recursive=True)}
+    except psutil.Error:
+        return set()
+
+
+def _resident_bytes(family: set[psutil.Process]) -> int:
+    total = 0
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            total += member.memory_info().rss
+    return total
+
+
+def _feed(pipe: IO[bytes], data: bytes, hold: bool) -> None:
+    with contextlib.suppress(OSError, ValueError):  # the child may end before it has read everything
+        pipe.write(data)
+        pipe.flush()
+        if not hold:
+            pipe.close()
+
+
+def _drain(pipe: IO[bytes], kept: bytearray, on_line: Callable[[str], None] | None) -> None:
+    with pipe:
+        while line := pipe.readline(OUTPUT_LIMIT_BYTES):
+            kept += line
+            if on_line:
+                on_line(line.decode(errors="replace").rstrip("\r\n"))

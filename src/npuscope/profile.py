@@ -1,0 +1,204 @@
+"""The one result type. An estimate, a measurement and an imported log all become a `Profile`.
+
+An unknown figure is `None`, never 0. A list is empty when nothing is known.
+"""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic.json_schema import SkipJsonSchema
+
+SCHEMA_VERSION = 1
+
+Unit = Literal["npu", "cpu", "gpu"]
+RunType = Literal["simulated", "on_device", "mcu"]
+Basis = Literal["measured", "vendor", "modelled"]
+
+
+class Record(BaseModel):
+    """The base of every result: all keys are always written, and every number is finite."""
+
+    model_config = ConfigDict(
+        allow_inf_nan=False,
+        defer_build=True,
+        json_schema_serialization_defaults_required=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
+
+
+class ModelInfo(Record):
+    name: str | None = None
+    sha256: str | None = None
+    size_bytes: int | None = None
+
+
+class Device(Record):
+    """The board that ran the model. `details` holds further facts, such as its kernel or governor."""
+
+    name: str | None = None
+    board: str | None = None
+    image: str | None = Field(None, description="The BSP release, or the operating system of a PC")
+    details: dict[str, JsonValue] = {}
+
+
+class Latency(Record):
+    ms: float | None = Field(None, description="The estimate, or the mean of the measured runs")
+    basis: Basis
+    scope: Literal["whole", "npu_only"] = "whole"
+    cycles: int | None = None
+    low_ms: float | None = None
+    high_ms: float | None = None
+    lower_bound_ms: float | None = Field(None, description="The known part, when the whole is unknown")
+    p50_ms: float | None = None
+    p95_ms: float | None = None
+    p99_ms: float | None = None
+    std_ms: float | None = None
+    runs: int | None = Field(None, description="How many inferences the mean covers")
+    samples_ms: list[float] = []
+    first_ms: float | None = None
+    init_ms: float | None = None
+
+
+class LiveTensor(Record):
+    name: str
+    bytes: int
+    shape: list[int] = []
+
+
+class Memory(Record):
+    arena_bytes: int | None = None
+    activation_bytes: int | None = Field(None, description="TFLite Micro's plan for the unconverted graph")
+    weights_bytes: int | None = None
+    ram_limit_bytes: int | None = None
+    flash_limit_bytes: int | None = None
+    peak_rss_bytes: int | None = None
+    peak_tensors: list[LiveTensor] = []
+    fits: bool | None = None
+
+
+class Node(Record):
+    """A layer, a delegate, or a kernel or tick inside one. Only nodes with no parent are summed."""
+
+    id: int
+    parent: int | None = None
+    order: int
+    name: str
+    op: str
+    operators: list[int] = Field([], description="Indices into the model's main subgraph; never guessed")
+    unit: Unit
+    start_ms: float | None = None
+    ms: float | None = None
+    cycles: int | None = None
+    macs: int | None = None
+    live_bytes: int | None = None
+    input_count: int | None = None
+    output_count: int | None = None
+    input_shapes: list[list[int]] = []
+    output_shapes: list[list[int]] = []
+    fallback_reason: str | None = None
+    hardware_op: str | None = None
+    processing: str | None = None
+    ddr_read_bytes: int | None = None
+    ddr_write_bytes: int | None = None
+    idle_cycles: int | None = None
+    total_cycles: int | None = None
+    handoff_ms: float | None = Field(None, description="The part of `ms` spent changing unit, in an estimate")
+    bound: Literal["compute", "memory"] | None = Field(None, description="What limits an estimated layer")
+    utilisation: float | None = Field(None, description="The share of the MAC array in use, from 0 to 1")
+
+
+class Stage(Record):
+    name: str
+    mean_ms: float | None = None
+    p50_ms: float | None = None
+    p95_ms: float | None = None
+    p99_ms: float | None = None
+    wait_ms: float | None = Field(None, description="The mean time that a frame queued for this stage")
+    workers: int | None = None
+
+
+class Span(Record):
+    """One frame in one stage, for timelines."""
+
+    stage: str
+    slot: int
+    frame: int
+    start_ms: float
+    ms: float
+
+
+class DepthTrial(Record):
+    depth: int
+    fps: float
+    p99_ms: float | None = None
+    within_budget: bool | None = None
+
+
+class Pipeline(Record):
+    fps: float | None = None
+    depth: int
+    frames: int
+    stages: list[Stage] = []
+    end_to_end: Stage | None = None
+    limit: str | None = Field(None, description="The stage that limits the frame rate")
+    skipped: list[str] = Field([], description="The images that could not be decoded")
+    sweep: list[DepthTrial] = []
+    spans: list[Span] = []
+
+
+class Notice(Record):
+    code: str
+    message: str
+
+
+class Finding(Notice):
+    nodes: list[int] = []
+    gain_ms: float | None = None
+    gain_bytes: int | None = None
+    needs_retraining: bool = False
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+class Profile(Record):
+    schema_version: Literal[1] = Field(1, alias="schema")
+    id: str = Field(default_factory=new_id)
+    name: str | None = None
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    type: RunType
+    target: str | None = None
+    engine: Unit | None = None
+    accelerator: str | None = None
+    model: ModelInfo = Field(default_factory=ModelInfo)
+    settings: dict[str, JsonValue] = {}
+    device: Device | None = None
+    latency: Latency
+    memory: Memory = Field(default_factory=Memory)
+    nodes: list[Node] = []
+    pipeline: Pipeline | None = None
+    accuracy: dict[str, float | None] | None = None
+    findings: list[Finding] = []
+    warnings: list[Notice] = []
+    # The tool output behind the result. The store keeps it beside the run; it is no part of the JSON.
+    raw_log: SkipJsonSchema[str | None] = Field(None, exclude=True, repr=False)
+
+    @property
+    def top_nodes(self) -> list[Node]:
+        """The nodes whose times add up to the inference."""
+        return [node for node in self.nodes if node.parent is None]
+
+    @property
+    def fallbacks(self) -> list[Node]:
+        """The nodes that ran on the CPU although an accelerator was in use, or was asked for."""
+        accelerated = self.engine in ("npu", "gpu")
+        return [
+            node for node in self.top_nodes if node.unit == "cpu" and (accelerated or node.fallback_reason)
+        ]
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(Notice(code=code, message=message))

@@ -1,0 +1,1 @@
+"""A finished result to text or file, one file a format."""

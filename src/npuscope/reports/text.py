@@ -1,0 +1,13 @@
+"""Makes users' text safe to show."""
+
+import re
+
+# Control characters start terminal escape codes, and the others reorder or break the text around them.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with each control character spelled out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -1,0 +1,80 @@
+"""Quantities as people type and read them: times, sizes, clocks and shares."""
+
+import math
+import re
+
+from npuscope.errors import InputError
+
+UNKNOWN = "unknown"
+
+_QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(\S*)\s*", re.IGNORECASE)
+_MS = {"": 1, "ms": 1, "s": 1e3, "us": 1e-3, "\u00b5s": 1e-3, "\u03bcs": 1e-3, "ns": 1e-6}
+_HZ = {"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
+# Chip data sheets write KB and MB for powers of two.
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: 1024**power for power, prefix in enumerate("kmg", 1) for suffix in ("", "b", "ib")
+}
+
+
+def parse_ms(value: str | float, what: str = "budget") -> float:
+    """A positive time in milliseconds. A bare number is already in milliseconds."""
+    return _parse(value, _MS, what, "10ms, 500us or 1.5s", zero=False)
+
+
+def parse_bytes(value: str | int, what: str = "size") -> int:
+    return round(_parse(value, _BYTES, what, "64KiB, 2MiB or 4096", zero=True))
+
+
+def parse_hz(value: str | float, what: str = "clock") -> float:
+    """A clock rate. Text needs its unit, since a bare 150 could be off by a factor of a million."""
+    hz = _parse(value, _HZ, what, "150MHz or 1GHz", zero=False)
+    if not 1e3 <= hz <= 1e11:
+        raise InputError(f"The {what} {value!r} is not between 1kHz and 100GHz. Write it like 150MHz.")
+    return hz
+
+
+def parse_share(value: str | float, what: str = "share") -> float:
+    """A fraction. Text needs its percent sign; a number is already a fraction."""
+    return _parse(value, {"%": 0.01}, what, "5%", zero=True)
+
+
+def _parse(
+    value: str | float, scales: dict[str, float] | dict[str, int], what: str, example: str, *, zero: bool
+) -> float:
+    number = math.nan
+    if not isinstance(value, str):
+        number = float(value)
+    elif (match := _QUANTITY.fullmatch(value)) and match[2].lower() in scales:
+        number = float(match[1]) * scales[match[2].lower()]
+    if not 0 <= number < 1e18 or (number == 0 and not zero):
+        raise InputError(f"Cannot use {value!r} as the {what}. Write it like {example}.")
+    return number
+
+
+def format_ms(ms: float | None) -> str:
+    """A time with its unit. One too small for three decimals never prints as zero."""
+    if ms is None:
+        return UNKNOWN
+    if 0 < abs(ms) < 0.0005:
+        return f"{ms:.1g} ms" if abs(ms) >= 0.0001 else "<0.0001 ms"
+    decimals = 3 if abs(ms) < 100 else 1 if abs(ms) < 10_000 else 0
+    return f"{ms:.{decimals}f} ms"
+
+
+def format_bytes(size: float | None) -> str:
+    if size is None:
+        return UNKNOWN
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if abs(size) >= scale:
+            return f"{size / scale:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{size:.0f} B"
+
+
+def format_count(count: float | None) -> str:
+    """A count such as MACs or cycles, in at most six characters."""
+    if count is None:
+        return UNKNOWN
+    for unit, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(count) >= scale:
+            return f"{count / scale:.1f}{unit}"
+    return f"{count:.0f}"
