@@ -1,5 +1,6 @@
 """Reads and writes users' files, turning the operating system's refusals into our own errors."""
 
+import codecs
 import contextlib
 import os
 import secrets
@@ -25,6 +26,20 @@ def read_limited(path: Path, limit_bytes: int, what: str) -> bytes:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {_cause(error)}.") from error
     raise InputError(f"{path} is larger than {format_bytes(limit_bytes)}, the limit for {what}.")
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, with or without a BOM, UTF-16, or a Windows code page."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    head = data[:64]
+    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
+        if len(head) >= 4 and not any(high_bytes) and head.count(0) == len(high_bytes):
+            return data.decode(encoding, errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
 def write_whole(path: Path, data: bytes) -> None:

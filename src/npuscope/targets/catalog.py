@@ -1,0 +1,138 @@
+"""Finds chips by name, among the built-in target files and the user's own."""
+
+import difflib
+import functools
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from npuscope.errors import InputError
+from npuscope.files import decode_text, read_limited
+from npuscope.home import data_folder
+from npuscope.targets.schema import FORMAT_VERSION, Target
+
+BUILT_IN_FOLDER = Path(__file__).with_name("chips")
+_FILE_LIMIT_BYTES = 1 << 20
+# These say which chip a file is, so a file that builds on another does not take them over.
+_IDENTITY = ("id", "name", "aliases", "compatible", "source", "based_on")
+
+Table = dict[str, Any]
+
+
+def user_folder() -> Path:
+    return data_folder() / "targets"
+
+
+def all_targets() -> list[Target]:
+    """Every chip, smallest first. A user's chip follows a built-in one of the same rank."""
+    targets = list(built_in_targets())
+    for path in _user_files():
+        target = read_target(path)
+        if twin := _named(target.id, targets):
+            raise InputError(f"{path} has the id {target.id!r}, which already means {twin.name}. Change its id.")
+        targets.append(target)
+    return sorted(targets, key=lambda target: target.rank)
+
+
+@functools.cache
+def built_in_targets() -> tuple[Target, ...]:
+    targets = (read_target(path) for path in BUILT_IN_FOLDER.glob("*.toml"))
+    return tuple(sorted(targets, key=lambda target: target.rank))
+
+
+def get_target(name: str) -> Target:
+    """The chip with this id, name or alias, whatever the case, dots, spaces and dashes."""
+    # The built-in chips are tried first, so that a faulty user file cannot block them.
+    found = _named(name, built_in_targets()) or _named(name, all_targets())
+    if found:
+        return found
+    ids = {_key(alias): target.id for target in all_targets() for alias in _names(target)}
+    nearest = difflib.get_close_matches(_key(name)[:64], ids, n=1, cutoff=0.5)
+    hint = f"Did you mean {ids[nearest[0]]}? " if nearest else ""
+    raise InputError(f"Unknown target {name!r}. {hint}'npuscope targets' lists them.")
+
+
+def target_for_compatible(entries: Iterable[str]) -> Target | None:
+    """The chip of a device tree. Its entries go from the most specific to the least."""
+    known = {entry: target for target in reversed(all_targets()) for entry in target.compatible}
+    return next((known[entry] for entry in entries if entry in known), None)
+
+
+def read_target(path: Path) -> Target:
+    table = _merged(path, ())
+    table.setdefault("name", table["id"])
+    if path.parent != BUILT_IN_FOLDER:
+        table.setdefault("source", f"user file {path.name}")
+    try:
+        return Target.model_validate(table)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the chip"
+        raise InputError(f"{path} is not a valid target file: {place}: {first['msg']}.") from None
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s._-]", "", name).casefold()
+
+
+def _names(target: Target) -> tuple[str, ...]:
+    return (target.id, target.name, *target.aliases)
+
+
+def _named(name: str, targets: Iterable[Target]) -> Target | None:
+    return next((target for target in targets if _key(name) in map(_key, _names(target))), None)
+
+
+def _user_files() -> list[Path]:
+    return sorted(path for path in user_folder().glob("*.toml") if not path.name.startswith("."))
+
+
+def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
+    """The file's table on top of the chip that it is `based_on`, and of the engines that its own are `like`."""
+    if path in visiting:
+        raise InputError(f"{path} builds on itself. Correct its based_on or like.")
+
+    def table_of(name: object) -> Table:
+        files = (*BUILT_IN_FOLDER.glob("*.toml"), *_user_files())
+        other = next((file for file in files if _key(str(_table(file)["id"])) == _key(str(name))), None)
+        if other is None:
+            raise InputError(f"{path} builds on {name!r}, which is no target's id. 'npuscope targets' lists them.")
+        return _merged(other, (*visiting, path))
+
+    own = dict(_table(path))
+    for unit in ("cpu", "npu", "gpu"):
+        if isinstance(own.get(unit), dict) and "like" in own[unit]:
+            own[unit] = _overlay(table_of(own[unit]["like"]).get(unit, {}), own[unit])
+    if "based_on" not in own:
+        return own
+    return _overlay({key: value for key, value in table_of(own["based_on"]).items() if key not in _IDENTITY}, own)
+
+
+def _overlay(base: Table, top: Table) -> Table:
+    merged = dict(base)
+    for key, value in top.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _overlay(base[key], value) if both_tables else value
+    return merged
+
+
+def _table(path: Path) -> Table:
+    return _built_in_table(path) if path.parent == BUILT_IN_FOLDER else _parse(path)
+
+
+def _parse(path: Path) -> Table:
+    try:
+        table = tomllib.loads(decode_text(read_limited(path, _FILE_LIMIT_BYTES, "a target file")))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    version = table.get("format", FORMAT_VERSION)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, from a newer npuscope. Upgrade npuscope to use it.")
+    return {"id": path.stem} | table
+
+
+_built_in_table = functools.cache(_parse)

@@ -1,0 +1,128 @@
+"""What a target file holds, once the files that it builds on are merged in."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from npuscope.errors import InputError
+from npuscope.profile import Unit
+
+FORMAT_VERSION = 1
+
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(gt=0)]
+
+_ENGINE_NAMES: dict[str, Unit] = {
+    "npu": "npu", "cpu": "cpu", "gpu": "gpu", "neutron": "npu", "ethos-u": "npu", "ethosu": "npu", "vsi": "npu",
+}  # fmt: skip
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Coefficient(_Section):
+    """The cost of one unit of work. With a `prior` it is fitted, and `spread` is how far it may move."""
+
+    value: Annotated[float, Field(ge=0)]
+    prior: Positive | None = None
+    spread: Annotated[float, Field(gt=1)] = 2.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, given: Any) -> Any:
+        return given if isinstance(given, dict | Coefficient) else {"value": given}
+
+
+class Evidence(_Section):
+    """What stands behind an engine's estimates."""
+
+    range_factor: Annotated[float, Field(ge=1)]
+    """The true time lies between the estimate divided and multiplied by this, four times in five."""
+    models: Annotated[int, Field(ge=0)] = 0
+    """How many model families were measured on this engine of this chip."""
+
+
+class Engine(_Section):
+    name: str
+    clock_hz: Positive
+    coefficients: dict[str, Coefficient]
+    evidence: Evidence
+    like: str | None = None
+    """The chip whose engine this one takes its unstated values from."""
+
+
+class Cpu(Engine):
+    family: Literal["xnnpack", "cmsis-nn"]
+    cores: Count
+    """The cores that one inference can use."""
+    cache_bytes: Annotated[int, Field(ge=0)] = 0
+
+
+class Accelerator(Engine):
+    family: Literal["neutron", "ethos-u", "vsi", "vivante-gpu"]
+    macs_per_cycle: Positive
+    cores: Count = 1
+    input_lanes: Count = 1
+    """The input channels that one core takes in a cycle."""
+    output_lanes: Count = 1
+    """The output channels that one core works on at once."""
+    sram_bytes: Annotated[int, Field(ge=0)] = 0
+    """Memory of its own. With none, it works in the chip's RAM."""
+    operators: tuple[str, ...] = ()
+    """The operators that it runs, within its family's limits."""
+    compiler_target: str | None = None
+    """Its name in the vendor's compiler."""
+
+
+class Memories(_Section):
+    ram_bytes: Count
+    """On-chip RAM of an MCU, or the DRAM of a Linux chip's evaluation kit."""
+    flash_bytes: Count | None = None
+    """`None` where models live in a file system."""
+    external_ram_bytes: Count | None = None
+    """The RAM that an MCU's evaluation kit adds."""
+    dram_bytes_per_s: Positive | None = None
+
+
+class Target(_Section):
+    format: Literal[1] = 1
+    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+    name: str
+    kind: Literal["mcu", "linux"]
+    rank: int
+    aliases: tuple[str, ...] = ()
+    compatible: tuple[str, ...] = ()
+    """Whole entries of the device tree's `compatible` list."""
+    based_on: str | None = None
+    source: str = "built-in"
+    """Where the coefficients come from, as estimates report it."""
+    memory: Memories
+    cpu: Cpu
+    npu: Accelerator | None = None
+    gpu: Accelerator | None = None
+
+    @model_validator(mode="after")
+    def _linux_has_dram(self) -> "Target":
+        if self.kind == "linux" and self.memory.dram_bytes_per_s is None:
+            raise ValueError("a Linux chip needs memory.dram_bytes_per_s")
+        return self
+
+    @property
+    def engines(self) -> dict[Unit, Engine]:
+        """The chip's engines, the default one first."""
+        every: dict[Unit, Engine | None] = {"npu": self.npu, "cpu": self.cpu, "gpu": self.gpu}
+        return {unit: engine for unit, engine in every.items() if engine}
+
+    def resolve_engine(self, name: str | None) -> Unit:
+        if name is None:
+            return next(iter(self.engines))
+        unit = _ENGINE_NAMES.get(name.strip().lower())
+        if unit is None:
+            raise InputError(f"Unknown engine {name!r}. Use npu, cpu or gpu.")
+        if unit not in self.engines:
+            raise InputError(f"The {self.name} has no {unit.upper()} for models. Use {' or '.join(self.engines)}.")
+        return unit
+
+    def accelerator_name(self, engine: Unit | None) -> str | None:
+        return self.engines[engine].name if engine in self.engines else None
