@@ -1,0 +1,1 @@
+"""Views for the terminal, one file a result."""

@@ -1,0 +1,182 @@
+"""A profile's figures in words, so that the terminal, Markdown and HTML all say the same thing."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+from pydantic import JsonValue
+
+from npuscope.profile import Finding, Latency, Profile
+from npuscope.units import UNKNOWN, format_bytes, format_ms
+
+Facts = list[tuple[str, str]]
+
+FELL_BACK = "fell_back_to_cpu"
+TYPE_NAMES = {"simulated": "simulated", "on_device": "on device", "mcu": "MCU profile"}
+_BASES = {"measured": "measured", "vendor": "from the vendor's compiler", "modelled": "modelled"}
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def share_text(share: float | None) -> str:
+    if share is None:
+        return UNKNOWN
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def shapes_text(shapes: Iterable[Sequence[int]]) -> str:
+    return ", ".join("x".join(map(str, shape)) or "scalar" for shape in shapes) or UNKNOWN
+
+
+def range_text(latency: Latency) -> str | None:
+    if latency.low_ms is None or latency.high_ms is None:
+        return None
+    return f"{format_ms(latency.low_ms).removesuffix(' ms')} to {format_ms(latency.high_ms)}"
+
+
+def latency_text(latency: Latency, *, with_range: bool = True) -> str:
+    """The total with all that qualifies it: its range, "NPU only", or "unknown, at least ..."."""
+    if latency.ms is not None:
+        span = range_text(latency) if with_range else None
+        text = format_ms(latency.ms) + (f" ({span})" if span else "")
+    elif latency.lower_bound_ms:
+        text = f"{UNKNOWN}, at least {format_ms(latency.lower_bound_ms)}"
+    elif latency.cycles is not None:
+        text = f"{UNKNOWN} ({latency.cycles:,} cycles)"
+    else:
+        return UNKNOWN
+    return text + (", NPU only" if latency.scope == "npu_only" else "")
+
+
+def basis_text(latency: Latency) -> str:
+    runs = latency.runs or len(latency.samples_ms)
+    return _BASES[latency.basis] + (f", mean of {runs:,} runs" if runs > 1 else "")
+
+
+def engine_text(engine: str | None, accelerator: str | None) -> str:
+    if engine is None:
+        return accelerator or UNKNOWN
+    named = accelerator and accelerator.lower() != engine
+    return f"{engine.upper()} ({accelerator})" if named else engine.upper()
+
+
+def run_title(profile: Profile) -> str:
+    return profile.name or profile.model.name or f"Run {profile.id}"
+
+
+def fell_back_text(profile: Profile) -> str | None:
+    """What to say first about a run that was meant for an accelerator and did not use it."""
+    nodes = profile.top_nodes
+    all_on_cpu = all(node.unit == "cpu" for node in nodes) and bool(profile.fallbacks)
+    if all_on_cpu or any(warning.code == FELL_BACK for warning in profile.warnings):
+        return "This run fell back to the CPU. No part of it used the accelerator."
+    return None
+
+
+def header_facts(profile: Profile) -> Facts:
+    """What was run, where, and how long it took."""
+    facts = [
+        ("Run", f"{profile.name} ({profile.id})" if profile.name else profile.id),
+        ("Model", profile.model.name or UNKNOWN),
+        ("Type", TYPE_NAMES[profile.type]),
+        ("Target", profile.target or UNKNOWN),
+        ("Engine", engine_text(profile.engine, profile.accelerator)),
+    ]
+    if (device := profile.device) and (parts := [*filter(None, (device.name, device.board, device.image))]):
+        facts.append(("Device", ", ".join(dict.fromkeys(parts))))
+    return [
+        *facts,
+        ("Model size", format_bytes(profile.model.size_bytes)),
+        ("Arena size", format_bytes(profile.memory.arena_bytes)),
+        ("Total time", f"{latency_text(profile.latency)}, {basis_text(profile.latency)}"),
+        *timing_facts(profile.latency),
+    ]
+
+
+def timing_facts(latency: Latency) -> Facts:
+    """The timings besides the total, where known."""
+    groups = {
+        "Percentiles": {"p50": latency.p50_ms, "p95": latency.p95_ms, "p99": latency.p99_ms},
+        "Spread": {"standard deviation": latency.std_ms},
+        "Start-up": {"init": latency.init_ms, "first inference": latency.first_ms},
+    }
+    facts = [
+        (label, ", ".join(f"{name} {format_ms(ms)}" for name, ms in times.items() if ms is not None))
+        for label, times in groups.items()
+    ]
+    if latency.cycles is not None and latency.ms is not None:
+        facts.append(("Cycles", f"{latency.cycles:,}"))
+    return [(label, text) for label, text in facts if text]
+
+
+def setting_facts(settings: Mapping[str, JsonValue]) -> Facts:
+    return [
+        (key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for key, value in settings.items()
+        if value not in (None, "", [], {})
+    ]
+
+
+def memory_facts(profile: Profile) -> Facts:
+    """The known sizes, each beside the limit that it counts against."""
+    memory = profile.memory
+    sizes = (
+        ("Arena", memory.arena_bytes, memory.ram_limit_bytes, "RAM"),
+        ("Activations", memory.activation_bytes, None, ""),
+        ("Model", profile.model.size_bytes, memory.flash_limit_bytes, "flash"),
+        ("Weights", memory.weights_bytes, None, ""),
+        ("Process peak", memory.peak_rss_bytes, None, ""),
+    )
+    facts = []
+    for label, size, limit, store in sizes:
+        if limit is not None:
+            share = f" ({share_text(size / limit)})" if size is not None and limit else ""
+            facts.append((label, f"{format_bytes(size)} of {format_bytes(limit)} {store}{share}"))
+        elif size is not None:
+            facts.append((label, format_bytes(size)))
+    if memory.fits is not None:
+        facts.append(("Fits", "yes" if memory.fits else "no"))
+    return facts
+
+
+def pipeline_facts(profile: Profile) -> Facts:
+    if (pipeline := profile.pipeline) is None:
+        return []
+    facts = [
+        ("Frame rate", UNKNOWN if pipeline.fps is None else f"{pipeline.fps:,.1f} frames a second"),
+        ("Frames", f"{pipeline.frames:,}"),
+        ("Depth", count_text(pipeline.depth, "inference slot")),
+    ]
+    if pipeline.limit:
+        facts.append(("Limited by", pipeline.limit))
+    if skipped := pipeline.skipped:
+        facts.append(("Skipped", f"{count_text(len(skipped), 'image')}: {list_text(skipped)}"))
+    return facts
+
+
+def accuracy_facts(profile: Profile) -> Facts:
+    return [(name, metric_text(value)) for name, value in (profile.accuracy or {}).items()]
+
+
+def metric_text(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.6g}"
+
+
+def list_text(items: Sequence[object], most: int = 8) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest
+
+
+def finding_notes(finding: Finding) -> list[str]:
+    """What a finding is worth, and what it costs."""
+    notes = []
+    if finding.gain_ms:
+        notes.append(f"{'saves' if finding.gain_ms > 0 else 'costs'} {format_ms(abs(finding.gain_ms))}")
+    if finding.gain_bytes:
+        notes.append(
+            f"{'frees' if finding.gain_bytes > 0 else 'takes'} {format_bytes(abs(finding.gain_bytes))}"
+        )
+    if finding.needs_retraining:
+        notes.append("needs retraining")
+    return notes
