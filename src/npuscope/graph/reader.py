@@ -1,0 +1,27 @@
+"""Reads a `.tflite` file. Vela and LiteRT crash on damaged models, so nothing reaches them unchecked."""
+
+from collections.abc import Sequence
+
+from npuscope.errors import InputError
+from npuscope.graph import formats
+from npuscope.graph.decode import decode
+from npuscope.graph.flat import DamageError, OverrunError
+from npuscope.graph.model import Graph
+from npuscope.units import format_bytes
+
+MAX_MODEL_BYTES = 512 << 20
+
+
+def read_graph(data: bytes, name: str, input_shapes: Sequence[str] = ()) -> Graph:
+    """The checked graph of a model file. Its constants are views of `data`, not copies."""
+    if len(data) > MAX_MODEL_BYTES:
+        raise InputError(f"{name} is larger than {format_bytes(MAX_MODEL_BYTES)}, the limit for a model.")
+    data = bytes(data)
+    if not formats.has_identifier(data):
+        raise InputError(formats.describe_foreign(data, name))
+    try:
+        graph = decode(data, name)
+    except DamageError as error:
+        overrun = isinstance(error, OverrunError)
+        raise InputError(formats.describe_damage(data, name, str(error), overrun=overrun)) from None
+    return graph
