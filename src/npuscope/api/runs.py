@@ -1,0 +1,186 @@
+"""Saved runs: finishing one, finding one, listing and deleting them.
+
+The store is imported where it is used: a run that is not saved never pays for SQLAlchemy.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar, get_args
+
+from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError
+from npuscope.files import read_limited
+from npuscope.profile import ModelInfo, Profile, Record, RunType, Unit
+from npuscope.results.history import History, RunSummary, Status
+from npuscope.store.profiles import PROFILE_LIMIT_BYTES, parse_profile
+
+if TYPE_CHECKING:
+    from npuscope.graph.model import Graph
+
+RunSource = Profile | str | os.PathLike[str]
+"""A profile, the path of a saved one, or a run's id, unique id prefix or name."""
+
+_R = TypeVar("_R", bound=Record)
+
+
+def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph | None" = None) -> Profile:
+    """Name a new profile, give it findings if it has none, and save it with its raw log."""
+    profile.name = name or profile.name
+    if profile.type != "simulated" and not profile.findings:
+        _add_findings(profile)
+    log, profile = profile.raw_log, _encodable(profile)
+    profile.raw_log = log
+    if save:
+        from npuscope.store import database, runs
+
+        runs.save(database.open_database(), profile)
+    return profile
+
+
+def failed_run(
+    error: ToolError,
+    *,
+    name: str | None,
+    save: bool,
+    model: ModelInfo,
+    device: str | None,
+    target: str | None = None,
+    engine: Unit | None = None,
+) -> ToolError:
+    """Keep what a board printed as a failed run. Returns the error to raise, which says where the log is."""
+    if not save or not error.raw_log or isinstance(error, CancelledError):
+        return error
+    from npuscope.store import database, runs
+
+    run = RunSummary(
+        name=name or None,
+        type="on_device",
+        status="failed",
+        error=str(error),
+        target=target,
+        engine=engine,
+        device=device,
+        model=model,
+    )
+    try:
+        runs.save_failure(database.open_database(), _encodable(run), error.raw_log)
+    except NpuscopeError:  # the board's failure is the one that the user must hear of
+        return error
+    separator = " " if "\n" in str(error) else "\n"
+    return ToolError(f"{error}{separator}For its log: npuscope show {run.id} --raw", raw_log=error.raw_log)
+
+
+def load_run(run: RunSource) -> Profile:
+    """The profile of a run. Of several runs with one name, that of the newest."""
+    found = _resolve(run)
+    if isinstance(found, Profile):
+        return found
+    from npuscope.store import database, runs
+
+    return runs.load(database.open_database(), found.id)
+
+
+def raw_log(run: RunSource) -> str | None:
+    """What the board or tool printed for a run, even a failed one. None if nothing was kept."""
+    found = _resolve(run)
+    if isinstance(found, Profile) and found.raw_log is not None:
+        return found.raw_log
+    from npuscope.store import database, runs
+
+    try:
+        return runs.raw_log(database.open_database(), found.id)
+    except NotFoundError:
+        return None
+
+
+def history(
+    *,
+    search: str | None = None,
+    type: str | None = None,
+    target: str | None = None,
+    status: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> History:
+    """The saved runs, newest first. Each word of `search` must be in a run's id, names or target."""
+    from npuscope.store import database, runs
+
+    for what, value, known in (("type", type, get_args(RunType)), ("status", status, get_args(Status))):
+        if value and value not in known:
+            raise InputError(f"There is no {what} {value!r}. Use one of: {', '.join(known)}.")
+    if min(limit or 0, offset) < 0:
+        raise InputError("The limit and the offset cannot be negative.")
+    if target and target != "host":
+        from npuscope.targets.catalog import get_target
+
+        target = get_target(target).id
+    return runs.page(
+        database.open_database(),
+        search=search,
+        type=type,
+        target=target,
+        status=status,
+        limit=limit,
+        offset=offset,
+    )
+
+
+def delete_run(run: Profile | str, *more: Profile | str) -> History:
+    """Delete runs from the history, with their raw logs: all of them or none. It never deletes a file."""
+    from npuscope.store import database, runs
+
+    store = database.open_database()
+    named = [each.id if isinstance(each, Profile) else os.fspath(each) for each in (run, *more)]
+    found = {}
+    for text in named:
+        try:
+            summary = runs.find(store, text, newest=False)
+        except NotFoundError:
+            if os.path.isfile(text):
+                raise InputError(f"{text} is a file. Give the id or name of a run to delete.") from None
+            raise
+        found[summary.id] = summary
+    runs.delete(store, list(found))
+    return History(runs=list(found.values()), total=len(found))
+
+
+def _resolve(run: RunSource) -> Profile | RunSummary:
+    if isinstance(run, Profile):
+        return run
+    if not isinstance(run, str):
+        return _read_profile(Path(run))
+    file_error = None
+    if os.path.exists(run):
+        try:
+            return _read_profile(Path(run))
+        except InputError as error:  # a run may be named after a model or folder that is here too
+            file_error = error
+    from npuscope.store import database, runs
+
+    try:
+        return runs.find(database.open_database(), run)
+    except NotFoundError as error:
+        raise file_error or error from None
+
+
+def _read_profile(path: Path) -> Profile:
+    return parse_profile(read_limited(path, PROFILE_LIMIT_BYTES, "a saved profile"), str(path))
+
+
+def _add_findings(profile: Profile) -> None:
+    from npuscope.analysis.bottlenecks import bottleneck_findings
+    from npuscope.targets.catalog import all_targets
+
+    target = next((target for target in all_targets() if target.id == profile.target), None)
+    profile.findings = bottleneck_findings(profile, target)
+
+
+def _encodable(record: _R) -> _R:
+    """A name that was not UTF-8 on the command line or the disk holds lone surrogates, which JSON cannot."""
+    try:
+        record.model_dump_json()
+    except ValueError:
+        text = json.dumps(record.model_dump(), default=str, ensure_ascii=False)
+        return record.model_validate_json(re.sub("[\ud800-\udfff]", "\ufffd", text))
+    return record

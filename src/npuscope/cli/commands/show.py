@@ -1,0 +1,35 @@
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit
+from npuscope.errors import InputError
+from npuscope.reports.text import printable
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def show(
+    run: options.Run,
+    raw: Annotated[bool, typer.Option("--raw", help="Print what the board or tool printed.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show a saved run."""
+    from npuscope.api import runs
+    from npuscope.reports.terminal.profile import profile_view
+
+    if not raw:
+        emit(runs.load_run(run), profile_view, as_json=as_json)
+    elif as_json:
+        raise InputError("A raw log is not JSON. Give either --raw or --json.")
+    elif (log := runs.raw_log(run)) is None:
+        raise InputError(f"The run {run} has no raw log: only a board, a compiler or an import leaves one.")
+    elif sys.stdout.isatty():  # a board's escape codes must not drive the user's terminal
+        print(re.sub(r"[^\t\n]+", lambda part: printable(part[0]), log.replace("\r\n", "\n").rstrip("\n")))
+    else:
+        sys.stdout.buffer.write(log.encode())
+        sys.stdout.buffer.flush()

@@ -1,0 +1,59 @@
+"""The list of saved runs."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from npuscope.profile import Basis, ModelInfo, Profile, Record, RunType, Unit, new_id
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+
+
+class RunSummary(Record):
+    """One row of the history. Only a run that succeeded has a profile, and so figures."""
+
+    id: str = Field(default_factory=new_id)
+    name: str | None = None
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    type: RunType
+    status: Status
+    error: str | None = None
+    step: str | None = Field(None, description="What a running job is doing")
+    target: str | None = None
+    engine: Unit | None = None
+    accelerator: str | None = None
+    device: str | None = None
+    model: ModelInfo = Field(default_factory=ModelInfo)
+    latency_ms: float | None = None
+    lower_bound_ms: float | None = Field(None, description="The known part, when the whole is unknown")
+    basis: Basis | None = None
+    scope: Literal["whole", "npu_only"] | None = None
+    arena_bytes: int | None = None
+
+    @classmethod
+    def of(cls, profile: Profile) -> "RunSummary":
+        return cls(
+            id=profile.id,
+            name=profile.name,
+            created=profile.created,
+            type=profile.type,
+            status="succeeded",
+            target=profile.target,
+            engine=profile.engine,
+            accelerator=profile.accelerator,
+            device=profile.device.name if profile.device else None,
+            model=profile.model,
+            latency_ms=profile.latency.ms,
+            lower_bound_ms=profile.latency.lower_bound_ms,
+            basis=profile.latency.basis,
+            scope=profile.latency.scope,
+            arena_bytes=profile.memory.arena_bytes,
+        )
+
+
+class History(Record):
+    runs: list[RunSummary] = Field(description="Newest first")
+    total: int = Field(description="How many runs match, on all pages")

@@ -1,0 +1,178 @@
+"""Opens the database, brings it up to date, and turns its failures into our own errors."""
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from npuscope.errors import InputError, ToolError
+from npuscope.home import data_folder
+from npuscope.store.schema import REVISION, VERSION_TABLE
+from npuscope.version import __version__
+
+URL_VARIABLE = "NPUSCOPE_DATABASE_URL"
+
+_LOCK_WAIT_S = 60
+_CONNECT_WAIT_S = 10
+_MIGRATION_LOCK = 0x6E707573  # any number, as long as every process takes the same advisory lock
+_alembic_in_use = threading.Lock()  # Alembic keeps its state in module globals
+
+
+class Database:
+    """An up-to-date database. All work on it goes through `read` and `write`."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+        self.is_sqlite = engine.dialect.name == "sqlite"
+
+    def __str__(self) -> str:
+        url = self.engine.url
+        if self.is_sqlite:
+            return str(url.database)
+        # The query may hold a password too.
+        return url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A connection that sees one state of the database throughout."""
+        with self.connect() as connection:
+            snapshot = "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            connection.exec_driver_sql(snapshot)
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction: all of it is stored, or none."""
+        with self.connect() as connection:
+            if self.is_sqlite:
+                # A transaction that takes its write lock late fails at once when another holds it.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        """A bare connection, for SQLite's pragmas, which cannot run in a transaction."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            raise ToolError(self._explain(getattr(error, "orig", error))) from error
+
+    def _explain(self, error: BaseException) -> str:
+        code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+            return (
+                f"The database {self} is damaged: {cause}.\n"
+                "Restore it from a backup, or move it away to start an empty history."
+            )
+        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")):
+            step = "The disk may be full. What was stored is safe; free some space, or use --no-save."
+        elif code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            step = "Another program has it locked. Close that program and try again."
+        elif self.is_sqlite:
+            step = "Check its permissions, or set NPUSCOPE_HOME to a folder that you can write to."
+        else:
+            step = f"Check the server and {URL_VARIABLE}."
+        return f"Cannot use the database {self}: {cause}.\n{step}"
+
+
+def open_database() -> Database:
+    """The user's database, made or migrated if need be."""
+    url = _url()
+    database = Database(_engine(url))
+    if database.is_sqlite:
+        _make_folder(Path(str(url.database)).parent)
+    with database.read() as connection:
+        current = _is_current(database, connection)
+    if not current:
+        _migrate(database)
+    return database
+
+
+def insert_new(connection: sa.Connection, table: sa.Table, **values: Any) -> bool:
+    """Insert a row unless one with its key exists, even one being written at this moment."""
+    from sqlalchemy import dialects
+
+    insert = getattr(dialects, connection.dialect.name).insert(table).values(values)
+    return connection.execute(insert.on_conflict_do_nothing().returning(sa.literal(1))).first() is not None
+
+
+def _url() -> sa.URL:
+    text = os.environ.get(URL_VARIABLE, "").strip()
+    if not text:
+        return sa.URL.create("sqlite", database=str(data_folder().absolute() / "npuscope.db"))
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        return sa.URL.create("sqlite", database=os.path.abspath(str(url.database)))
+    raise InputError(f"Cannot use {URL_VARIABLE}. Write it like postgresql://USER:PASSWORD@HOST/DATABASE.")
+
+
+@functools.lru_cache(maxsize=4)
+def _engine(url: sa.URL) -> sa.Engine:
+    if url.drivername == "sqlite":
+        # Without a pool no file stays open, so Windows lets the user move or delete it.
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": _LOCK_WAIT_S})
+    try:
+        return sa.create_engine(
+            url,
+            pool_pre_ping=True,
+            pool_timeout=_LOCK_WAIT_S,
+            connect_args={"connect_timeout": _CONNECT_WAIT_S, "client_encoding": "utf8"},
+        )
+    except ImportError as error:
+        raise InputError(
+            'PostgreSQL needs the hub extra. In a clone of npuscope, run: pip install ".[hub]"'
+        ) from error
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ToolError(
+            f"Cannot make the data folder {folder}: {error.strerror}.\n"
+            "Set NPUSCOPE_HOME to a folder that you can write to."
+        ) from error
+
+
+def _is_current(database: Database, connection: sa.Connection) -> bool:
+    if not connection.dialect.has_table(connection, VERSION_TABLE):
+        return False
+    revision = str(connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar() or "")
+    if revision > REVISION:
+        raise InputError(
+            f"The database {database} was written by a newer npuscope than this one ({__version__}).\n"
+            "Upgrade npuscope, or set NPUSCOPE_HOME to another folder."
+        )
+    return revision == REVISION
+
+
+def _migrate(database: Database) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", "npuscope.store:migrations")
+    with _alembic_in_use, database.connect() as connection:
+        if database.is_sqlite:
+            # Deleting a run then shrinks the file. Only a database with no tables yet takes this setting.
+            connection.exec_driver_sql("PRAGMA auto_vacuum = FULL")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        if not _is_current(database, connection):  # another process may have got here first
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+        connection.commit()

@@ -1,0 +1,159 @@
+"""Runs: a history row each, with its profile and raw log."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from npuscope.errors import InputError, NotFoundError, ToolError
+from npuscope.profile import Profile
+from npuscope.results.history import History, RunSummary
+from npuscope.store import blobs
+from npuscope.store.database import Database, insert_new
+from npuscope.store.profiles import parse_profile
+from npuscope.store.schema import runs
+
+_OWN_COLUMNS = {"id", "created", "name", "type", "target", "status", "error", "step"}
+_SUMMARY_COLUMNS = [runs.c[name] for name in (*sorted(_OWN_COLUMNS), "summary")]
+_NEWEST_FIRST = (runs.c.created.desc(), runs.c.id.desc())
+_MAX_ROWS = 1 << 62
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A run's profile and raw log, compressed ahead of the transaction that stores them."""
+
+    profile: list[bytes]
+    log: list[bytes]
+
+    @classmethod
+    def of(cls, profile: Profile | None, raw_log: str | None) -> "Packed":
+        return cls(
+            blobs.pack(profile.model_dump_json().encode()) if profile else [],
+            blobs.pack(raw_log.encode(errors="replace")) if raw_log else [],
+        )
+
+    def put(self, connection: sa.Connection, run_id: str) -> None:
+        blobs.put(connection, "profile", run_id, self.profile)
+        blobs.put(connection, "log", run_id, self.log)
+
+
+def columns(run: RunSummary) -> dict[str, Any]:
+    """The values of the row that stands for `run`."""
+    words = (run.id, run.name, run.model.name, run.target, run.device, run.accelerator)
+    return run.model_dump(include=_OWN_COLUMNS) | {
+        "summary": run.model_dump_json(exclude=_OWN_COLUMNS),
+        "search": "\n".join(filter(None, words)).casefold(),
+    }
+
+
+def select_summaries(connection: sa.Connection, query: sa.Select[Any]) -> list[RunSummary]:
+    """The runs that `query` selects from their table."""
+    try:
+        rows = connection.execute(query.with_only_columns(*_SUMMARY_COLUMNS)).mappings()
+        return [RunSummary.model_validate({**json.loads(row["summary"]), **row}) for row in rows]
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ToolError("The history in the database is damaged. Restore it from a backup.") from error
+
+
+def summary(connection: sa.Connection, run_id: str, *, lock: bool = False) -> RunSummary:
+    query = runs.select().where(runs.c.id == run_id)
+    found = select_summaries(connection, query.with_for_update() if lock else query)
+    if not found:
+        raise NotFoundError(f"There is no run {run_id!r}. It may have been deleted.")
+    return found[0]
+
+
+def save(database: Database, profile: Profile, *, request: str | None = None) -> bool:
+    """Store a finished run. False, and nothing changes, if its id is taken."""
+    return _insert(database, RunSummary.of(profile), Packed.of(profile, profile.raw_log), request)
+
+
+def save_failure(database: Database, run: RunSummary, raw_log: str) -> None:
+    _insert(database, run, Packed.of(None, raw_log), None)
+
+
+def _insert(database: Database, run: RunSummary, packed: Packed, request: str | None) -> bool:
+    with database.write() as connection:
+        if new := insert_new(connection, runs, **columns(run), request=request):
+            packed.put(connection, run.id)
+    return new
+
+
+def get(database: Database, run_id: str) -> RunSummary:
+    with database.read() as connection:
+        return summary(connection, run_id)
+
+
+def find(database: Database, text: str, *, newest: bool = True) -> RunSummary:
+    """The run with this id, name or id prefix. Of several with one name: the newest, if that is allowed."""
+    prefix = sa.func.substr(runs.c.id, 1, len(text), type_=runs.c.id.type) == text.lower()
+    with database.read() as connection:
+        for match in (runs.c.id == text, runs.c.name == text, prefix) if text else ():
+            found = select_summaries(connection, runs.select().where(match).order_by(*_NEWEST_FIRST).limit(4))
+            if len(found) == 1 or (found and newest and match is not prefix):
+                return found[0]
+            if found:
+                ids = ", ".join(run.id for run in found[:3]) + (" and more" if found[3:] else "")
+                raise InputError(f"{text!r} could mean several runs: {ids}. Give one of these ids.")
+    raise NotFoundError(f"No run or saved profile is called {text!r}. See 'npuscope history'.")
+
+
+def load(database: Database, run_id: str) -> Profile:
+    with database.read() as connection:
+        run = summary(connection, run_id)
+        data = blobs.get(connection, "profile", run_id)
+    if data is None:
+        state = {"failed": "failed", "cancelled": "was cancelled"}.get(run.status, f"is still {run.status}")
+        cause = run.error.partition("\n")[0] if run.error else ""
+        raise InputError(f"The run {run_id} {state}, so it has no profile. {cause}".rstrip())
+    profile = parse_profile(data, f"The run {run_id}")
+    profile.name = run.name
+    return profile
+
+
+def raw_log(database: Database, run_id: str, *, start_only: bool = False) -> str | None:
+    with database.read() as connection:
+        summary(connection, run_id)
+        data = blobs.get(connection, "log", run_id, first_part=start_only)
+    return None if data is None else data.decode(errors="replace")
+
+
+def page(
+    database: Database,
+    *,
+    search: str | None = None,
+    type: str | None = None,
+    target: str | None = None,
+    status: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> History:
+    """The runs that match, newest first. Each word of `search` must be in a run's id, names or target."""
+    wanted = {"type": type, "target": target, "status": status}
+    filters: list[sa.ColumnElement[bool]] = [runs.c[name] == value for name, value in wanted.items() if value]
+    filters += [runs.c.search.contains(word, autoescape=True) for word in (search or "").casefold().split()]
+    query = runs.select().where(*filters).order_by(*_NEWEST_FIRST)
+    query = query.limit(_MAX_ROWS if limit is None else min(limit, _MAX_ROWS)).offset(min(offset, _MAX_ROWS))
+    with database.read() as connection:
+        total = connection.scalar(sa.select(sa.func.count()).select_from(runs).where(*filters))
+        return History(runs=select_summaries(connection, query), total=total or 0)
+
+
+def rename(database: Database, run_id: str, name: str | None) -> RunSummary:
+    with database.write() as connection:
+        run = summary(connection, run_id, lock=True)
+        run.name = name or None
+        connection.execute(runs.update().where(runs.c.id == run_id).values(columns(run)))
+    return run
+
+
+def delete(database: Database, run_ids: Sequence[str]) -> None:
+    """Delete all of these runs or none. A worker ends a job when it sees that its run is gone."""
+    with database.write() as connection:
+        for run_id in run_ids:
+            summary(connection, run_id, lock=True)
+            connection.execute(runs.delete().where(runs.c.id == run_id))
+            blobs.remove(connection, run_id, "profile", "log")
