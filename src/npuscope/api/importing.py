@@ -1,0 +1,73 @@
+"""Makes a profile of a log or JSON file that the user already has."""
+
+import os
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+from npuscope.api.runs import finish_run
+from npuscope.errors import InputError
+from npuscope.files import decode_text, read_limited
+from npuscope.graph.load import ModelSource, load_graph
+from npuscope.graph.model import Graph
+from npuscope.importers.detect import read_log
+from npuscope.importers.limits import FILE_LIMIT_BYTES
+from npuscope.importers.saved import is_saved_profile, read_saved_profile
+from npuscope.profile import Profile
+from npuscope.targets.catalog import get_target
+from npuscope.targets.schema import Target
+from npuscope.units import format_bytes, parse_hz
+
+MAX_IMPORT_BYTES = FILE_LIMIT_BYTES
+
+_OTHER_FILES = {
+    rb".{4}TFL3": "a model, not a log. Use 'npuscope estimate' for it, or give it to a log as --model",
+    rb".{4}ED\d\d": "an ExecuTorch ETDump, which npuscope cannot read. Import the example's console instead",
+    rb"\x1f\x8b|PK\x03\x04|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY": "compressed. Unpack it first",
+}
+
+
+def import_profile(
+    source: str | os.PathLike[str] | bytes | BinaryIO,
+    *,
+    target: str | None = None,
+    model: ModelSource | None = None,
+    clock: str | float | None = None,
+    name: str | None = None,
+    save: bool = True,
+    source_name: str | None = None,
+) -> Profile:
+    """The profile in a file, whose format is recognised by its content.
+
+    `source` is a path, the content, or a binary stream; `source_name` stands for the last two in messages.
+    `model` ties the nodes to its operators. `clock`, such as "150MHz", is the rate of a log's ticks or cycles.
+    """
+    chip = get_target(target) if target else None
+    clock_hz = None if clock in (None, "") else parse_hz(clock)
+    graph = None if model is None else load_graph(model)
+    label = source_name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "The input")
+    profile = _read(_text(source, label), label, chip, graph, clock_hz)
+    return finish_run(profile, name=name, save=save, graph=graph)
+
+
+def _text(source: str | os.PathLike[str] | bytes | BinaryIO, label: str) -> str:
+    if isinstance(source, str | os.PathLike):
+        data = read_limited(Path(source), MAX_IMPORT_BYTES, "an imported file")
+    else:
+        data = source if isinstance(source, bytes) else source.read(MAX_IMPORT_BYTES + 1)
+    if len(data) > MAX_IMPORT_BYTES:
+        raise InputError(
+            f"{label} is larger than {format_bytes(MAX_IMPORT_BYTES)}, the limit for an imported file."
+        )
+    for signature, what in _OTHER_FILES.items():
+        if re.match(signature, data, re.DOTALL):
+            raise InputError(f"{label} is {what}.")
+    return decode_text(data)
+
+
+def _read(
+    text: str, label: str, target: Target | None, graph: Graph | None, clock_hz: float | None
+) -> Profile:
+    if is_saved_profile(text):
+        return read_saved_profile(text, label, target=target, graph=graph, clock_hz=clock_hz)
+    return read_log(text, target=target, graph=graph, clock_hz=clock_hz)

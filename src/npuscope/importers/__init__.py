@@ -1,0 +1,1 @@
+"""Text to `Profile`, one file a format."""

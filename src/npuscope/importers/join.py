@@ -1,0 +1,222 @@
+"""Ties a profile's nodes to a model's operators, and refuses a model that the file is not of.
+
+Each function takes the evidence that one kind of file offers. The model may be the file that ran, or the
+original of a compiled file that ran.
+"""
+
+from collections.abc import Sequence
+
+from npuscope.errors import InputError
+from npuscope.graph.model import Graph
+from npuscope.graph.work import macs
+from npuscope.importers.matching import Step, is_graph, match_operators
+from npuscope.importers.nodes import COMPILED_OPS
+from npuscope.profile import Node, Profile
+
+# What an NPU's compiler adds around its graphs, or turns other operators into.
+_GLUE = frozenset(
+    {"PAD", "PADV2", "SLICE", "STRIDED_SLICE", "RESHAPE", "TRANSPOSE", "QUANTIZE", "CONCATENATION"}
+)
+# benchmark_model prints the size in megabytes, to six digits.
+_SIZE_TOLERANCE = 1e-5
+
+
+def by_names(profile: Profile, graph: Graph) -> None:
+    """Every layer in order, each named after its first output: the model runner."""
+    nodes = profile.top_nodes
+    ran = profile.settings.get("input_shapes")
+    shapes = [list(tensor.shape) for tensor in graph.main.inputs]
+    if isinstance(ran, list) and ran != shapes[: len(ran)]:
+        raise _mismatch(graph, f"its inputs are {shapes}, not {ran}")
+    if _is_original_of(profile, graph):
+        steps = [Step(node.op, (node.name,), node.op in COMPILED_OPS) for node in nodes]
+        return _by_flow(profile, graph, steps, all_outputs=False)
+    _check_size(profile, graph)
+    _one_to_one(nodes, graph)
+    for position, (node, operator) in enumerate(zip(nodes, graph.main.operators, strict=True)):
+        first = operator.input(0)
+        if node.name not in (operator.name, f"{node.op}_{position}") and "%" not in operator.name:
+            raise _mismatch(
+                graph, f"its layer {position} is called {operator.name[:60]!r}, not {node.name[:60]!r}"
+            )
+        if node.input_shapes and first and node.input_shapes[0] != list(first.shape):
+            raise _mismatch(
+                graph, f"its layer {position} reads {list(first.shape)}, not {node.input_shapes[0]}"
+            )
+    return None
+
+
+def by_order(profile: Profile, graph: Graph) -> None:
+    """Every layer in order, with only its type: TFLite Micro's profiler and Zephelin."""
+    nodes, operators = profile.top_nodes, graph.main.operators
+    if not nodes:
+        return by_size(profile, graph)
+    if profile.settings.get("layers") == "by type":
+        return _by_type(profile, graph)
+    if not _is_original_of(profile, graph):
+        _one_to_one(nodes, graph)
+        for node, operator in zip(nodes, operators, strict=True):
+            node.name = operator.name
+        return None
+    _check_types(nodes, graph)
+    for node in nodes:
+        node.operators = []
+    compiled = [position for position, node in enumerate(nodes) if node.op in COMPILED_OPS]
+    before, after = nodes[: compiled[0]], nodes[compiled[0] + 1 :]
+    end = len(operators) - len(after)
+    outside = [*operators[: len(before)], *operators[end:]]
+    # With no names, the order settles it only if one compiled graph lies between the model's own ends.
+    if (
+        len(compiled) > 1
+        or end <= len(before)
+        or [n.op for n in before + after] != [each.op for each in outside]
+    ):
+        return _warn_of_untied(profile, nodes)
+    nodes[compiled[0]].operators = list(range(len(before), end))
+    for node, operator in zip(before + after, outside, strict=True):
+        node.operators, node.name = [operator.index], operator.name
+    return None
+
+
+def by_rows(profile: Profile, graph: Graph) -> None:
+    """benchmark_model: a CPU node has its operator's number, and a delegate's node the names of its outputs."""
+    nodes, operators = profile.top_nodes, graph.main.operators
+    is_original = _is_original_of(profile, graph)
+    if not is_original:
+        _check_size(profile, graph)
+    if (
+        len(nodes) <= 1
+        and profile.settings.get("delegation") == "complete"
+        and not any(n.name != n.op for n in nodes)
+    ):
+        for node in nodes:
+            node.operators = list(range(len(operators)))
+        nodes = []
+    if not nodes or all(node.name == node.op for node in nodes):
+        return _warn_of_unchecked(profile, graph) if is_original else None
+    steps = []
+    for node in nodes:
+        index = node.operators[0] if node.operators and not is_original else None
+        if index is not None and (index >= len(operators) or operators[index].op != node.op):
+            raise _mismatch(graph, f"its operator {index} is not {node.op}")
+        if (
+            index is not None
+            and (name := operators[index].outputs[0].name)
+            and not node.name.startswith(name)
+        ):
+            raise _mismatch(graph, f"its operator {index} is called {name[:60]!r}, not {node.name[:60]!r}")
+        outputs = () if node.hardware_op else tuple(node.name.split(", "))
+        steps.append(Step(node.op, outputs, opaque=not node.operators, index=index))
+    return _by_flow(profile, graph, steps, all_outputs=True)
+
+
+def by_conversion(profile: Profile, graph: Graph) -> None:
+    """The Neutron compiler's log, which counts the operators before and after, and names the graphs."""
+    settings, operators = profile.settings, graph.main.operators
+    if "operators_imported" not in settings:
+        return by_size(profile, graph)
+    count = settings.get("operators_extracted" if graph.compilation else "operators_imported")
+    if count != len(operators):
+        raise _mismatch(graph, f"it has {len(operators)} operators, not {count}")
+    nodes = profile.top_nodes
+    for node in nodes:
+        if graph.compilation:
+            node.operators = [each.index for each in operators if is_graph(each, node.name)]
+            if not node.operators:
+                raise _mismatch(graph, f"it has no {node.name}")
+        elif len(nodes) == 1 and settings["operators_converted"] == settings["operators_total"]:
+            node.operators = list(range(len(operators)))
+    return _warn_of_untied(profile, nodes)
+
+
+def by_size(profile: Profile, graph: Graph) -> None:
+    """A file with no layers to compare, or with layers that are not TFLite's."""
+    if profile.model.size_bytes is None or _is_original_of(profile, graph):
+        return _warn_of_unchecked(profile, graph)
+    _check_size(profile, graph)
+    if profile.engine is None:
+        profile.engine = "npu" if graph.compilation else "cpu"
+    return None
+
+
+def _mismatch(graph: Graph, difference: str) -> InputError:
+    return InputError(
+        f"The model {graph.name} does not match this file: {difference}.\n"
+        "Give the .tflite file that ran, or its original, or leave out --model."
+    )
+
+
+def _is_original_of(profile: Profile, graph: Graph) -> bool:
+    """Whether a compiled model ran, so that this uncompiled one can only be what it was made from."""
+    compiled_ran = profile.accelerator in ("Neutron", "Ethos-U", "Ethos-U65") and profile.engine == "npu"
+    return compiled_ran and graph.compilation is None
+
+
+def _check_size(profile: Profile, graph: Graph) -> None:
+    size = profile.model.size_bytes
+    tolerance = _SIZE_TOLERANCE * (profile.type == "on_device")
+    if size is not None and abs(size - graph.size_bytes) > size * tolerance:
+        raise _mismatch(graph, f"it has {graph.size_bytes} bytes, not {size}")
+
+
+def _check_types(nodes: Sequence[Node], graph: Graph) -> None:
+    present = {operator.op for operator in graph.main.operators} | _GLUE | set(COMPILED_OPS)
+    if stranger := next((node.op for node in nodes if node.op not in present), None):
+        raise _mismatch(graph, f"it has no {stranger[:60]}")
+
+
+def _one_to_one(nodes: Sequence[Node], graph: Graph) -> None:
+    operators = graph.main.operators
+    if len(nodes) != len(operators):
+        raise _mismatch(graph, f"it has {len(operators)} operators, but the file has {len(nodes)} layers")
+    for node, operator in zip(nodes, operators, strict=True):
+        if node.op != operator.op:
+            raise _mismatch(graph, f"its operator {operator.index} is {operator.op}, not {node.op[:60]}")
+        node.operators = [operator.index]
+
+
+def _by_type(profile: Profile, graph: Graph) -> None:
+    if _is_original_of(profile, graph):
+        _check_types(profile.nodes, graph)
+        return _warn_of_untied(profile, profile.nodes)
+    indices: dict[str, list[int]] = {}
+    for operator in graph.main.operators:
+        indices.setdefault(operator.op, []).append(operator.index)
+    if difference := indices.keys() ^ {node.op for node in profile.nodes}:
+        raise _mismatch(graph, f"only one of them has {min(difference)[:60]}")
+    for node in profile.nodes:
+        node.operators = indices[node.op]
+    return None
+
+
+def _by_flow(profile: Profile, graph: Graph, steps: list[Step], *, all_outputs: bool) -> None:
+    nodes, operators = profile.top_nodes, graph.main.operators
+    match = match_operators(steps, graph, all_outputs=all_outputs)
+    for position in match.unnamed:
+        if steps[position].op not in _GLUE:
+            raise _mismatch(graph, f"it has no tensor {nodes[position].name[:60]!r}")
+    for node, step, indices in zip(nodes, steps, match.operators, strict=True):
+        if (
+            not step.opaque
+            and step.op not in _GLUE
+            and [operators[index].op for index in indices] != [step.op]
+        ):
+            raise _mismatch(graph, f"no {step.op[:60]} of it writes {node.name[:60]!r}")
+        node.operators = indices
+    if (missing := next((index for index in match.homeless if macs(operators[index])), None)) is not None:
+        raise _mismatch(graph, f"its operator {missing}, {operators[missing].op}, is in no layer")
+    _warn_of_untied(profile, [node for node, step in zip(nodes, steps, strict=True) if step.opaque])
+
+
+def _warn_of_untied(profile: Profile, nodes: Sequence[Node]) -> None:
+    if count := sum(not node.operators for node in nodes):
+        profile.warn(
+            "operators_unknown",
+            f"The file does not show which operators lie behind {count} of its nodes, so those list none.",
+        )
+
+
+def _warn_of_unchecked(profile: Profile, graph: Graph) -> None:
+    profile.warn(
+        "model_unchecked", f"Nothing in the file can show whether {graph.name} is the model that ran."
+    )

@@ -1,0 +1,68 @@
+"""The console of Arm's ML embedded evaluation kit, which counts whole inferences on an Ethos-U."""
+
+import re
+
+from npuscope.errors import InputError
+from npuscope.importers.capture import REAL, WHOLE, last_line
+from npuscope.importers.nodes import mean_count, measured
+from npuscope.profile import Latency, Profile
+
+_HEADING = re.compile(r"Profile for ([^\n:]{1,100}):")
+_UNIT = "cycles|beats|milliseconds|ms"
+# The code prints `NAME: 12 cycles`, the manual `NAME cycles: 12`, and full statistics `total/ mean / min / max`.
+_COUNTER = re.compile(
+    rf"(NPU \w{{1,60}}|CPU \w{{1,60}}|DURATION|Time)(?: (?:{_UNIT}))?: {{0,8}}({REAL})(?: ?/ {{0,4}}({REAL}) ?/)?"
+)
+_ARENA = re.compile(rf"tensor arena\) size used: ({WHOLE})")
+
+
+def recognises(text: str) -> bool:
+    return "INFO - Profile for " in text or "NPU TOTAL" in text or "NPU ACTIVE" in text
+
+
+def read(text: str) -> Profile:
+    parts = _HEADING.split(text)
+    named = list(zip(parts[1::2], parts[2::2], strict=True)) or [("", text)]
+    blocks = [block for name, block in named if "inference" in name.lower()] or [block for _, block in named]
+    runs = [{name: float(mean or first) for name, first, mean in _COUNTER.findall(block)} for block in blocks]
+    if any(run.keys() != runs[0].keys() for run in runs) or not _is_whole(runs[-1], last_line(text)):
+        raise InputError(
+            "The evaluation kit's profile is truncated. Save the console past the line with NPU TOTAL or CPU TOTAL."
+        )
+    counters = {name: mean_count([round(run[name]) for run in runs]) for name in runs[0]}
+    times_ms = [run.get("DURATION", run.get("Time", 0)) for run in runs]
+    latency = measured(times_ms) if all(times_ms) else Latency(basis="measured", runs=len(runs))
+    on_npu = bool(counters.get("NPU TOTAL"))
+    latency.cycles = counters.get("NPU TOTAL") or counters.get("CPU TOTAL") or None
+    if latency.cycles is None and latency.ms is None:
+        raise InputError(
+            "The evaluation kit's counters are all 0: timer not implemented. Enable its profiling."
+        )
+    profile = Profile(
+        type="mcu",
+        engine="npu" if on_npu else "cpu",
+        accelerator="Ethos-U" if on_npu else None,
+        latency=latency,
+        settings={name.lower().replace(" ", "_") + _suffix(name): count for name, count in counters.items()},
+    )
+    if arena := _ARENA.search(text):
+        profile.memory.arena_bytes = int(arena[1])
+    if on_npu and latency.ms is None:
+        latency.scope = "npu_only"
+        profile.warn(
+            "npu_only", "These are the NPU's cycles for the inference. CPU operators may add to them."
+        )
+    profile.warn("no_layers", "Arm's evaluation kit prints no layers.")
+    return profile
+
+
+def _suffix(name: str) -> str:
+    return "_ms" if name in ("DURATION", "Time") else "_beats" if "BEAT" in name else "_cycles"
+
+
+def _is_whole(run: dict[str, float], end: str) -> bool:
+    if not any(name.startswith("NPU") for name in run):
+        return bool(run) and not re.search(r"(?:TOTAL|DURATION|Time).*\d$", end)
+    # The total is the sum of the two, which shows a last line that has lost digits.
+    parts = run.get("NPU ACTIVE", 0) + run.get("NPU IDLE", 0)
+    return "NPU TOTAL" in run and run["NPU TOTAL"] >= parts / 2

@@ -1,0 +1,49 @@
+"""Fills in what the model knows and a log does not."""
+
+from npuscope.graph.arena import plan_arena
+from npuscope.graph.model import Graph, Operator, Tensor
+from npuscope.graph.work import macs
+from npuscope.importers.nodes import COMPILED_OPS
+from npuscope.profile import Node, Profile
+
+
+def describe_nodes(profile: Profile, graph: Graph) -> None:
+    """Name the model, and give each node that lists operators their MACs, shapes and live memory."""
+    arena = plan_arena(graph)
+    profile.model = graph.info
+    memory = profile.memory
+    memory.weights_bytes = memory.weights_bytes or graph.weights_bytes
+    if graph.compilation is None:
+        memory.activation_bytes, memory.peak_tensors = arena.head_bytes, arena.peak_tensors
+    for node in profile.nodes:
+        if node.operators:
+            operators = [graph.main.operators[index] for index in node.operators]
+            counts = [macs(operator) for operator in operators]
+            node.macs = None if None in counts else sum(filter(None, counts))
+            node.live_bytes = max(arena.live_bytes[index] for index in node.operators)
+            _describe_edges(node, operators, graph)
+
+
+def _describe_edges(node: Node, operators: list[Operator], graph: Graph) -> None:
+    first = operators[0]
+    if len(operators) == 1 and node.op == first.op and first.op not in COMPILED_OPS:
+        inputs, outputs = [tensor for tensor in first.inputs if tensor], list(first.outputs)
+    else:
+        inputs, outputs = _boundary(operators, graph)
+    node.input_count, node.output_count = len(inputs), len(outputs)
+    node.input_shapes = [list(tensor.shape) for tensor in inputs]
+    node.output_shapes = [list(tensor.shape) for tensor in outputs]
+
+
+def _boundary(operators: list[Operator], graph: Graph) -> tuple[list[Tensor], list[Tensor]]:
+    """The data that enters and leaves a group of operators."""
+    inside, main = {operator.index for operator in operators}, graph.main
+    written = {tensor.index: tensor for operator in operators for tensor in operator.outputs}
+    read = {tensor.index: tensor for operator in operators for tensor in operator.data_inputs}
+    outputs = [
+        tensor
+        for index, tensor in written.items()
+        if tensor in main.outputs
+        or any(reader.index not in inside for reader in main.consumers.get(index, ()))
+    ]
+    return [tensor for index, tensor in read.items() if index not in written], outputs

@@ -1,0 +1,154 @@
+"""The Neutron compiler's own estimate as a profile. It is a simulation, and covers the NPU only."""
+
+from collections.abc import Iterable, Iterator
+
+from pydantic import JsonValue
+
+from npuscope.errors import InputError
+from npuscope.importers import neutron_log
+from npuscope.importers.capture import file_name
+from npuscope.importers.neutron_log import Conversion, TickTable
+from npuscope.importers.nodes import add_node, apply_clock
+from npuscope.profile import Latency, Memory, Node, Notice, Profile
+
+_START = "Converting model with the following options"
+_WARNINGS_SHOWN = 20
+
+
+def recognises(text: str) -> bool:
+    found = neutron_log.has_conversion(text) or neutron_log.has_tick_table(text)
+    return found or ("neutron" in text and neutron_log.read_version(text) is not None)
+
+
+def read(text: str) -> Profile:
+    if (count := text.count(_START)) > 1:
+        raise InputError(f"The log holds {count} runs of the Neutron compiler. Give each a file of its own.")
+    version = neutron_log.read_version(text)
+    profile = Profile(
+        type="simulated",
+        engine="npu",
+        accelerator="Neutron",
+        latency=Latency(basis="vendor", scope="npu_only"),
+    )
+    profile.warn(
+        "npu_only",
+        "This is the Neutron compiler's simulation of the NPU only. It is no measurement, and leaves out "
+        "CPU operators and hand-offs; 'npuscope estimate' covers the whole model.",
+    )
+    if neutron_log.has_conversion(text):
+        _add_conversion(profile, neutron_log.read_conversion(text), neutron_log.read_tick_tables(text))
+    elif tables := neutron_log.read_tick_tables(text):
+        _add_tables(profile, tables)
+    else:
+        release = "+".join(filter(None, version or ()))
+        raise InputError(
+            f"This is only the Neutron compiler's version, {release}, with no conversion. {neutron_log.RECAPTURE}"
+        )
+    if version:
+        profile.settings["neutron_compiler"] = version[0]
+    return profile
+
+
+def _add_tables(profile: Profile, tables: list[TickTable]) -> None:
+    """A lone table's ticks are the profile's nodes. Those of several go inside a node for each graph."""
+    for position, table in enumerate(tables):
+        parent = (
+            _add_graph(profile, table.name or f"graph {position}", table.cycles) if len(tables) > 1 else None
+        )
+        _add_ticks(profile, table, parent)
+    profile.latency.cycles = sum(table.cycles for table in tables) or None
+    _add_totals(profile, tables)
+    if tables[0].ms and tables[0].cycles:
+        # The time has six digits, and the compiler's clocks are whole megahertz.
+        clock_hz = max(round(tables[0].cycles / tables[0].ms / 1e3), 1) * 1e6
+        apply_clock(profile, clock_hz, "compiler")
+
+
+def _add_conversion(profile: Profile, conversion: Conversion, tables: list[TickTable]) -> None:
+    profile.target = conversion.target
+    profile.model.name = file_name(conversion.input) if conversion.input else None
+    profile.latency.cycles = conversion.cycles
+    profile.memory = Memory(arena_bytes=conversion.data_bytes, weights_bytes=conversion.weights_bytes)
+    by_name = {table.name: table for table in tables}
+    for graph in conversion.graphs:
+        node = _add_graph(profile, graph.name, graph.cycles)
+        if graph.name in by_name:
+            _add_ticks(profile, by_name[graph.name], node)
+    _add_totals(profile, [table for graph in conversion.graphs if (table := by_name.get(graph.name))])
+    profile.settings |= conversion_settings(conversion)
+    profile.warnings += conversion_warnings(conversion)
+    if conversion.clock_hz:
+        apply_clock(profile, conversion.clock_hz, "compiler")
+    if conversion.converted == 0:
+        profile.engine, profile.accelerator = "cpu", None
+    elif conversion.cycles is None:
+        profile.warn(
+            "no_cycles", "This compiler prints no cycles, so the latency is unknown. 3.0 and later do."
+        )
+
+
+def conversion_settings(conversion: Conversion) -> dict[str, JsonValue]:
+    graphs = conversion.graphs
+    facts = {
+        "operators_imported": conversion.imported,
+        "operators_optimised": conversion.optimised,
+        "operators_extracted": conversion.extracted,
+        "operators_converted": conversion.converted,
+        "operators_total": conversion.total,
+        "conversion_ratio": conversion.converted / conversion.total if conversion.total else None,
+        "neutron_graphs": conversion.graph_count,
+        "neutron_operators": sum(graph.neutron_operators or 0 for graph in graphs) if graphs else None,
+        "scratch_bytes": max((graph.scratch_bytes or 0 for graph in graphs), default=None),
+    }
+    return {key: value for key, value in facts.items() if value is not None}
+
+
+def conversion_warnings(conversion: Conversion) -> Iterator[Notice]:
+    """The conversion ratio and the compiler's own warnings. Its cycles mean little without them."""
+    converted, total = conversion.converted, conversion.total
+    if conversion.dropped:
+        yield Notice(
+            code="graph_dropped",
+            message=f"The compiler de-extracted {', '.join(conversion.dropped[:5])}: it failed on that part of the "
+            "model and left it on the CPU, which can take hundreds of times longer than the NPU's share.",
+        )
+    if converted < total:
+        yield Notice(
+            code="low_conversion" if conversion.is_low else "conversion_ratio",
+            message=f"The compiler converted {converted} / {total} operators ({converted / total:.0%}), "
+            f"counted after its own rewrites, and left {total - converted} on the CPU.",
+        )
+    for warning in conversion.warnings[:_WARNINGS_SHOWN]:
+        yield Notice(code="compiler_warning", message=f"Neutron compiler: {warning}")
+
+
+def _add_graph(profile: Profile, name: str, cycles: int) -> Node:
+    return add_node(profile, name=name, op="NeutronGraph", unit="npu", cycles=cycles)
+
+
+def _add_ticks(profile: Profile, table: TickTable, parent: Node | None) -> None:
+    for tick in table.ticks:
+        job = tick.kernel or (tick.jobs[0] if tick.jobs else "idle")
+        add_node(
+            profile,
+            name=f"tick {tick.index}: {', '.join(tick.jobs)}",
+            op=job,
+            unit="npu",
+            parent=parent.id if parent else None,
+            cycles=tick.cycles,
+            hardware_op=job,
+            processing="compute" if tick.kernel else "data movement",
+        )
+    if parent:
+        fetched = [table.totals.get(key) for key in ("data_fetches_bytes", "weights_fetches_bytes")]
+        parent.ddr_read_bytes = None if None in fetched else sum(filter(None, fetched))
+        parent.ddr_write_bytes = table.totals.get("data_pushes_bytes")
+
+
+def _add_totals(profile: Profile, tables: Iterable[TickTable]) -> None:
+    totals: dict[str, int] = {}
+    for table in tables:
+        for key, value in ({"ticks": len(table.ticks)} | table.totals).items():
+            totals[key] = totals.get(key, 0) + value
+    if totals:
+        profile.settings["neutron_statistics"] = dict(totals)

@@ -1,0 +1,92 @@
+"""The table of operators that `benchmark_model --enable_op_profiling=true` prints."""
+
+import re
+from dataclasses import dataclass
+
+from npuscope.errors import InputError
+from npuscope.importers.capture import REAL, WHOLE
+from npuscope.importers.limits import check_node_count
+
+HEADING = "Operator-wise Profiling Info for Regular Benchmark Runs"
+_CUT_OFF = "The table of operators is truncated. Save all that benchmark_model prints, with `> run.log 2>&1`."
+# The shares are the one fixed point of a row: types and names hold spaces and commas, and a copy from a
+# terminal has lost its tabs.
+_SHARE = r"(?:[\d.e+-]{1,16}|-?nan|inf)%[ \t,]{1,40}"
+_FROM_SHARES = re.compile(rf"[ \t,]{_SHARE}{_SHARE}-?{REAL}[ \t,]{{1,40}}({WHOLE})[ \t,]{{1,40}}")
+_NUMBERED = re.compile(rf"\[(.*)\]:({WHOLE})")
+_XNNPACK_OPS = {
+    "Add": "ADD", "Average Pooling": "AVERAGE_POOL_2D", "Convolution": "CONV_2D",
+    "Deconvolution": "TRANSPOSE_CONV", "Fully Connected": "FULLY_CONNECTED", "Max Pooling": "MAX_POOL_2D",
+    "Mean": "MEAN", "Multiply": "MUL", "Resize Bilinear": "RESIZE_BILINEAR", "Sigmoid": "LOGISTIC",
+    "Slice": "SLICE", "Softmax": "SOFTMAX", "Subtract": "SUB", "Transpose": "TRANSPOSE",
+    "Constant Pad": "PAD",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Row:
+    type: str
+    name: str
+    """The node's output tensors, or a kernel's name inside its delegate."""
+    index: int | None
+    """The node's number in the interpreter. None for a kernel inside a delegate."""
+    ms: float
+
+    @property
+    def is_delegate(self) -> bool:
+        return self.index is not None and "delegate" in self.type.lower()
+
+    @property
+    def op(self) -> str:
+        """The TFLite name where one applies. XNNPACK's kernels look like `Convolution (NHWC, QS8) DWConv`."""
+        if self.index is not None:
+            return self.type
+        kind = self.type.partition(" (")[0]
+        return "DEPTHWISE_CONV_2D" if "DWConv" in self.type else _XNNPACK_OPS.get(kind, kind)
+
+
+def read_rows(text: str) -> list[Row]:
+    """The main graph's nodes in run order. Later tables repeat them, or break down what they called."""
+    start = text.find("= Run Order =", max(text.find(HEADING), 0))
+    end = text.find("\n=====", start)
+    if HEADING not in text or start < 0 or end < 0:
+        raise InputError(_CUT_OFF)
+    check_node_count(text.count("\n", start, end) // 2)
+    header, *lines = [line for line in text[start:end].split("\n")[1:] if line.strip()] or [""]
+    if "node type" not in header:
+        raise InputError(_CUT_OFF)
+    times = 3 if "start" in header else 2
+    whole_rows: list[str] = []
+    for line in lines:
+        # A terminal breaks long rows, and other programs' lines can land between them.
+        if whole_rows and not _is_whole(whole_rows[-1]) and len(whole_rows[-1]) < 20_000:
+            whole_rows[-1] += line
+        elif line[0] in " \t" or "%" in line:
+            whole_rows.append(line)
+    rows = [_row(line, times) for line in whole_rows]
+    stated = re.compile(rf"Number of nodes executed: ({WHOLE})\n").search(text, end)
+    if not rows or (stated and int(stated[1]) != len(rows)):
+        raise InputError(_CUT_OFF)
+    return rows
+
+
+def _is_whole(line: str) -> bool:
+    shares = _FROM_SHARES.search(line)
+    return bool(shares and re.search(r"(?:\]:\d+|\):\d+|[a-zA-Z][:/]\d+)$", line.rstrip()[-24:]))
+
+
+def _row(line: str, times: int) -> Row:
+    shares = _FROM_SHARES.search(line)
+    kind, *figures = line[: shares.start() if shares else 0].replace(",\t", ", ").rsplit(None, times) or [""]
+    figures = [figure.rstrip(",") for figure in figures]
+    if not shares or len(figures) < times or not all(re.fullmatch(f"-?{REAL}", figure) for figure in figures):
+        raise InputError(f"Cannot read this row of the table of operators: {line.strip()[:80]!r}\n{_CUT_OFF}")
+    # The CSV form has a tab wherever the name had a comma.
+    name = line[shares.end() :].strip().replace("\t", ",")
+    numbered = _NUMBERED.fullmatch(name)
+    return Row(
+        type=kind.strip().removesuffix(","),
+        name=numbered[1] if numbered else name,
+        index=int(numbered[2]) if numbered else None,
+        ms=max(float(figures[-1]), 0) * max(int(shares[1]), 1),
+    )

@@ -1,0 +1,39 @@
+"""A profile that npuscope itself wrote, brought back into a history."""
+
+import re
+
+from npuscope.errors import InputError
+from npuscope.graph.model import Graph
+from npuscope.importers.loose_json import check_depth
+from npuscope.importers.nodes import apply_clock
+from npuscope.importers.target_facts import apply_target
+from npuscope.profile import Profile
+from npuscope.results.saved import parse_profile
+from npuscope.targets.schema import Target
+
+
+def is_saved_profile(text: str) -> bool:
+    return bool(re.match(r"\s*+\{", text) and re.search(r'"schema" ?: ?\d', text))
+
+
+def read_saved_profile(
+    text: str, source: str, *, target: Target | None, graph: Graph | None, clock_hz: float | None
+) -> Profile:
+    """The options can add what the profile lacks, but cannot contradict it."""
+    check_depth(text)
+    profile = parse_profile(text, source)
+    if graph and graph.sha256 != profile.model.sha256:
+        raise InputError(
+            f"The model {graph.name} does not match the one that this saved profile names. "
+            "Leave out --model, or import the log itself with it."
+        )
+    if target and profile.target not in (None, target.id):
+        raise InputError(
+            f"This saved profile is of {profile.target}, not of {target.id}. Leave out --target."
+        )
+    if target and profile.target is None:
+        apply_target(profile, target)
+    if clock_hz and profile.latency.ms is None and profile.latency.cycles:
+        apply_clock(profile, clock_hz, "option")
+        profile.warnings = [warning for warning in profile.warnings if warning.code != "clock_unknown"]
+    return profile

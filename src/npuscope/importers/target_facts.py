@@ -1,0 +1,36 @@
+"""Fills in what the chip's file knows and a log does not."""
+
+from npuscope.errors import InputError
+from npuscope.profile import Profile
+from npuscope.targets.schema import Target
+
+_FAMILIES = {"Neutron": "neutron", "Ethos-U": "ethos-u", "Ethos-U65": "ethos-u", "VeriSilicon": "vsi"}
+
+
+def apply_target(profile: Profile, target: Target) -> None:
+    """Name the chip and its engine, and hold the memory against its limits."""
+    family = _FAMILIES.get(profile.accelerator or "")
+    if family == "vsi" and target.npu is None and target.gpu:
+        _move_to_gpu(profile)
+    elif family and not (target.npu and target.npu.family == family):
+        raise InputError(
+            f"The file shows a run on {profile.accelerator}, which the {target.name} does not have. "
+            "Give the chip that it ran on; 'npuscope targets' lists them."
+        )
+    profile.target = target.id
+    profile.accelerator = target.accelerator_name(profile.engine) or profile.accelerator
+    memory, limits = profile.memory, target.memory
+    memory.ram_limit_bytes, memory.flash_limit_bytes = limits.ram_bytes, limits.flash_bytes
+    size_bytes = profile.model.size_bytes or memory.weights_bytes
+    needed_bytes = memory.arena_bytes or memory.peak_rss_bytes
+    too_large = size_bytes and limits.flash_bytes and size_bytes > limits.flash_bytes
+    if too_large or needed_bytes:
+        memory.fits = not too_large and (needed_bytes or 0) <= limits.ram_bytes
+
+
+def _move_to_gpu(profile: Profile) -> None:
+    """The VX delegate logs the same on a chip that has only the GPU."""
+    profile.engine = "gpu"
+    for node in profile.nodes:
+        if node.unit == "npu":
+            node.unit = "gpu"
