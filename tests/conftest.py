@@ -1,4 +1,5 @@
 import json
+import tempfile
 from dataclasses import dataclass
 
 import pytest
@@ -20,11 +21,14 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    """An empty data folder, so that no test sees the user's own."""
+    """An empty data folder and temporary folder, so that no test sees the user's or another test's."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("NPUSCOPE_HOME", str(folder))
     monkeypatch.delenv("NPUSCOPE_DATABASE_URL", raising=False)
     monkeypatch.setenv("COLUMNS", "80")
+    scratch = str(tmp_path_factory.mktemp("tmp"))
+    monkeypatch.setenv("TMPDIR", scratch)
+    monkeypatch.setattr(tempfile, "tempdir", scratch)
     return folder
 
 

@@ -1,5 +1,6 @@
 """The chips that npuscope knows."""
 
+from npuscope.profile import Unit
 from npuscope.results.targets import EngineInfo, TargetInfo, TargetList
 from npuscope.targets.catalog import all_targets, get_target
 from npuscope.targets.schema import Target
@@ -13,6 +14,11 @@ def list_targets() -> TargetList:
 def resolve_target(name: str) -> TargetInfo:
     """The chip with this id, name or board name."""
     return _info(get_target(name))
+
+
+def resolve_engine(target: str, engine: str | None) -> Unit:
+    """The engine that an estimate on this chip would use."""
+    return get_target(target).resolve_engine(engine)
 
 
 def _info(target: Target) -> TargetInfo:

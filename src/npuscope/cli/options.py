@@ -30,3 +30,7 @@ Name = Annotated[str | None, typer.Option("--name", metavar="TEXT", help="A labe
 NoSave = Annotated[bool, typer.Option("--no-save", help="Keep the run out of the history.")]
 Hub = Annotated[bool, typer.Option("--hub", help="Do the work on the hub of 'npuscope login'.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+NoVendorTools = Annotated[
+    bool,
+    typer.Option("--no-vendor-tools", help="Do not run NXP's Neutron compiler, even if it is installed."),
+]

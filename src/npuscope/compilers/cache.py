@@ -25,7 +25,10 @@ def cached(model: bytes, configuration: list[str], compile_model: Callable[[], F
     """
     key = hashlib.sha256(hashlib.sha256(model).digest() + json.dumps(configuration).encode()).hexdigest()
     path = cache_folder() / "compiled" / f"{key}.zip"
-    with contextlib.suppress(OSError, EOFError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as entry:
+    with (
+        contextlib.suppress(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+        zipfile.ZipFile(path) as entry,
+    ):
         found = {name: entry.read(name) for name in entry.namelist()}
         path.touch()
         return found

@@ -33,7 +33,9 @@ def all_targets() -> list[Target]:
     for path in _user_files():
         target = read_target(path)
         if twin := _named(target.id, targets):
-            raise InputError(f"{path} has the id {target.id!r}, which already means {twin.name}. Change its id.")
+            raise InputError(
+                f"{path} has the id {target.id!r}, which already means {twin.name}. Change its id."
+            )
         targets.append(target)
     return sorted(targets, key=lambda target: target.rank)
 
@@ -44,16 +46,24 @@ def built_in_targets() -> tuple[Target, ...]:
     return tuple(sorted(targets, key=lambda target: target.rank))
 
 
-def get_target(name: str) -> Target:
+def find_target(name: str) -> Target | None:
     """The chip with this id, name or alias, whatever the case, dots, spaces and dashes."""
     # The built-in chips are tried first, so that a faulty user file cannot block them.
-    found = _named(name, built_in_targets()) or _named(name, all_targets())
-    if found:
+    return _named(name, built_in_targets()) or _named(name, all_targets())
+
+
+def get_target(name: str) -> Target:
+    if found := find_target(name):
         return found
     ids = {_key(alias): target.id for target in all_targets() for alias in _names(target)}
     nearest = difflib.get_close_matches(_key(name)[:64], ids, n=1, cutoff=0.5)
     hint = f"Did you mean {ids[nearest[0]]}? " if nearest else ""
     raise InputError(f"Unknown target {name!r}. {hint}'npuscope targets' lists them.")
+
+
+def lineage(target: Target) -> list[str]:
+    """The ids of a chip and of those that it is based on, nearest first."""
+    return [target.id, *(lineage(get_target(target.based_on)) if target.based_on else ())]
 
 
 def target_for_compatible(entries: Iterable[str]) -> Target | None:
@@ -100,7 +110,9 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
         files = (*BUILT_IN_FOLDER.glob("*.toml"), *_user_files())
         other = next((file for file in files if _key(str(_table(file)["id"])) == _key(str(name))), None)
         if other is None:
-            raise InputError(f"{path} builds on {name!r}, which is no target's id. 'npuscope targets' lists them.")
+            raise InputError(
+                f"{path} builds on {name!r}, which is no target's id. 'npuscope targets' lists them."
+            )
         return _merged(other, (*visiting, path))
 
     own = dict(_table(path))
@@ -109,7 +121,9 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
             own[unit] = _overlay(table_of(own[unit]["like"]).get(unit, {}), own[unit])
     if "based_on" not in own:
         return own
-    return _overlay({key: value for key, value in table_of(own["based_on"]).items() if key not in _IDENTITY}, own)
+    return _overlay(
+        {key: value for key, value in table_of(own["based_on"]).items() if key not in _IDENTITY}, own
+    )
 
 
 def _overlay(base: Table, top: Table) -> Table:

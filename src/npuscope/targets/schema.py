@@ -8,6 +8,7 @@ from npuscope.errors import InputError
 from npuscope.profile import Unit
 
 FORMAT_VERSION = 1
+ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
@@ -22,11 +23,15 @@ class _Section(BaseModel):
 
 
 class Coefficient(_Section):
-    """The cost of one unit of work. With a `prior` it is fitted, and `spread` is how far it may move."""
+    """The cost of one unit of work. A bare number in a file is a `value` that is not in doubt."""
 
-    value: Annotated[float, Field(ge=0)]
+    value: Positive
+    doubt: Annotated[float, Field(ge=1)] = 1.0
+    """The factor by which `value` may be off, as one standard deviation."""
     prior: Positive | None = None
+    """What the hardware suggests. A refit starts from this, and leaves a coefficient without one alone."""
     spread: Annotated[float, Field(gt=1)] = 2.0
+    """The doubt in `prior`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -38,7 +43,7 @@ class Evidence(_Section):
     """What stands behind an engine's estimates."""
 
     range_factor: Annotated[float, Field(ge=1)]
-    """The true time lies between the estimate divided and multiplied by this, four times in five."""
+    """The narrowest range: the estimate divided and multiplied by this. Doubt in coefficients widens it."""
     models: Annotated[int, Field(ge=0)] = 0
     """How many model families were measured on this engine of this chip."""
 
@@ -71,6 +76,11 @@ class Accelerator(Engine):
     """Memory of its own. With none, it works in the chip's RAM."""
     operators: tuple[str, ...] = ()
     """The operators that it runs, within its family's limits."""
+    constant_operand_only: tuple[str, ...] = ()
+    """The operators that it runs only when one operand is a constant."""
+    types: tuple[str, ...] = ("int8", "uint8")
+    """The types of activation that it takes."""
+    max_dimension: Count | None = None
     compiler_target: str | None = None
     """Its name in the vendor's compiler."""
 
@@ -87,7 +97,7 @@ class Memories(_Section):
 
 class Target(_Section):
     format: Literal[1] = 1
-    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+    id: Annotated[str, Field(pattern=ID_PATTERN)]
     name: str
     kind: Literal["mcu", "linux"]
     rank: int
@@ -121,7 +131,9 @@ class Target(_Section):
         if unit is None:
             raise InputError(f"Unknown engine {name!r}. Use npu, cpu or gpu.")
         if unit not in self.engines:
-            raise InputError(f"The {self.name} has no {unit.upper()} for models. Use {' or '.join(self.engines)}.")
+            raise InputError(
+                f"The {self.name} has no {unit.upper()} for models. Use {' or '.join(self.engines)}."
+            )
         return unit
 
     def accelerator_name(self, engine: Unit | None) -> str | None:

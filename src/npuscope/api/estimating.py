@@ -1,0 +1,71 @@
+"""Simulated profiling: one chip in detail, or every chip side by side."""
+
+from collections.abc import Sequence
+
+from npuscope.analysis.fit import fit_chips
+from npuscope.api.runs import finish_run
+from npuscope.estimators.options import Options, Placement
+from npuscope.estimators.run import estimate_graph
+from npuscope.graph.load import ModelSource, load_graph
+from npuscope.profile import Profile
+from npuscope.progress import Progress, quiet
+from npuscope.results.fit import Fit
+from npuscope.targets.catalog import all_targets, get_target
+from npuscope.units import parse_bytes, parse_hz, parse_ms
+
+
+def estimate(
+    model: ModelSource,
+    target: str,
+    *,
+    engine: str | None = None,
+    threads: int = 1,
+    reserve: str | int = 0,
+    clock: str | float | None = None,
+    sram: str | int | None = None,
+    weights: Placement = "auto",
+    input_shapes: Sequence[str] = (),
+    vendor_tools: bool = True,
+    name: str | None = None,
+    save: bool = True,
+    progress: Progress = quiet,
+) -> Profile:
+    """Estimate a model's latency, layers and memory on a chip, with no board.
+
+    `engine` is the NPU by default, where the chip has one. `reserve` is RAM kept for the application. `clock`
+    and `sram` replace the engine's own. `weights` says where the RT700's Neutron reads them. `vendor_tools`
+    lets NXP's Neutron compiler run when it is installed.
+    """
+    chip = get_target(target)
+    options = Options(
+        engine=engine,
+        threads=threads,
+        reserve_bytes=parse_bytes(reserve, "reserve"),
+        clock_hz=None if clock is None else parse_hz(clock),
+        sram_bytes=None if sram is None else parse_bytes(sram, "SRAM size"),
+        weights=weights,
+        vendor_tools=vendor_tools,
+    )
+    graph = load_graph(model, input_shapes)
+    profile = estimate_graph(graph, chip, options, progress)
+    if input_shapes:
+        profile.settings["input_shapes"] = list(input_shapes)
+    return finish_run(profile, name=name, save=save, graph=graph)
+
+
+def fit(
+    model: ModelSource,
+    *,
+    budget: str | float | None = None,
+    reserve: str | int = 0,
+    input_shapes: Sequence[str] = (),
+    vendor_tools: bool = True,
+    progress: Progress = quiet,
+) -> Fit:
+    """Judge every chip, smallest first. With no `budget` the verdict is about memory alone. Saves no runs."""
+    budget_ms = None if budget is None else parse_ms(budget)
+    reserve_bytes = parse_bytes(reserve, "reserve")
+    graph = load_graph(model, input_shapes)
+    return fit_chips(
+        graph, all_targets(), budget_ms, reserve_bytes, vendor_tools=vendor_tools, progress=progress
+    )

@@ -1,0 +1,58 @@
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit, progress
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def estimate(
+    model: options.Model,
+    target: options.Target,
+    engine: options.Engine = None,
+    threads: options.Threads = 1,
+    reserve: options.Reserve = "0",
+    clock: Annotated[
+        str | None, typer.Option(metavar="RATE", help="The engine's clock, such as 800MHz.")
+    ] = None,
+    sram: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The NPU's own memory, such as 96KiB.")
+    ] = None,
+    weights: Annotated[
+        str, typer.Option(metavar="auto|ram|flash", help="Where the RT700's Neutron reads its weights.")
+    ] = "auto",
+    input_shapes: options.InputShapes = None,
+    no_vendor_tools: options.NoVendorTools = False,
+    name: options.Name = None,
+    no_save: options.NoSave = False,
+    hub: options.Hub = False,
+    as_json: options.Json = False,
+) -> None:
+    """Estimate latency, layers and memory on one chip, with no board."""
+    from npuscope.reports.terminal.profile import profile_view
+
+    if hub:
+        from npuscope.api.hub_client import estimate_on_hub as estimate_model
+    else:
+        from npuscope.api.estimating import estimate as estimate_model  # type: ignore[assignment]
+
+    with progress() as step:
+        profile = estimate_model(
+            model,
+            target,
+            engine=engine,
+            threads=threads,
+            reserve=reserve,
+            clock=clock,
+            sram=sram,
+            weights=weights,
+            input_shapes=input_shapes or (),
+            vendor_tools=not no_vendor_tools,
+            name=name,
+            save=not no_save,
+            progress=step,
+        )
+    emit(profile, profile_view, as_json=as_json)

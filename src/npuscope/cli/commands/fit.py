@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit, progress
+from npuscope.files import write_whole
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def fit(
+    model: options.Model,
+    budget: options.Budget = None,
+    reserve: options.Reserve = "0",
+    input_shapes: options.InputShapes = None,
+    no_vendor_tools: options.NoVendorTools = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the result as a web page.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find the smallest chip that holds a model and meets a budget."""
+    from npuscope.api import estimating
+    from npuscope.reports.terminal.fit import fit_view
+
+    with progress() as step:
+        result = estimating.fit(
+            model,
+            budget=budget,
+            reserve=reserve,
+            input_shapes=input_shapes or (),
+            vendor_tools=not no_vendor_tools,
+            progress=step,
+        )
+    if html:
+        from npuscope.reports.html.fit import fit_html
+
+        write_whole(html, fit_html(result).encode())
+    emit(result, fit_view, as_json=as_json)

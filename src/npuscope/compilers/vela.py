@@ -1,0 +1,129 @@
+"""Runs Arm's Vela with NXP's configuration for the i.MX 93."""
+
+import dataclasses
+import importlib.metadata
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from npuscope.compilers.cache import Files, cached
+from npuscope.compilers.vela_report import VelaReport, read_report
+from npuscope.errors import InputError, ToolError
+from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
+from npuscope.graph.writer import write_graph
+from npuscope.process import run_child
+from npuscope.progress import Progress, quiet
+from npuscope.targets.schema import Accelerator, Target
+
+TIME_LIMIT_S = 180.0
+MEMORY_LIMIT_BYTES = 4 << 30
+_COMMAND = (sys.executable, "-m", "ethosu.vela")
+_CALLS_SUBGRAPHS = frozenset({"CALL_ONCE", "IF", "WHILE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE"})
+
+
+def vela_version() -> str:
+    return importlib.metadata.version("ethos-u-vela")
+
+
+def compile_for_board(graph: Graph, target: Target) -> bytes:
+    """The model as the board's Ethos-U delegate loads it."""
+    flags = _flags(_ethos_u(target))
+
+    def collect(folder: Path, _log: str) -> Files:
+        return {"model": (folder / "model_vela.tflite").read_bytes()}
+
+    return cached(graph.data, ["vela", vela_version(), *flags], lambda: _run(graph.data, flags, collect))[
+        "model"
+    ]
+
+
+def estimate_cycles(graph: Graph, npu: Accelerator, progress: Progress = quiet) -> tuple[VelaReport, str]:
+    """Vela's cycles and placement for the main subgraph's operators, and its console output."""
+    flags = [*_flags(npu), "--enable-debug-db", "--verbose-performance"]
+
+    def collect(folder: Path, log: str) -> Files:
+        database = (folder / "model_debug.xml").read_text(encoding="utf-8", errors="replace")
+        summary = next(folder.glob("model_summary_*.csv")).read_text(encoding="utf-8")
+        report = read_report(database, summary, log, graph.main)
+        # The per-layer table, which can run to 15 MB, is left out of the kept log.
+        brief = "\n".join(line for line in log.splitlines() if len(line) < 200)
+        return {"report": json.dumps(dataclasses.asdict(report)).encode(), "log": brief.encode()}
+
+    def compile_model() -> Files:
+        progress("Compiling with Vela")
+        return _run(write_graph(_numbered(graph)), flags, collect)
+
+    model = graph.data or write_graph(graph)
+    files = cached(model, ["vela", vela_version(), VelaReport.FORMAT, *flags], compile_model)
+    return VelaReport.from_json(json.loads(files["report"])), files["log"].decode()
+
+
+def _ethos_u(target: Target) -> Accelerator:
+    if target.npu is None or target.npu.family != "ethos-u":
+        raise InputError(f"The {target.name} has no Ethos-U, so Vela cannot compile for it.")
+    return target.npu
+
+
+def _flags(npu: Accelerator) -> list[str]:
+    # These make upstream Vela match the defaults of NXP's fork (nxp-imx/ethos-u-vela, commit 7574575).
+    return [
+        f"--accelerator-config={npu.compiler_target or 'ethos-u65-256'}",
+        "--config=Arm/vela.ini",
+        "--system-config=Ethos_U65_High_End",
+        "--memory-mode=Dedicated_Sram",
+        f"--arena-cache-size={npu.sram_bytes}",
+    ]
+
+
+def _run(model: bytes, flags: list[str], collect: Callable[[Path, str], Files]) -> Files:
+    log = None
+    try:
+        with tempfile.TemporaryDirectory(prefix="npuscope-vela-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            (folder / "model.tflite").write_bytes(model)
+            finished = run_child(
+                [*_COMMAND, "model.tflite", "--output-dir=.", *flags],
+                cwd=folder,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1"},
+                timeout_s=TIME_LIMIT_S,
+                memory_bytes=MEMORY_LIMIT_BYTES,
+            )
+            log = finished.log
+            # Vela can crash after it has written every file, so only its exit status counts.
+            if not finished.ok:
+                last = finished.stderr.strip().rpartition("\n")[2][:200]
+                raise ToolError(f"Vela {finished.outcome}{f' ({last})' if last else ''}.", raw_log=log)
+            return collect(folder, finished.stdout)
+    except (OSError, ValueError, LookupError, StopIteration) as error:
+        raise ToolError(f"Vela left no usable output ({error!r}).", raw_log=log) from error
+
+
+def _numbered(graph: Graph) -> Graph:
+    """The main subgraph alone, with each tensor named by its index.
+
+    Vela names a fallback only by its output tensor and does not escape names. With several subgraphs it
+    reports the layers of the last one only, so calls become custom operators, which it leaves on the CPU.
+    """
+    main = graph.main
+    tensors = tuple(dataclasses.replace(tensor, name=f"t{tensor.index}_") for tensor in main.tensors)
+
+    def renamed(group: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(tensors[tensor.index] for tensor in group)
+
+    def rebuilt(operator: Operator) -> Operator:
+        if operator.op in _CALLS_SUBGRAPHS:
+            operator = dataclasses.replace(operator, op="Call", is_custom=True, options={}, options_type=None)
+        return dataclasses.replace(
+            operator,
+            inputs=tuple(tensor and tensors[tensor.index] for tensor in operator.inputs),
+            outputs=renamed(operator.outputs),
+            intermediates=renamed(operator.intermediates),
+        )
+
+    operators = tuple(map(rebuilt, main.operators))
+    return Graph(
+        "model", (Subgraph("main", tensors, operators, renamed(main.inputs), renamed(main.outputs)),)
+    )

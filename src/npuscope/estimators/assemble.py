@@ -1,0 +1,130 @@
+"""Prices a schedule and writes it up as a profile."""
+
+from collections.abc import Iterator
+
+from npuscope.estimators import kinds
+from npuscope.estimators.cost import Cost, Prices, Step
+from npuscope.estimators.memory import estimate_memory
+from npuscope.estimators.scenario import Scenario
+from npuscope.estimators.schedule import Schedule
+from npuscope.estimators.uncertainty import range_factor
+from npuscope.graph.work import macs
+from npuscope.profile import Latency, Node, Notice, Profile, Unit
+from npuscope.version import __version__
+
+_REASONS_SHOWN = 3
+
+
+def assemble(scenario: Scenario, plan: Schedule) -> Profile:
+    target = scenario.target
+    prices = Prices(target)
+    nodes: list[Node] = []
+    paid = Cost()
+    elapsed_ms = 0.0
+    for step in plan.steps:
+        cost = prices.paid(step)
+        ms = prices.ms(cost)
+        nodes.append(_node(len(nodes), step, elapsed_ms, ms, scenario, prices))
+        paid.absorb(cost)
+        elapsed_ms += ms
+    engine: Unit = scenario.engine if any(step.unit != "cpu" for step in plan.steps) else "cpu"
+    latency = Latency(basis=plan.basis)
+    if any(step.unknown for step in plan.steps) or not elapsed_ms:
+        latency.lower_bound_ms = elapsed_ms or None
+    else:
+        factor = range_factor(paid, target, plan.range_factor)
+        latency.ms, latency.low_ms, latency.high_ms = elapsed_ms, elapsed_ms / factor, elapsed_ms * factor
+        latency.cycles = round(elapsed_ms / prices.ms_per_cycle(engine))
+    memory, memory_warnings = estimate_memory(scenario, plan)
+    settings = {
+        "engine": scenario.engine,
+        "threads": scenario.options.threads,
+        "clock_hz": target.engines[engine].clock_hz,
+        "reserve_bytes": scenario.options.reserve_bytes,
+        "source": target.source,
+        "npuscope": __version__,
+    }
+    return Profile(
+        type="simulated",
+        target=target.id,
+        engine=engine,
+        accelerator=target.accelerator_name(engine),
+        model=scenario.graph.info,
+        settings=settings | plan.settings,
+        latency=latency,
+        memory=memory,
+        nodes=nodes,
+        warnings=[
+            *plan.warnings,
+            *_caveats(scenario, plan, engine),
+            *scenario.graph.warnings,
+            *memory_warnings,
+        ],
+        raw_log=plan.raw_log,
+    )
+
+
+def _node(position: int, step: Step, start_ms: float, ms: float, scenario: Scenario, prices: Prices) -> Node:
+    node = Node(
+        id=position,
+        order=position,
+        name="Added by the compiler, and tied to no operator",
+        op="UNATTRIBUTED",
+        unit=step.unit,
+        start_ms=start_ms,
+        ms=None if step.unknown else ms,
+        cycles=None if step.unknown else round(ms / prices.ms_per_cycle(step.unit)),
+        fallback_reason=step.fallback_reason,
+        handoff_ms=prices.ms(step.handoff) or None,
+    )
+    if operator := step.operator:
+        inputs = [tensor for tensor in operator.inputs if tensor]
+        node.name, node.op, node.macs = operator.name, operator.op, macs(operator)
+        node.input_count, node.output_count = len(inputs), len(operator.outputs)
+        node.input_shapes = [list(tensor.shape) for tensor in inputs]
+        node.output_shapes = [list(tensor.shape) for tensor in operator.outputs]
+        main = scenario.graph.main.operators
+        if operator.index < len(main) and main[operator.index] is operator:
+            node.operators, node.live_bytes = [operator.index], scenario.arena.live_bytes[operator.index]
+    if step.unit != "cpu" and scenario.accelerator and (step.compute or step.memory):
+        compute_ms, memory_ms = prices.ms(step.compute), prices.ms(step.memory)
+        node.bound = "memory" if memory_ms > compute_ms else "compute"
+        if node.macs:
+            peak_macs = (
+                max(compute_ms, memory_ms)
+                / prices.ms_per_cycle(step.unit)
+                * scenario.accelerator.macs_per_cycle
+            )
+            node.utilisation = min(1.0, node.macs / peak_macs)
+    return node
+
+
+def _caveats(scenario: Scenario, plan: Schedule, engine: Unit) -> Iterator[Notice]:
+    target = scenario.target
+    if engine != scenario.engine and not plan.warnings:
+        message = f"No operator can run on the {target.accelerator_name(scenario.engine)}, so the time is the CPU's."
+        yield Notice(code="cpu_fallback", message=message)
+    if reasons := list(dict.fromkeys(step.unknown for step in plan.steps if step.unknown)):
+        more = f"; and {len(reasons) - _REASONS_SHOWN} more" if len(reasons) > _REASONS_SHOWN else ""
+        message = f"The total is unknown, and only a lower bound is given: {'; '.join(reasons[:_REASONS_SHOWN])}{more}."
+        yield Notice(code="unknown_cost", message=message)
+    if target.kind == "mcu" and (kind := _refused_by_tflite_micro(plan)):
+        message = f"TFLite Micro refuses {kind} layers. Convert the model to full int8; the time assumes that it runs."
+        yield Notice(code="unsupported_type", message=message)
+    if not target.engines[engine].evidence.models:
+        message = (
+            f"No measurement of the {target.name}'s {engine.upper()} is known. "
+            "This estimate is derived from a sibling chip, with a wider range."
+        )
+        yield Notice(code="no_measurements", message=message)
+
+
+def _refused_by_tflite_micro(plan: Schedule) -> str | None:
+    for step in plan.steps:
+        if step.unit == "cpu" and step.operator and kinds.kind_of(step.operator) is kinds.Kind.MATMUL:
+            dtype, weights = kinds.dtype_of(step.operator), step.operator.input(1)
+            if dtype == "uint8":
+                return "uint8"
+            if weights and "float" in dtype and not weights.is_float:
+                return "hybrid (float with int8 weights)"
+    return None

@@ -1,0 +1,73 @@
+"""The cost of operators on a chip's CPU, control flow included."""
+
+from dataclasses import dataclass, field
+
+from npuscope.estimators import cmsis_nn, xnnpack
+from npuscope.estimators.cost import Cost, Prices, Step, work
+from npuscope.estimators.kinds import Kind, kind_of
+from npuscope.graph.model import Graph, Operator
+from npuscope.graph.work import loop_trips, macs
+from npuscope.targets.schema import Target
+
+_MAX_NESTING = 32
+
+
+@dataclass
+class CpuModel:
+    graph: Graph
+    target: Target
+    threads: int = 1
+    external_arena: bool = False
+    """Whether an MCU's arena is too large for its on-chip RAM."""
+    _bodies: dict[int, tuple[Cost, str | None]] = field(default_factory=dict)
+
+    def step(self, operator: Operator, fallback_reason: str | None = None) -> Step:
+        cost, unknown = self._cost(operator, 0)
+        if unknown and not cost:
+            cost = work("cpu", cycles_per_operator=1)
+        return Step(operator, "cpu", serial=cost, fallback_reason=fallback_reason, unknown=unknown)
+
+    def _cost(self, operator: Operator, depth: int) -> tuple[Cost, str | None]:
+        """The known cost, and why that is not all, if it is not."""
+        if not operator.is_custom and operator.op in ("IF", "WHILE", "CALL_ONCE"):
+            cost, unknown = self._control_flow(operator, depth)
+            return cost + work("cpu", cycles_per_operator=1), unknown
+        if operator.is_custom and kind_of(operator) is not Kind.DETECT:
+            origin = "TensorFlow (Flex)" if operator.op.startswith("Flex") else "custom"
+            return Cost(), f"{operator.op} is a {origin} operator"
+        if not operator.is_custom and macs(operator) is None:
+            return Cost(), f"{operator.op} has no cost model"
+        if self.target.cpu.family == "xnnpack":
+            return xnnpack.operator_cost(operator, self.target, self.threads), None
+        if operator.op not in cmsis_nn.KERNELS:
+            return Cost(), f"TFLite Micro has no kernel for {operator.op}"
+        return cmsis_nn.operator_cost(operator, self.target, external_arena=self.external_arena), None
+
+    def _control_flow(self, operator: Operator, depth: int) -> tuple[Cost, str | None]:
+        def body(option: str) -> tuple[Cost, str | None]:
+            return self._subgraph(operator.options.get(option, 0), depth + 1)
+
+        if operator.op == "CALL_ONCE":
+            return Cost(), None  # its body runs in the first inference only
+        if operator.op == "IF":
+            branches = [body("thenSubgraphIndex"), body("elseSubgraphIndex")]
+            unknown = branches[0][1] or branches[1][1]
+            # A latency must cover the slower branch; a lower bound can count only on the faster.
+            choose = min if unknown else max
+            return choose((cost for cost, _ in branches), key=Prices(self.target).ms), unknown
+        condition, unknown = body("condSubgraphIndex")
+        trips = loop_trips(self.graph, operator)
+        if trips is None:
+            return condition, "WHILE has an unknown trip count"
+        each, unknown_inside = body("bodySubgraphIndex")
+        return condition * (trips + 1) + each * trips, unknown or unknown_inside
+
+    def _subgraph(self, index: int, depth: int) -> tuple[Cost, str | None]:
+        if depth > _MAX_NESTING:
+            return Cost(), f"control flow is nested more than {_MAX_NESTING} deep"
+        if index not in self._bodies:
+            self._bodies[index] = Cost(), "a subgraph calls itself"
+            costs = [self._cost(operator, depth) for operator in self.graph.subgraphs[index].operators]
+            unknown = next((reason for _, reason in costs if reason), None)
+            self._bodies[index] = sum((cost for cost, _ in costs), Cost()), unknown
+        return self._bodies[index]

@@ -1,0 +1,94 @@
+"""The Ethos-U65 of the i.MX 93: Vela's cycles, plus the fallbacks and hand-offs that Vela counts as zero."""
+
+import math
+
+from npuscope.compilers.vela_report import VelaLayer, VelaReport
+from npuscope.estimators import kinds
+from npuscope.estimators.cost import Step, work
+from npuscope.estimators.cpu import CpuModel
+from npuscope.estimators.kinds import Kind
+from npuscope.estimators.offload import folds_into_reader, offload, over_limit, unlisted, wrong_type
+from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.work import macs, weight_bytes
+from npuscope.targets.schema import Accelerator
+
+# Vela's Ethos_U65_High_End system, whose figures the model without Vela imitates.
+_VELA_CLOCK_HZ = 1e9
+_DRAM_BYTES_PER_CYCLE = 3.75
+_DEPTHWISE_MACS_PER_CYCLE = 32
+_ELEMENTS_PER_CYCLE = 4
+_SOFTMAX_ROWS, _LSTM_ROWS_PER_STEP = 30, 26
+
+
+def vela_steps(cpu: CpuModel, npu: Accelerator, report: VelaReport) -> list[Step]:
+    reasons = [
+        _explained(layer.reason, operator, npu) if layer.on_cpu else None
+        for operator, layer in zip(cpu.graph.main.operators, report.layers, strict=True)
+    ]
+    steps = offload(cpu, "npu", reasons, lambda operator: _step(operator, report.layers[operator.index], npu))
+    if report.unattributed.rows:
+        steps.append(_step(None, report.unattributed, npu))
+    return steps
+
+
+def modelled_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
+    """An estimate without Vela, for when it fails or there is no time to run it."""
+    main = cpu.graph.main
+    reasons = [_refusal(operator, npu) for operator in main.operators]
+    return offload(cpu, "npu", reasons, lambda operator: _step(operator, _imitated(operator, main, npu), npu))
+
+
+def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step:
+    # DRAM keeps its own pace when the NPU's clock changes.
+    waiting = layer.cycles if layer.cycles > layer.compute_cycles else min(layer.cycles, layer.dram_cycles)
+    return Step(
+        operator,
+        "npu",
+        serial=work("npu", cycles_per_command=layer.rows),
+        compute=work("npu", compute_slowdown=layer.compute_cycles),
+        memory=work("npu", memory_slowdown=waiting * npu.clock_hz / _VELA_CLOCK_HZ),
+    )
+
+
+def _explained(reason: str | None, operator: Operator, npu: Accelerator) -> str:
+    if reason and not reason.startswith("Unsupported opType"):
+        return f"Vela: {reason}"
+    if reason or operator.is_custom:
+        return wrong_type(operator, npu, npu.types) or f"{npu.name} has no {operator.op} operator"
+    return _refusal(operator, npu) or "Vela left it on the CPU, with no reason given"
+
+
+def _refusal(operator: Operator, npu: Accelerator) -> str | None:
+    allowed = (*npu.types, "int32", "int64") if operator.op == "ARG_MAX" else npu.types
+    if reason := wrong_type(operator, npu, allowed) or unlisted(operator, npu):
+        return reason
+    if not operator.data_inputs or not operator.outputs:
+        return "it has no activation to work on"
+    source, output = operator.data_inputs[0], operator.outputs[0]
+    if operator.op == "ARG_MAX" and output.elements * math.prod(source.shape[-1:]) != source.elements:
+        return "the axis is not the last; only the last is supported"
+    if kinds.kind_of(operator) in (Kind.MATMUL, Kind.POOL) and len(output.shape) == 4:
+        return over_limit("the batch size", output.shape[0], 1)
+    return None
+
+
+def _imitated(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> VelaLayer:
+    kind = kinds.kind_of(operator)
+    if kind is Kind.VIEW or folds_into_reader(operator, subgraph):
+        return VelaLayer()
+    rows = _SOFTMAX_ROWS if kind is Kind.SOFTMAX else 1
+    compute = kinds.touched_elements(operator) * rows / _ELEMENTS_PER_CYCLE
+    if kind is Kind.MATMUL:
+        layer = kinds.matmul_of(operator)
+        if layer.depthwise:
+            compute = layer.padded_macs(npu.output_lanes, 1) / _DEPTHWISE_MACS_PER_CYCLE
+        else:
+            compute = max(compute, layer.padded_macs(npu.output_lanes, npu.input_lanes) / npu.macs_per_cycle)
+    elif kind is Kind.RECURRENT:
+        rows = _LSTM_ROWS_PER_STEP * math.prod(operator.outputs[0].shape[:-1])
+        compute = (macs(operator) or 0) / _DEPTHWISE_MACS_PER_CYCLE
+    activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
+    dram = round((weight_bytes(operator) + max(0, activations - npu.sram_bytes)) / _DRAM_BYTES_PER_CYCLE)
+    return VelaLayer(
+        rows=rows, cycles=max(round(compute), dram), compute_cycles=round(compute), dram_cycles=dram
+    )

@@ -1,0 +1,184 @@
+"""Sorts operators by the kind of work that they do, and measures that work. Every cost model starts here."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from npuscope.graph.model import Operator, Tensor
+from npuscope.graph.work import macs
+
+DETECTION = "TFLite_Detection_PostProcess"
+
+
+class Kind(Enum):
+    MATMUL = auto()
+    RECURRENT = auto()
+    METADATA = auto()
+    VIEW = auto()
+    COPY = auto()
+    PAD = auto()
+    SHUFFLE = auto()
+    ARITHMETIC = auto()
+    CLAMP = auto()
+    CONVERT = auto()
+    CURVE = auto()
+    RECTIFY = auto()
+    POOL = auto()
+    REDUCE = auto()
+    SOFTMAX = auto()
+    INTERPOLATE = auto()
+    DETECT = auto()
+    OTHER = auto()
+
+
+_MEMBERS = {
+    Kind.MATMUL: "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV BATCH_MATMUL CONV_3D CONV_3D_TRANSPOSE",
+    Kind.RECURRENT: "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM RNN SVDF"
+    " UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN",
+    Kind.METADATA: "SHAPE RANK VAR_HANDLE BROADCAST_ARGS CALL_ONCE",
+    Kind.VIEW: "RESHAPE SQUEEZE EXPAND_DIMS BITCAST",
+    Kind.COPY: "CONCATENATION SPLIT SPLIT_V SLICE PACK UNPACK DEPTH_TO_SPACE SPACE_TO_DEPTH SPACE_TO_BATCH_ND"
+    " BATCH_TO_SPACE_ND RESIZE_NEAREST_NEIGHBOR GATHER GATHER_ND TILE BROADCAST_TO FILL ZEROS_LIKE"
+    " EMBEDDING_LOOKUP READ_VARIABLE ASSIGN_VARIABLE DYNAMIC_UPDATE_SLICE",
+    Kind.PAD: "PAD PADV2",
+    Kind.SHUFFLE: "TRANSPOSE STRIDED_SLICE MIRROR_PAD REVERSE_V2 REVERSE_SEQUENCE",
+    Kind.ARITHMETIC: "ADD SUB MUL ADD_N SQUARED_DIFFERENCE SQUARE",
+    Kind.CLAMP: "RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 MAXIMUM MINIMUM ABS NEG FLOOR CEIL ROUND",
+    Kind.CONVERT: "QUANTIZE DEQUANTIZE CAST",
+    Kind.CURVE: "LOGISTIC TANH HARD_SWISH ELU GELU EXP LOG SQRT RSQRT SIN COS POW DIV",
+    Kind.RECTIFY: "PRELU LEAKY_RELU",
+    Kind.POOL: "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
+    Kind.REDUCE: "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL ARG_MAX ARG_MIN",
+    Kind.SOFTMAX: "SOFTMAX LOG_SOFTMAX",
+    Kind.INTERPOLATE: "RESIZE_BILINEAR",
+}
+_KIND_OF = {name: kind for kind, names in _MEMBERS.items() for name in names.split()}
+
+
+def kind_of(operator: Operator) -> Kind:
+    if operator.is_custom:
+        return Kind.DETECT if operator.op == DETECTION and operator.input(1) else Kind.OTHER
+    if not operator.outputs and operator.op != "ASSIGN_VARIABLE":
+        return Kind.METADATA
+    return _KIND_OF.get(operator.op, Kind.OTHER)
+
+
+def activation(operator: Operator) -> Tensor | None:
+    """The tensor whose type decides which kernel runs: the largest one computed at run time."""
+    candidates = operator.data_inputs or operator.outputs
+    return max(candidates, key=lambda tensor: tensor.elements, default=None)
+
+
+def dtype_of(operator: Operator) -> str:
+    tensor = activation(operator)
+    return tensor.dtype if tensor else "int32"
+
+
+def is_8_bit(operator: Operator) -> bool:
+    return dtype_of(operator) in ("int8", "uint8")
+
+
+def input_elements(operator: Operator) -> int:
+    return max((tensor.elements for tensor in operator.data_inputs), default=0)
+
+
+def output_elements(operator: Operator) -> int:
+    return sum(tensor.elements for tensor in operator.outputs)
+
+
+def input_bytes(operator: Operator) -> int:
+    """The activations read. An operator that only picks from its input reads no more than it writes."""
+    size = sum(tensor.size_bytes for tensor in operator.data_inputs)
+    kind = kind_of(operator)
+    if kind is Kind.METADATA:
+        return 0
+    return (
+        min(size, output_bytes(operator)) if kind in (Kind.COPY, Kind.SHUFFLE) and operator.outputs else size
+    )
+
+
+def output_bytes(operator: Operator) -> int:
+    return sum(tensor.size_bytes for tensor in operator.outputs or operator.data_inputs)
+
+
+def touched_elements(operator: Operator) -> int:
+    """The passes of a simple kernel's inner loop."""
+    kind = kind_of(operator)
+    if kind is Kind.POOL:
+        window = operator.options.get("filterHeight", 1) * operator.options.get("filterWidth", 1)
+        return int(output_elements(operator) * max(1, min(window, input_elements(operator))))
+    if kind is Kind.DETECT:
+        return max(tensor.elements for tensor in operator.inputs if tensor)
+    if kind in (Kind.REDUCE, Kind.OTHER):
+        return max(input_elements(operator), output_elements(operator))
+    return output_elements(operator)
+
+
+def copied_runs(operator: Operator) -> int:
+    """How many contiguous pieces a copy moves. Each costs a call, which dominates when they are short."""
+    if not operator.outputs or not operator.outputs[0].shape:
+        return 1
+    shape = operator.outputs[0].shape
+    axis = operator.options.get("axis", -1)
+    if operator.op == "GATHER":
+        return math.prod(shape[: axis % len(shape) + 1])
+    pieces = len(operator.inputs) if operator.op in ("CONCATENATION", "PACK") else len(operator.outputs)
+    return math.prod(shape[: axis % len(shape)]) * pieces
+
+
+def requantises(operator: Operator) -> bool:
+    """Whether a quantised operator's inputs differ in scale or zero point from its output."""
+    wanted = operator.outputs[0].quantisation if operator.outputs else None
+    return wanted is not None and any(
+        tensor.quantisation not in (None, wanted) for tensor in operator.data_inputs
+    )
+
+
+def broadcasts(operator: Operator) -> bool:
+    return len({tensor.shape for tensor in operator.inputs if tensor}) > 1
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Matmul:
+    """A convolution or dense layer as `rows` dot products of `taps` x `depth` values for each of its `filters`."""
+
+    rows: int
+    filters: int
+    taps: int
+    depth: int
+    depthwise: bool = False
+    strided: bool = False
+    per_channel: bool = False
+
+    @property
+    def outputs(self) -> int:
+        return self.rows * self.filters
+
+    @property
+    def macs(self) -> int:
+        return self.outputs * self.taps * self.depth
+
+    def padded_macs(self, filter_lanes: int, depth_lanes: int) -> int:
+        """The MACs spent when channels are rounded up to the hardware's lanes."""
+        return (
+            self.rows * round_up(self.filters, filter_lanes) * self.taps * round_up(self.depth, depth_lanes)
+        )
+
+
+def matmul_of(operator: Operator) -> Matmul:
+    output, weights, source = operator.outputs[0], operator.input(1), operator.input(0)
+    filters = max(1, output.shape[-1] if output.shape else 1)
+    rows = output.elements // filters
+    length = -(-(macs(operator) or 0) // max(1, output.elements))
+    taps = 1
+    if weights and operator.op in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+        taps = max(1, math.prod(weights.shape[1:3]))
+    # A depthwise layer on one channel is an ordinary convolution, and every runtime treats it as one.
+    depthwise = operator.op == "DEPTHWISE_CONV_2D" and not (source and source.shape[-1:] == (1,))
+    strided = max(operator.options.get("strideH", 1), operator.options.get("strideW", 1)) > 1
+    per_channel = bool(weights and weights.quantisation and weights.quantisation.per_channel)
+    return Matmul(rows, filters, taps, max(1, length // taps), depthwise, strided, per_channel)

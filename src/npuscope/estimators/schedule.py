@@ -1,0 +1,93 @@
+"""Chooses the cost model for a scenario, and lets it place and cost each operator."""
+
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from npuscope.compilers import vela
+from npuscope.errors import CancelledError, ToolError
+from npuscope.estimators import ethos_u, kinds, neutron, neutron_support, vsi
+from npuscope.estimators.cost import Step
+from npuscope.estimators.offload import is_float_model
+from npuscope.estimators.scenario import Scenario
+from npuscope.profile import Basis, Notice
+from npuscope.progress import Progress, quiet
+from npuscope.targets.schema import Accelerator
+
+# Against Vela, on the calibration models, the imitation of it is within this factor four times in five.
+_WITHOUT_VELA_RANGE = 1.6
+
+
+@dataclass
+class Schedule:
+    steps: list[Step]
+    """One for each main operator, in file order, then any that belong to none."""
+    basis: Basis = "modelled"
+    settings: dict[str, JsonValue] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    raw_log: str | None = None
+    range_factor: float = 1.0
+    """Doubt beyond the target's own, as a factor either way."""
+    arena_bytes: int | None = None
+    """A compiler's figure, which replaces ours."""
+
+
+def schedule(scenario: Scenario, progress: Progress = quiet) -> Schedule:
+    cpu, accelerator, main = scenario.cpu, scenario.accelerator, scenario.graph.main
+    if accelerator is None:
+        return Schedule([cpu.step(operator) for operator in main.operators])
+    if accelerator.family == "vivante-gpu":
+        return Schedule(vsi.gpu_steps(cpu, accelerator))
+    if is_float_model(main):
+        return _float_model(scenario, accelerator)
+    if accelerator.family == "vsi":
+        return Schedule(vsi.npu_steps(cpu, accelerator))
+    if accelerator.family == "ethos-u":
+        return _ethos_u(scenario, accelerator, progress)
+    return neutron_schedule(scenario, accelerator, neutron_support.fallback_reasons(main, accelerator))
+
+
+def neutron_schedule(scenario: Scenario, npu: Accelerator, reasons: list[str | None]) -> Schedule:
+    """Our model of a Neutron, with each operator that has a reason left on the CPU."""
+    from_flash = scenario.weights_in_flash
+    steps = neutron.steps(scenario.cpu, npu, reasons, scenario.arena.live_bytes, from_flash=from_flash)
+    if scenario.target.kind != "mcu":
+        return Schedule(steps, settings={"sram_bytes": npu.sram_bytes})
+    return Schedule(steps, settings={"weights": "flash" if from_flash else "ram"})
+
+
+def _float_model(scenario: Scenario, npu: Accelerator) -> Schedule:
+    steps = [
+        scenario.cpu.step(operator, f"the type is {kinds.dtype_of(operator)}; {npu.name} needs an int8 model")
+        for operator in scenario.graph.main.operators
+    ]
+    message = (
+        f"This is a float model, and {npu.name} runs only quantised ones, so the time is the CPU's. "
+        "Quantise it to int8 to use the NPU."
+    )
+    return Schedule(steps, warnings=[Notice(code="float_model", message=message)])
+
+
+def _ethos_u(scenario: Scenario, npu: Accelerator, progress: Progress) -> Schedule:
+    settings: dict[str, JsonValue] = {"sram_bytes": npu.sram_bytes}
+    warnings, log = [], None
+    if scenario.options.compile:
+        try:
+            report, log = vela.estimate_cycles(scenario.graph, npu, progress)
+        except CancelledError:
+            raise
+        except ToolError as error:
+            message = (
+                f"{error} This estimate is modelled without it, and the model may not compile for the board."
+            )
+            warnings, log = [Notice(code="vela_failed", message=message)], error.raw_log
+        else:
+            settings |= {
+                "vela": vela.vela_version(),
+                "vela_configuration": f"{npu.compiler_target}, Ethos_U65_High_End, Dedicated_Sram",
+                "vela_cycles": report.cycles,
+                "sram_used_bytes": report.sram_bytes,
+            }
+            return Schedule(ethos_u.vela_steps(scenario.cpu, npu, report), "vendor", settings, raw_log=log)
+    steps = ethos_u.modelled_steps(scenario.cpu, npu)
+    return Schedule(steps, "modelled", settings, warnings, log, _WITHOUT_VELA_RANGE)

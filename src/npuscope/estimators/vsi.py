@@ -1,0 +1,119 @@
+"""VeriSilicon's engines behind the VX delegate: the i.MX 8M Plus NPU, and the 8M family's GPUs.
+
+The NPU has NN cores for convolutions, tensor processors for moving and mapping data, and one shader core for
+everything else. A GPU has only shaders.
+"""
+
+from npuscope.estimators import kinds
+from npuscope.estimators.cost import Cost, Step, work
+from npuscope.estimators.cpu import CpuModel
+from npuscope.estimators.kinds import Kind
+from npuscope.estimators.offload import folds_into_reader, offload, unlisted
+from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.work import macs, weight_bytes
+from npuscope.targets.schema import Accelerator
+
+_ON_TENSOR_PROCESSOR = (Kind.COPY, Kind.PAD, Kind.SHUFFLE, Kind.CLAMP, Kind.POOL)
+# An NN core works on a patch of pixels at once, so a small feature map leaves most of it idle.
+_PATCH_PIXELS = 64
+
+
+def npu_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
+    main = cpu.graph.main
+    reasons = [_refusal(operator, npu) or _float_layer(operator, npu) for operator in main.operators]
+    return offload(cpu, "npu", reasons, lambda operator: _npu_step(operator, main, npu))
+
+
+def gpu_steps(cpu: CpuModel, gpu: Accelerator) -> list[Step]:
+    reasons = [_refusal(operator, gpu) for operator in cpu.graph.main.operators]
+    return offload(cpu, "gpu", reasons, lambda operator: _gpu_step(operator, gpu))
+
+
+def _refusal(operator: Operator, engine: Accelerator) -> str | None:
+    if reason := unlisted(operator, engine):
+        return reason
+    for tensor in (*operator.data_inputs, *operator.outputs):
+        if tensor.dtype not in engine.types:
+            return f"the type is {tensor.dtype}; the VX delegate takes {', '.join(engine.types)}"
+    return None
+
+
+def _float_layer(operator: Operator, npu: Accelerator) -> str | None:
+    dtype = kinds.dtype_of(operator)
+    if kinds.kind_of(operator) in (Kind.MATMUL, Kind.RECURRENT) and "float" in dtype:
+        return f"the type is {dtype}; the NN cores of the {npu.name} take int8, uint8 or int16"
+    return None
+
+
+def _npu_step(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> Step:
+    kind = kinds.kind_of(operator)
+    if kind in (Kind.VIEW, Kind.METADATA) or folds_into_reader(operator, subgraph):
+        return Step(operator, "npu")
+    activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
+    moved = weight_bytes(operator) + max(0, activations - npu.sram_bytes)
+    layers = 1
+    if kind is Kind.RECURRENT and len(shape := operator.outputs[0].shape) == 3:
+        layers = 6 * shape[0] * shape[1]  # unrolled: two products, and four passes over the gates, each step
+    return Step(
+        operator,
+        "npu",
+        serial=work("npu", cycles_per_layer=layers),
+        compute=_npu_compute(operator, kind, npu),
+        memory=work("npu", dram_cycles_per_byte=moved),
+    )
+
+
+def _npu_compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
+    elements = max(kinds.input_elements(operator), kinds.output_elements(operator))
+    if kind is Kind.MATMUL:
+        return _convolution(operator, npu)
+    if kind is Kind.RECURRENT:
+        return work("npu", matrix_vector_cycles_per_mac=macs(operator) or 0)
+    if kind is Kind.INTERPOLATE:
+        source, output = operator.data_inputs[0] if operator.data_inputs else None, operator.outputs[0]
+        whole_scale = source is not None and output.elements % max(1, source.elements) == 0
+        # Only whole scale factors have vectorised shaders.
+        return work(
+            "npu", **{"shader_cycles_per_element" if whole_scale else "scalar_cycles_per_element": elements}
+        )
+    if kind in (Kind.REDUCE, Kind.SOFTMAX, Kind.OTHER):
+        return work("npu", reduce_cycles_per_element=elements)
+    if not kinds.is_8_bit(operator):
+        return work("npu", shader_cycles_per_element=elements)
+    if operator.op == "ADD" and not kinds.broadcasts(operator):
+        return work("npu", cycles_per_output=2 * elements)  # the driver turns it into a convolution
+    if kind in _ON_TENSOR_PROCESSOR or operator.op in ("LOGISTIC", "TANH", "LEAKY_RELU"):
+        moved = kinds.output_elements(operator) if kind in (Kind.COPY, Kind.SHUFFLE) else elements
+        return work("npu", tensor_cycles_per_element=moved)
+    return work("npu", shader_cycles_per_element=elements)
+
+
+def _convolution(operator: Operator, npu: Accelerator) -> Cost:
+    layer = kinds.matmul_of(operator)
+    if layer.rows == 1 and not layer.depthwise:
+        return work("npu", matrix_vector_cycles_per_mac=layer.macs)
+    spent = layer.padded_macs(npu.cores, 1) * kinds.round_up(layer.rows, _PATCH_PIXELS) / max(1, layer.rows)
+    if layer.depthwise:
+        cost = work("npu", depthwise_cycles_per_mac=layer.macs)
+    else:
+        cost = work("npu", array_slowdown=spent / npu.macs_per_cycle)
+    cost += work("npu", cycles_per_output=layer.outputs)
+    if layer.per_channel:
+        cost = cost.times("per_channel_factor")
+    if kinds.dtype_of(operator) == "int16":
+        cost *= 4  # four 8-bit products make one of 16 bits
+    # The NN cores have no stride, so a tensor processor first reshuffles the input.
+    return cost + work("npu", tensor_cycles_per_element=kinds.input_elements(operator) * layer.strided)
+
+
+def _gpu_step(operator: Operator, gpu: Accelerator) -> Step:
+    kind = kinds.kind_of(operator)
+    if kind in (Kind.VIEW, Kind.METADATA):
+        return Step(operator, "gpu")
+    products = (macs(operator) or 0) if kind in (Kind.MATMUL, Kind.RECURRENT) else 0
+    compute = work(
+        "gpu",
+        array_slowdown=products / gpu.macs_per_cycle,
+        shader_cycles_per_element=kinds.touched_elements(operator) / gpu.cores,
+    )
+    return Step(operator, "gpu", serial=work("gpu", cycles_per_layer=1), compute=compute)
