@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from npuscope.files import read_limited
+from npuscope.graph import samples
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
 
@@ -14,7 +16,15 @@ ModelSource = str | os.PathLike[str] | Graph
 
 def load_graph(source: ModelSource, input_shapes: Sequence[str] = ()) -> Graph:
     if isinstance(source, Graph):
-        return source
+        if not input_shapes:
+            return source
+        return replace(
+            read_graph(source.data, source.name, input_shapes),
+            sha256=source.sha256,
+            size_bytes=source.size_bytes,
+        )
+    if isinstance(source, str) and source.lower().startswith(samples.PREFIX):
+        return read_graph(samples.sample_bytes(source), source.lower(), input_shapes)
     path = Path(source)
     # A file name that is not UTF-8 holds surrogates, which JSON and databases refuse.
     name = path.name.encode(errors="replace").decode()

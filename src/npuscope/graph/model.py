@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -18,6 +19,11 @@ TYPE_BITS = {
     "float16": 16, "bfloat16": 16, "float32": 32, "float64": 64, "complex64": 64, "complex128": 128,
     "string": 0, "resource": 0, "variant": 0,
 }  # fmt: skip
+
+
+def format_shape(shape: Sequence[int]) -> str:
+    """A shape as `--input-shape` takes it, with `?` for an open dimension."""
+    return "x".join("?" if size < 0 else str(size) for size in shape) or "scalar"
 
 
 @dataclass(frozen=True)
