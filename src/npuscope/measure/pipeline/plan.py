@@ -1,0 +1,166 @@
+"""One pipeline run: what the probe is asked to do, and what its reply adds to the profile."""
+
+from pathlib import Path
+from typing import Any
+
+from npuscope.errors import InputError
+from npuscope.graph.model import Graph
+from npuscope.measure.pipeline.figures import pipeline_findings, pipeline_warnings, read_pipeline
+from npuscope.measure.pipeline.folder import list_images, listed, storable
+from npuscope.measure.pipeline.heads import DETECTORS, Head, find_head
+from npuscope.measure.pipeline.inputs import (
+    ImageTensor,
+    find_image_input,
+    input_spec,
+    scale_of,
+    stated_normalisation,
+)
+from npuscope.measure.pipeline.options import PipelineOptions
+from npuscope.measure.pipeline.scores import Prediction, Scores
+from npuscope.measure.pipeline.truth import read_truth, score_run
+from npuscope.measure.pipeline.verification import choose_reference, compared_outputs, judge
+from npuscope.profile import Notice, Profile
+
+# An application drops weak detections, whereas mAP needs the whole precision-recall curve.
+_APPLICATION_SCORE, _SCORING_SCORE = 0.25, 0.001
+# The values at which Ultralytics validates each family.
+_IOU_THRESHOLDS = {"yolov5": 0.6, "yolov8": 0.7}
+_FLOAT_NORMALISATIONS = {"ssd": "-1..1", "yolov5": "0..1", "yolov8": "0..1"}
+
+
+class Plan:
+    """Reads and checks every file of the user's on creation, so that a mistake costs no time on the board."""
+
+    def __init__(self, graph: Graph, options: PipelineOptions, reference: Graph | None) -> None:
+        self._graph, self._options = graph, options
+        self._settings: dict[str, Any] = {}
+        self._warnings: list[Notice] = []
+        self._folder = list_images(options.images) if options.images else None
+        self._reference = choose_reference(graph, reference) if options.verify else None
+        image = find_image_input(graph) if self._folder else None
+        self._head = find_head(graph, image, options.decoder)
+        self._params: dict[str, Any] = {
+            "depth": options.depth,
+            "frames": options.frames,
+            "workers": options.workers,
+            "images": len(self._folder.names) if self._folder else 0,
+            "input": image and self._plan_input(image),
+            "decoder": image and self._plan_decoder(self._head),
+            "outputs": _output_specs(graph),
+            "keep_predictions": options.ground_truth is not None,
+            "reference": self._reference
+            and {"outputs": _output_specs(self._reference), "compared": compared_outputs(graph, self._head)},
+        }
+        self._truth = None
+        if self._folder and options.ground_truth:
+            self._truth = read_truth(
+                options.ground_truth, graph, self._head, self._folder, options.labels, options.label_offset
+            )
+
+    def params(self, cores: int) -> dict[str, Any]:
+        return {**self._params, "cores": cores}
+
+    def files(self) -> dict[str, Path | bytes]:
+        files: dict[str, Path | bytes] = {}
+        if self._folder:
+            files = {
+                f"images/{item}": self._folder.root / name for item, name in enumerate(self._folder.names)
+            }
+        if self._reference:
+            files["reference.tflite"] = self._reference.data
+        return files
+
+    def complete(self, profile: Profile, reply: dict[str, Any]) -> None:
+        """Add the probe's reply to the profile of the model alone."""
+        profile.settings.update(self._settings)
+        profile.warnings += self._warnings
+        if self._options.depth is not None:
+            self._add_pipeline(profile, reply)
+        if self._folder and self._truth:
+            predictions = {item: Prediction(tuple(size), found) for item, size, found in reply["predictions"]}
+            skipped = {item for item, _ in reply["skipped"]}
+            _add_scores(profile, score_run(self._truth, self._folder, predictions, skipped), "scored_images")
+        if self._reference:
+            profile.settings["reference_sha256"] = self._reference.sha256
+            _add_scores(profile, judge(reply["comparison"], self._graph, self._head), "verified_inputs")
+
+    def _plan_input(self, image: ImageTensor) -> dict[str, Any]:
+        options, kind = self._options, self._head.kind
+        resize = options.resize
+        if resize == "auto":
+            resize = "letterbox" if kind in _IOU_THRESHOLDS else "stretch"
+        normalise: str | None = options.normalise
+        if normalise == "auto":
+            normalise = self._choose_normalisation(image)
+        self._settings.update(resize=resize, normalise=normalise or "full range", bgr=options.bgr)
+        return input_spec(image, normalise, resize, options.bgr)
+
+    def _choose_normalisation(self, image: ImageTensor) -> str | None:
+        tensor = image.tensor
+        stated = stated_normalisation(self._graph, image)
+        if tensor.dtype in ("uint8", "int8"):
+            # Every usual scaling but ImageNet's, once quantised, leaves the pixels' own 256 levels.
+            if stated or scale_of(tensor) == (1, 0):
+                return stated if stated == "imagenet" else None
+            assumed = None
+        elif known := stated or _FLOAT_NORMALISATIONS.get(self._head.kind):
+            return known
+        else:
+            assumed = "0..255" if not tensor.is_float and scale_of(tensor) == (1, 0) else "0..1"
+        if self._options.ground_truth:
+            message = (
+                f"The model does not say how pixels are scaled, so they fill {assumed or 'its range'}. "
+                "If it was trained otherwise, the accuracy is too low: add --normalise."
+            )
+            self._warnings.append(Notice(code="normalisation_assumed", message=message))
+        return assumed
+
+    def _plan_decoder(self, head: Head) -> dict[str, Any]:
+        options = self._options
+        thresholds = {}
+        if head.kind in DETECTORS:
+            usual = _SCORING_SCORE if options.ground_truth else _APPLICATION_SCORE
+            thresholds["score_threshold"] = (
+                usual if options.score_threshold is None else options.score_threshold
+            )
+        if head.kind in _IOU_THRESHOLDS:
+            usual = _IOU_THRESHOLDS[head.kind]
+            thresholds["iou_threshold"] = usual if options.iou_threshold is None else options.iou_threshold
+        self._settings.update(decoder=head.kind, **thresholds)
+        layout = {key: getattr(head, key) for key in ("kind", "class_count", "anchors", "features_first")}
+        return {**layout, **head.positions, **thresholds}
+
+    def _add_pipeline(self, profile: Profile, reply: dict[str, Any]) -> None:
+        options, names = self._options, self._folder.names if self._folder else []
+        damaged = listed([f"{names[item]} ({reason})" for item, reason in reply["skipped"]])
+        if not reply["trials"]:
+            raise InputError(f"No image in {options.images} could be decoded: {damaged}. Check the files.")
+        pipeline = read_pipeline(reply["trials"], options.budget_ms, swept=options.depth == "sweep")
+        pipeline.skipped = [storable(names[item]) for item, _ in reply["skipped"]]
+        profile.pipeline = pipeline
+        profile.findings[:0] = pipeline_findings(pipeline, options.budget_ms)
+        profile.warnings += pipeline_warnings(pipeline, options.budget_ms)
+        profile.settings.update(depth=options.depth, pipeline_peak_rss_bytes=reply["peak_rss_bytes"])
+        if options.budget_ms:
+            profile.settings["budget_ms"] = options.budget_ms
+        if self._folder:
+            profile.settings["images"] = len(names)
+            profile.warnings += self._folder.warnings
+        if count := len(pipeline.skipped):
+            profile.warn("images_skipped", f"Skipped {count} damaged image{'s' * (count > 1)}: {damaged}.")
+        if refused := reply.get("refused"):
+            profile.warn("sweep_cut_short", f"Depth {refused['depth']} would not start: {refused['reason']}")
+
+
+def _output_specs(graph: Graph) -> list[dict[str, Any]]:
+    return [
+        dict(zip(("dtype", "scale", "zero_point"), (tensor.dtype, *scale_of(tensor)), strict=True))
+        for tensor in graph.main.outputs
+    ]
+
+
+def _add_scores(profile: Profile, scores: Scores, count_setting: str) -> None:
+    profile.accuracy = {**(profile.accuracy or {}), **scores.accuracy}
+    profile.settings[count_setting] = scores.images
+    # A wrong answer matters more than any remark on speed.
+    profile.warnings[:0] = scores.warnings

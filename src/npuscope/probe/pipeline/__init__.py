@@ -1,0 +1,24 @@
+"""The vision pipeline on the board. numpy and Pillow load only when there are images."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..job import Job
+from ..memory import peak_rss_bytes
+from .trials import run_trials
+from .verify import compare_with_cpu
+from .workload import Workload
+
+
+def run(job: Job) -> dict[str, Any]:
+    workload = Workload(job)
+    result: dict[str, Any] = {}
+    if job.params["depth"] is not None:
+        result.update(run_trials(job, workload))
+        result["peak_rss_bytes"] = peak_rss_bytes()
+    if job.params["reference"]:
+        result["comparison"] = compare_with_cpu(job, workload)
+    result["skipped"] = sorted(workload.skipped.items())
+    result["predictions"] = [[item, *found] for item, found in sorted(workload.predictions.items())]
+    return result

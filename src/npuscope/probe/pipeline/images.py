@@ -1,0 +1,141 @@
+"""From a file's bytes to the model's input tensor."""
+
+from __future__ import annotations
+
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from .runner import SkipFrame
+
+_FORMATS = ("JPEG", "PNG", "BMP")
+_ORIENTATION_TAG = 0x0112
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_QUARTER_TURNS = (5, 6, 7, 8)
+# What YOLO models are trained with, and what ImageNet classifiers are scored with.
+_LETTERBOX_GREY = 114
+_CROP_SHARE = 0.875
+
+
+class Placement(NamedTuple):
+    """Where the whole upright image lies in the input, in the input's pixels. A crop overhangs it."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    image_size: tuple[int, int]
+
+
+class ImageInput:
+    """The input tensor that takes the image, as the job describes it."""
+
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self.size = (spec["width"], spec["height"])
+        self._resize, self._planar, self._bgr = spec["resize"], spec["layout"] == "nchw", spec["bgr"]
+        self._mode = "L" if spec["channels"] == 1 else "RGB"
+        self._table = _value_table(spec)
+        self._byte_table = None
+        if self._table.itemsize == 1:
+            as_bytes = self._table.view(np.uint8)
+            self._byte_table = as_bytes.ravel().tolist() if (as_bytes != np.arange(256)).any() else []
+
+    def decode(self, data: bytes) -> tuple[Image.Image, Placement]:
+        """The upright image in the input's colours, perhaps already scaled down part of the way."""
+        try:
+            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+            orientation = _orientation(image)
+            order = -1 if orientation in _QUARTER_TURNS else 1
+            placement = self._place(*image.size[::order])
+            # A JPEG decodes at a half, a quarter or an eighth of its size for a part of the cost.
+            image.draft(self._mode, (placement.width, placement.height)[::order])
+            # One block means one release of the GIL.
+            image.decodermaxblock = len(data)
+            image.load()
+            upright = _convert(image, self._mode)
+        except Image.UnidentifiedImageError:
+            raise SkipFrame("not a JPEG, PNG or BMP file" if data else "empty") from None
+        except Exception as error:  # Pillow's parsers raise many kinds on damaged files
+            raise SkipFrame(str(error) or type(error).__name__) from None
+        if orientation in _TO_UPRIGHT:
+            upright = upright.transpose(_TO_UPRIGHT[orientation])
+        return upright, placement
+
+    def preprocess(self, image: Image.Image, placement: Placement) -> bytes:
+        image = self._fit(image, placement)
+        if self._bgr and self._mode == "RGB":
+            image = Image.merge("RGB", image.split()[::-1])
+        if self._byte_table is None:
+            pixels = np.asarray(image).reshape(image.height, image.width, -1)
+            planes = [row.take(pixels[..., channel]) for channel, row in enumerate(self._table)]
+            return np.stack(planes, axis=0 if self._planar else -1).tobytes()
+        if self._byte_table:
+            image = image.point(self._byte_table)
+        return b"".join(band.tobytes() for band in image.split()) if self._planar else image.tobytes()
+
+    def _place(self, image_width: int, image_height: int) -> Placement:
+        width, height = self.size
+        if self._resize != "stretch":
+            ratios = (width / image_width, height / image_height)
+            ratio = min(ratios) if self._resize == "letterbox" else max(ratios) / _CROP_SHARE
+            width, height = max(1, round(image_width * ratio)), max(1, round(image_height * ratio))
+        left, top = (self.size[0] - width) // 2, (self.size[1] - height) // 2
+        return Placement(left, top, width, height, (image_width, image_height))
+
+    def _fit(self, image: Image.Image, placement: Placement) -> Image.Image:
+        left, top, width, height, _ = placement
+        if self._resize == "crop":
+            across, down = image.width / width, image.height / height
+            right = min(image.width, (self.size[0] - left) * across)
+            bottom = min(image.height, (self.size[1] - top) * down)
+            return image.resize(
+                self.size, Image.Resampling.BILINEAR, (-left * across, -top * down, right, bottom)
+            )
+        if image.size != (width, height):
+            image = image.resize((width, height), Image.Resampling.BILINEAR)
+        if image.size == self.size:
+            return image
+        canvas = Image.new(self._mode, self.size, (_LETTERBOX_GREY,) * len(self._mode))
+        canvas.paste(image, (left, top))
+        return canvas
+
+
+def _value_table(spec: dict[str, Any]) -> np.ndarray[Any, Any]:
+    """The tensor's value for each of the 256 pixel levels, one row a channel."""
+    values = np.arange(256) * np.array(spec["gain"])[:, None] + np.array(spec["bias"])[:, None]
+    dtype = np.dtype(spec["dtype"])
+    if dtype.kind != "f":
+        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    table: np.ndarray[Any, Any] = values.astype(dtype)
+    return table
+
+
+def _orientation(image: Image.Image) -> int | None:
+    # Asking a PNG would decode it here, where a fault in its pixels must not pass for one in its EXIF.
+    if image.format == "PNG":
+        image.load()
+    try:
+        orientation = image.getexif().get(_ORIENTATION_TAG)
+    except Exception:  # viewers show an image with damaged EXIF data as it is stored
+        return None
+    return orientation if isinstance(orientation, int) else None
+
+
+def _convert(image: Image.Image, mode: str) -> Image.Image:
+    """Alpha is dropped, as the image readers of TensorFlow and OpenCV do."""
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit grey to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode == "P":
+        image = image.convert("RGBA")
+    return image if image.mode == mode else image.convert(mode)
