@@ -1,0 +1,169 @@
+"""TFLite Micro's tensor arena: the planned head, where activations live, and the persistent tail."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from npuscope.graph.control import callees
+from npuscope.graph.kernel_memory import persistent_bytes, scratch_bytes
+from npuscope.graph.model import Graph, Subgraph, Tensor
+from npuscope.graph.planner import align, plan_bytes
+from npuscope.profile import LiveTensor
+
+OFFLINE_PLAN = "OfflineMemoryAllocation"
+
+_NEVER = -1
+_LISTED_TENSORS = 100
+# The sizes of the interpreter's structures on a 32-bit core.
+_ALLOCATOR_BYTES = 160
+_TENSOR_BYTES = 12
+_NODE_BYTES = 32
+_INPUT_OR_OUTPUT_BYTES = 64
+
+
+@dataclass(frozen=True)
+class ArenaPlan:
+    head_bytes: int
+    """Activations and scratch buffers, exactly as TFLite Micro plans them."""
+    tail_bytes: int
+    """An estimate of the interpreter's own data and the model's variables, on a 32-bit core."""
+    live_bytes: list[int]
+    """What is in use while each operator of the main subgraph runs."""
+    peak_tensors: list[LiveTensor]
+    """The buffers in use at the peak, largest first."""
+    peak_operator: int | None
+
+
+@dataclass(slots=True)
+class _Life:
+    name: str
+    size_bytes: int
+    shape: tuple[int, ...] = ()
+    first: int = _NEVER
+    last: int = _NEVER
+    offset: int | None = None
+
+
+_plans: WeakKeyDictionary[Graph, ArenaPlan] = WeakKeyDictionary()
+
+
+def plan_arena(graph: Graph) -> ArenaPlan:
+    if graph not in _plans:
+        _plans[graph] = _plan(graph)
+    return _plans[graph]
+
+
+def _plan(graph: Graph) -> ArenaPlan:
+    walk = _Walk(graph)
+    lives = [life for life in walk.lives() if life.size_bytes]
+    fixed = {at: life.offset for at, life in enumerate(lives) if life.offset is not None}
+    changes = [0] * (walk.step + 2)
+    lives_in_use = [life for life in lives if life.last != _NEVER]
+    for life in lives_in_use:
+        changes[max(life.first, 0)] += life.size_bytes
+        changes[life.last + 1] -= life.size_bytes
+    in_use = list(accumulate(changes))
+    live_bytes = [max(in_use[first : last + 1]) for first, last in walk.main_spans]
+    peak_operator = live_bytes.index(max(live_bytes)) if live_bytes else None
+    peak = 0 if peak_operator is None else in_use.index(max(live_bytes), walk.main_spans[peak_operator][0])
+    at_peak = [life for life in lives_in_use if life.first <= peak <= life.last]
+    at_peak.sort(key=lambda life: -life.size_bytes)
+    return ArenaPlan(
+        head_bytes=plan_bytes([(life.size_bytes, life.first, life.last) for life in lives], fixed=fixed),
+        tail_bytes=_tail_bytes(graph, walk),
+        live_bytes=live_bytes,
+        peak_tensors=[
+            LiveTensor(name=life.name, bytes=life.size_bytes, shape=list(life.shape))
+            for life in at_peak[:_LISTED_TENSORS]
+        ],
+        peak_operator=peak_operator,
+    )
+
+
+class _Walk:
+    """Finds when each buffer is in use. Every operator is a step, and so is entering a subgraph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        offsets = iter(_offline_offsets(graph))
+        self.tensors = [
+            [_life(tensor, subgraph, next(offsets, _NEVER)) for tensor in subgraph.tensors]
+            for subgraph in graph.subgraphs
+        ]
+        self._scratch = [
+            [
+                [_Life(f"{operator.name} (scratch)", size) for size in scratch_bytes(operator)]
+                for operator in each
+            ]
+            for each in (subgraph.operators for subgraph in graph.subgraphs)
+        ]
+        self.step = 0
+        self.main_spans: list[tuple[int, int]] = []
+        self._visit(0)
+
+    def lives(self) -> list[_Life]:
+        """In the planner's order, which settles ties."""
+        scratch = [life for subgraph in self._scratch for requests in subgraph for life in requests]
+        return [life for subgraph in self.tensors for life in subgraph] + scratch
+
+    def _visit(self, index: int) -> None:
+        subgraph, lives = self._graph.subgraphs[index], self.tensors[index]
+        self._use([lives[tensor.index] for tensor in subgraph.inputs], self.step)
+        for operator, scratch in zip(subgraph.operators, self._scratch[index], strict=True):
+            self.step += 1
+            start = self.step
+            for callee in callees(operator):
+                self.step += 1
+                self._visit(callee)
+            self._use([lives[tensor.index] for tensor in operator.inputs if tensor], _NEVER)
+            self._use([lives[tensor.index] for tensor in operator.outputs] + scratch, start)
+            if index == 0:
+                self.main_spans.append((start, self.step))
+        self._use([lives[tensor.index] for tensor in subgraph.outputs], self.step)
+
+    def _use(self, lives: list[_Life], created: int) -> None:
+        for life in lives:
+            life.last = self.step
+            if life.first == _NEVER:
+                life.first = created
+
+
+def _life(tensor: Tensor, subgraph: Subgraph, offset: int) -> _Life:
+    size = tensor.size_bytes
+    if tensor.dtype == "int4":  # unpacked
+        size = tensor.elements
+    elif tensor.dtype == "resource" and tensor in subgraph.inputs:  # elsewhere it is its kernel's own state
+        size = 4 * tensor.elements
+    if (tensor.is_constant or tensor.is_variable) and not (tensor.is_variable and offset >= 0):
+        size = 0
+    return _Life(tensor.name, size, tensor.shape, offset=offset if offset >= 0 else None)
+
+
+def _offline_offsets(graph: Graph) -> list[int]:
+    """The offset that a tool chose for each tensor of every subgraph in turn, or -1."""
+    plan = graph.metadata.get(OFFLINE_PLAN, b"")
+    count = sum(len(subgraph.tensors) for subgraph in graph.subgraphs)
+    words: list[int] = np.frombuffer(plan, "<i4", min(len(plan) // 4, 3 + count)).tolist()
+    return words[3:] if words[2:3] == [count] else []
+
+
+def _tail_bytes(graph: Graph, walk: _Walk) -> int:
+    size = _ALLOCATOR_BYTES + _INPUT_OR_OUTPUT_BYTES * len(graph.main.inputs + graph.main.outputs)
+    resources: dict[object, int] = {}
+    for subgraph, lives in zip(graph.subgraphs, walk.tensors, strict=True):
+        size += _TENSOR_BYTES * len(subgraph.tensors)
+        size += sum(_NODE_BYTES + persistent_bytes(operator) for operator in subgraph.operators)
+        for tensor, life in zip(subgraph.tensors, lives, strict=True):
+            if tensor.is_variable and life.offset is None:
+                size += align(tensor.size_bytes)
+        for operator in subgraph.operators:
+            if (
+                operator.op == "ASSIGN_VARIABLE"
+                and (handle := operator.input(0))
+                and (value := operator.input(1))
+            ):
+                maker = subgraph.producers.get(handle.index)
+                resources[maker.options.get("sharedName") if maker else handle] = align(value.size_bytes)
+    return align(size + sum(resources.values()))
