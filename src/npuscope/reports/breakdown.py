@@ -35,30 +35,18 @@ class Breakdown:
         nodes = sorted(profile.nodes, key=lambda node: node.order)
         timed = any(node.ms is not None for node in nodes)
         self.in_cycles = not timed and any(_cycles(node) is not None for node in nodes)
-        self._children: dict[int, list[Node]] = defaultdict(list)
-        self._tree = self._arrange(nodes)
-
-    def _arrange(self, nodes: list[Node]) -> list[tuple[Node, int]]:
-        below: dict[int | None, list[Node]] = defaultdict(list)
+        self._below: dict[int | None, list[Node]] = defaultdict(list)
         for node in nodes:
-            below[node.parent].append(node)
-        tree: list[tuple[Node, int]] = []
-        seen: set[int] = set()
-        # A file edited by hand may name a parent that is missing. Such a node shows at the top, not nowhere.
-        for root in (*below[None], *nodes):
-            stack: list[tuple[Node, Node | None, int]] = [(root, None, 0)]
-            while stack:
-                node, parent, depth = stack.pop()
-                if id(node) not in seen:
-                    seen.add(id(node))
-                    tree.append((node, depth))
-                    if parent:
-                        self._children[id(parent)].append(node)
-                    stack += [(child, node, depth + 1) for child in reversed(below.pop(node.id, []))]
-        return tree
+            self._below[node.parent].append(node)
+        self._tree: list[tuple[Node, int]] = []
+        stack = [(node, 0) for node in reversed(self._below[None])]
+        while stack:
+            node, depth = stack.pop()
+            self._tree.append((node, depth))
+            stack += [(child, depth + 1) for child in reversed(self.children(node))]
 
     def children(self, node: Node) -> list[Node]:
-        return self._children.get(id(node), [])
+        return self._below.get(node.id, [])
 
     def cost(self, node: Node) -> float | None:
         return _cycles(node) if self.in_cycles else node.ms

@@ -53,11 +53,15 @@ _FINER_DETAILS = (
 
 def detail_columns(breakdown: Breakdown, *, finer: bool = False) -> list[NodeColumn]:
     """The columns that at least one node has a value for."""
+    nodes = [row.node for row in breakdown.rows]
+    hidden = {"cycles"} if breakdown.in_cycles else set()
+    # Counts say something only of a driver's operations, or where the shapes are not all listed.
+    if not any(node.hardware_op or (node.input_count or 0) > len(node.input_shapes) for node in nodes):
+        hidden |= {"input_count", "output_count"}
     return [
         column
         for column in _DETAILS + (_FINER_DETAILS if finer else ())
-        if not (column.field == "cycles" and breakdown.in_cycles)
-        and any(column.value(row.node) is not None for row in breakdown.rows)
+        if column.field not in hidden and any(column.value(node) is not None for node in nodes)
     ]
 
 

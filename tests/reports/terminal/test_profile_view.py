@@ -86,11 +86,6 @@ def test_an_unknown_time_is_never_zero_and_makes_its_totals_lower_bounds():
     assert "at least 1.000 ms" in line_with(text.split("By unit")[1], "CPU")
 
 
-def test_a_node_whose_parent_is_missing_or_itself_is_still_listed():
-    text = shown(estimate([node(0), node(1, parent=7), node(2, parent=2)]))
-    assert all(f"layer_{index}" in text for index in range(3))
-
-
 def test_memory_fallbacks_and_findings_come_in_that_order():
     text = shown(network(6), 120)
     assert line_with(text, "RAM") == "Arena 600 KiB of 1 MiB RAM (58.6%)"

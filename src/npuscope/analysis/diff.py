@@ -1,0 +1,118 @@
+"""Compares two runs: their totals against the noise, and their layers."""
+
+from collections.abc import Iterator
+
+from npuscope.analysis import noise
+from npuscope.analysis.alignment import Match, Piece, align, same_model
+from npuscope.profile import Notice, Profile
+from npuscope.results.diff import Change, ComparedRun, Diff, LayerDiff, LayerSide, Verdict
+
+
+def diff_profiles(a: Profile, b: Profile) -> Diff:
+    change, interval = noise.relative_change(a, b)
+    noise_share = None
+    if interval is not None:
+        noise_share = interval.value - interval.low if interval.value > 0 else interval.high - interval.value
+    verdict, reason = _judge(a, b, change, noise_share)
+    # A layer that one run lacks is only known to be new, or gone, if the other run lists the whole model.
+    whole = not same_model(a, b) and a.latency.scope == b.latency.scope
+    layers = [_layer(match, whole) for match in align(a, b)] if a.nodes and b.nodes else []
+    before_ms, after_ms = a.latency.ms, b.latency.ms
+    before_bytes, after_bytes = a.memory.arena_bytes, b.memory.arena_bytes
+    return Diff(
+        a=ComparedRun.of(a),
+        b=ComparedRun.of(b),
+        verdict=verdict,
+        reason=reason,
+        delta_ms=None if change is None or before_ms is None or after_ms is None else after_ms - before_ms,
+        delta_share=change,
+        noise_ms=None if noise_share is None or before_ms is None else noise_share * before_ms,
+        noise_share=noise_share,
+        delta_arena_bytes=None if before_bytes is None or after_bytes is None else after_bytes - before_bytes,
+        layers=layers,
+        warnings=list(_warnings(a, b, layers)),
+    )
+
+
+def doubt_name(a: Profile, b: Profile) -> str:
+    """What limits the comparison of these two runs, for messages."""
+    estimates = sum(run.latency.basis != "measured" for run in (a, b))
+    return ("the noise", "the estimate's range", "the estimates' ranges")[estimates]
+
+
+def _judge(a: Profile, b: Profile, change: float | None, noise_share: float | None) -> tuple[Verdict, str]:
+    if change is None:
+        if a.latency.scope != b.latency.scope:
+            partial = "A" if a.latency.scope == "npu_only" else "B"
+            return "unknown", f"The totals cannot be compared, as {partial} covers the NPU only."
+        missing = " and ".join(label for label, run in (("A", a), ("B", b)) if not run.latency.ms)
+        return "unknown", f"The totals cannot be compared, as the time of {missing} is unknown."
+    subject = "B's NPU part" if b.latency.scope == "npu_only" else "B"
+    amount = f"{abs(change):.1%}" if abs(change) >= 0.0005 else "under 0.1%"
+    figure = f"{subject} takes {amount} {'more' if change > 0 else 'less'} time than A"
+    if abs(change) < 1e-9:
+        figure = f"{subject} takes the same time as A"
+    real: Verdict = "slower" if change > 0 else "faster"
+    if noise_share is None:
+        return "unknown", f"{figure}, but an estimate with no range cannot show whether that is real."
+    if noise.is_exact(a, b):
+        if abs(change) < 1e-9:
+            return "same", f"{figure}."
+        return real, f"{figure}. Both are estimated the same way, so the difference is real."
+    doubt = f"{doubt_name(a, b)} of {noise_share:.1%}"
+    if abs(change) <= noise_share:
+        return "within_noise", f"{figure}, which is within {doubt}."
+    return real, f"{figure}, which exceeds {doubt}."
+
+
+def _side(pieces: list[Piece]) -> LayerSide | None:
+    if not pieces:
+        return None
+    nodes = [piece.node for piece in pieces]
+    times = [node.ms for node in nodes if node.ms is not None]
+    cycles = [node.cycles for node in nodes if node.cycles is not None]
+    reasons = dict.fromkeys(node.fallback_reason for node in nodes if node.fallback_reason)
+    return LayerSide(
+        nodes=[node.id for node in nodes],
+        name=max(nodes, key=lambda node: node.ms or node.cycles or 0).name,
+        ops=list(dict.fromkeys(node.op for node in nodes)),
+        units=list(dict.fromkeys(node.unit for node in nodes)),
+        ms=sum(times) if len(times) == len(nodes) else None,
+        cycles=sum(cycles) if len(cycles) == len(nodes) else None,
+        output_shapes=nodes[-1].output_shapes,
+        fallback_reason=" ".join(reasons) or None,
+    )
+
+
+def _layer(match: Match, whole: bool) -> LayerDiff:
+    a, b = _side(match.a), _side(match.b)
+    change: Change = "matched"
+    if a and b:
+        before, after = ([p.node.unit == "cpu" for p in side] for side in (match.a, match.b))
+        if (any(after), all(after)) > (any(before), all(before)):
+            change = "moved_to_cpu"
+        elif (any(after), all(after)) < (any(before), all(before)):
+            change = "moved_from_cpu"
+    elif whole and not (match.a + match.b)[0].rest:
+        change = "added" if b else "removed"
+    else:
+        return LayerDiff(change="unmatched", a=a, b=b, delta_ms=None, delta_cycles=None)
+    (a_ms, a_cycles), (b_ms, b_cycles) = ((side.ms, side.cycles) if side else (0, 0) for side in (a, b))
+    return LayerDiff(
+        change=change,
+        a=a,
+        b=b,
+        delta_ms=None if a_ms is None or b_ms is None else b_ms - a_ms,
+        delta_cycles=None if a_cycles is None or b_cycles is None else b_cycles - a_cycles,
+    )
+
+
+def _warnings(a: Profile, b: Profile, layers: list[LayerDiff]) -> Iterator[Notice]:
+    if bare := [label for label, run in (("A", a), ("B", b)) if not run.nodes]:
+        message = f"{' and '.join(bare)} {'has' if len(bare) == 1 else 'have'} no layers to line up."
+        yield Notice(code="no_layers", message=message)
+    elif 3 * sum(bool(layer.a and layer.b) for layer in layers) < min(
+        len(layers), len(a.nodes), len(b.nodes)
+    ):
+        message = "Few layers line up. The runs may be of unrelated models, or of tools that split them differently."
+        yield Notice(code="few_layers_match", message=message)

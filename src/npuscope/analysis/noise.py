@@ -1,0 +1,106 @@
+"""How far a run's total, and the difference between two totals, can be trusted."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, stdev
+
+from npuscope.profile import Profile
+
+# Assumed standard deviations between repeats of one run, as shares of its mean. The samples of a single run
+# cannot show them, since they all share one memory layout, temperature and set of neighbours.
+_BOARD_DRIFT = 0.005
+_PC_DRIFT = 0.02
+# A Linux figure that comes with no spread at all.
+_LONE_FIGURE_DRIFT = 0.05
+_BLOCKS = 5
+_DEVIATIONS = 2
+# The settings that shape a run's time. The others are facts about the model, or by-products of the run.
+_SETUP = (
+    *("engine", "threads", "clock_hz", "sram_bytes", "delegate", "neutron_mode"),
+    *("source", "npuscope", "vela", "vela_configuration", "neutron_compiler"),
+)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure, and the ends between which its true value probably lies."""
+
+    value: float
+    low: float
+    high: float
+
+
+def least_noise(profile: Profile) -> float:
+    """The share by which even the steadiest measurement on this kind of machine may move."""
+    return _DEVIATIONS * (_PC_DRIFT if profile.target == "host" else _BOARD_DRIFT)
+
+
+def _measured_noise(profile: Profile) -> float:
+    latency = profile.latency
+    samples = latency.samples_ms
+    if len(samples) > 1 and (mean := fmean(samples)) > 0:
+        # Each stretch of the run stands for a repeat of it. A standard error would shrink with every further
+        # sample, although drift does not.
+        blocks = min(_BLOCKS, len(samples))
+        edges = [len(samples) * block // blocks for block in range(blocks + 1)]
+        seen = stdev(fmean(samples[start:end]) for start, end in pairwise(edges)) / mean
+    elif latency.std_ms is not None and latency.ms and latency.runs != 1:
+        # Without the samples, drift cannot be told from jitter, so all of the spread counts.
+        seen = latency.std_ms / latency.ms
+    else:
+        seen = 0 if _is_bare_metal(profile) else _LONE_FIGURE_DRIFT
+    return math.hypot(_DEVIATIONS * seen, least_noise(profile))
+
+
+def _is_bare_metal(profile: Profile) -> bool:
+    return profile.type == "mcu" or (profile.target or "").startswith(("mcx", "imxrt"))
+
+
+def total(profile: Profile, *, in_cycles: bool = False) -> Interval | None:
+    """The run's total, with its noise or its range. `None` when the total or an estimate's range is unknown."""
+    latency = profile.latency
+    value = latency.cycles if in_cycles else latency.ms
+    if value is None:
+        return None
+    if latency.basis == "measured":
+        noise = _measured_noise(profile) * value
+        return Interval(value, max(0, value - noise), value + noise)
+    if in_cycles or latency.low_ms is None or latency.high_ms is None:
+        return None
+    return Interval(value, min(value, latency.low_ms), max(value, latency.high_ms))
+
+
+def is_exact(a: Profile, b: Profile) -> bool:
+    """Whether both are estimates made the same way, so that only the model can have moved the figure."""
+    return a.latency.basis == b.latency.basis != "measured" and not setup_differences(a, b)
+
+
+def setup_differences(a: Profile, b: Profile) -> list[str]:
+    """The names of whatever differs between two runs, apart from their models."""
+    first, second = (
+        {"target": run.target, "engine": run.engine}
+        | {key: run.settings[key] for key in _SETUP if key in run.settings}
+        for run in (a, b)
+    )
+    return [key for key in first | second if first.get(key) != second.get(key)]
+
+
+def relative_change(a: Profile, b: Profile) -> tuple[float | None, Interval | None]:
+    """B's total less A's as a share of A's, then the same with its ends. Either may be unknown."""
+    first, second = a.latency, b.latency
+    in_cycles = a.target == b.target and all(
+        latency.ms is None and latency.lower_bound_ms is None for latency in (first, second)
+    )
+    before, after = (first.cycles, second.cycles) if in_cycles else (first.ms, second.ms)
+    if not before or after is None or first.scope != second.scope:
+        return None, None
+    change = (after - before) / before
+    if is_exact(a, b):
+        return change, Interval(change, change, change)
+    old, new = total(a, in_cycles=in_cycles), total(b, in_cycles=in_cycles)
+    if old is None or new is None:
+        return change, None
+    down = math.hypot(new.value - new.low, old.high - old.value) / before
+    up = math.hypot(new.high - new.value, old.value - old.low) / before
+    return change, Interval(change, change - down, change + up)

@@ -1,0 +1,65 @@
+"""`npuscope check`"""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def check(
+    run: options.Run,
+    budget: options.Budget = None,
+    max_arena: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The largest tensor arena, such as 256KiB.")
+    ] = None,
+    baseline: Annotated[str | None, typer.Option(metavar="RUN", help="The run to compare with.")] = None,
+    max_regression: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="How much slower than the baseline, such as 5%.")
+    ] = None,
+    no_new_fallbacks: Annotated[
+        bool, typer.Option("--no-new-fallbacks", help="Allow only the CPU fallbacks that the baseline has.")
+    ] = False,
+    min_fps: Annotated[float | None, typer.Option(metavar="N", help="A pipeline's least frame rate.")] = None,
+    min_accuracy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRIC=SCORE", help="Such as top1=0.7 or map=35%. Repeat it for several."),
+    ] = None,
+    verified: Annotated[
+        bool, typer.Option("--verified", help="Require that 'run --verify' found the outputs right.")
+    ] = False,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Gate CI on a run. Exit 0 passes, 1 fails, 4 is inconclusive."""
+    from npuscope.api import decisions
+    from npuscope.cli.console import emit
+    from npuscope.files import write_whole
+    from npuscope.reports.junit import check_junit
+    from npuscope.reports.markdown import check_markdown
+    from npuscope.reports.terminal.check import check_view
+
+    result = decisions.check(
+        run,
+        budget=budget,
+        max_arena=max_arena,
+        baseline=baseline,
+        max_regression=max_regression,
+        no_new_fallbacks=no_new_fallbacks,
+        min_fps=min_fps,
+        min_accuracy=dict(gate.partition("=")[::2] for gate in min_accuracy or ()),
+        verified=verified,
+    )
+    for path, writer in ((markdown, check_markdown), (junit, check_junit)):
+        if path:
+            write_whole(path, writer(result).encode())
+    # The verdict must reach the exit code even when the reader of the output has gone, as `head` does.
+    with contextlib.suppress(BrokenPipeError):
+        emit(result, check_view, as_json=as_json)
+    raise typer.Exit(result.exit_code)

@@ -1,0 +1,35 @@
+"""`npuscope diff`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help="The run to compare with: an id, a name or a file.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The run to judge.")],
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare two runs layer by layer."""
+    from npuscope.api import decisions
+    from npuscope.cli.console import emit
+    from npuscope.files import write_whole
+    from npuscope.reports.markdown import diff_markdown
+    from npuscope.reports.terminal.diff import diff_view
+
+    result = decisions.diff(a, b)
+    if html:
+        from npuscope.reports.html.diff import diff_html
+
+        write_whole(html, diff_html(result).encode())
+    if markdown:
+        write_whole(markdown, diff_markdown(result).encode())
+    emit(result, diff_view, as_json=as_json)

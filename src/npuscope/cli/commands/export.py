@@ -1,0 +1,58 @@
+"""`npuscope export`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+
+app = typer.Typer(add_completion=False)
+
+
+def _print_schema(wanted: bool) -> None:
+    if wanted:
+        from npuscope.reports.json import profile_schema
+
+        sys.stdout.write(profile_schema())
+        raise typer.Exit
+
+
+@app.command()
+def export(
+    run: options.Run,
+    format_name: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            "-f",
+            metavar="FORMAT",
+            help="json, csv, html, markdown, perfetto or model-explorer. By default the file's suffix tells.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Standard output by default.")
+    ] = None,
+    schema: Annotated[
+        bool,
+        typer.Option(
+            "--schema", is_eager=True, callback=_print_schema, help="Print a profile's JSON Schema."
+        ),
+    ] = False,
+) -> None:
+    """Write a run as a report, a table or a trace."""
+    from npuscope.api import exporting
+    from npuscope.cli.console import print_note
+    from npuscope.errors import InputError
+    from npuscope.files import write_whole
+
+    if output is not None and str(output) != "-":
+        write_whole(output, exporting.export(run, format_name or exporting.format_for(output.name)))
+        print_note(f"Wrote {output}")
+        return
+    format_name = (format_name or "json").lower()
+    if format_name in ("html", "perfetto") and sys.stdout.isatty():
+        raise InputError(f"The {format_name} format is not for reading in a terminal. Add -o FILE.")
+    sys.stdout.buffer.write(exporting.export(run, format_name))
+    sys.stdout.buffer.flush()

@@ -1,0 +1,30 @@
+"""A profile's nodes as CSV, with the JSON's keys for columns. An unknown value is an empty cell."""
+
+import csv
+import io
+import re
+
+from npuscope.profile import Node, Profile
+from npuscope.reports.breakdown import Breakdown
+from npuscope.reports.text import printable
+from npuscope.reports.wording import shapes_text
+
+# Where a spreadsheet would start a formula. In much of Europe it also starts a cell at each semicolon.
+_FORMULA = re.compile(r'(^|;)(?=[\s"]*[-=+@\uff1d\uff0b\uff0d\uff20])')
+
+
+def profile_csv(profile: Profile) -> str:
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow([*Node.model_fields, "share"])
+    for row in Breakdown(profile).rows:
+        writer.writerow([*(_cell(getattr(row.node, key)) for key in Node.model_fields), row.share])
+    return file.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return _FORMULA.sub(r"\1'", printable(value))
+    if isinstance(value, list):
+        return shapes_text(value) if value and isinstance(value[0], list) else " ".join(map(str, value))
+    return value

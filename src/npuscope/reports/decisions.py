@@ -1,0 +1,134 @@
+"""A diff and a check in words, so that the terminal, Markdown and HTML all say the same thing."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from npuscope.reports.columns import Sheet
+from npuscope.reports.wording import TYPE_NAMES, basis_text, engine_text, latency_text, list_text
+from npuscope.results.check import Check
+from npuscope.results.diff import ComparedRun, Diff, LayerDiff, LayerSide
+from npuscope.units import UNKNOWN, format_bytes, format_ms
+
+CHANGE_NAMES = {
+    "matched": "matched",
+    "added": "added",
+    "removed": "removed",
+    "moved_to_cpu": "moved to CPU",
+    "moved_from_cpu": "moved off CPU",
+    "unmatched": "unmatched",
+}
+DIFF_VERDICTS = {
+    "faster": "B is faster",
+    "slower": "B is slower",
+    "same": "No change",
+    "within_noise": "No clear difference",
+    "unknown": "Cannot tell",
+}
+
+
+def runs_sheet(runs: dict[str, ComparedRun]) -> Sheet:
+    """Runs side by side, under their labels."""
+    labels = ("Run", "Model", "Type", "Target", "Engine", "Total time", "Basis", "Model size", "Arena size")
+    columns = [
+        (
+            f"{run.name} ({run.id})" if run.name else run.id,
+            run.model.name or UNKNOWN,
+            TYPE_NAMES[run.type],
+            run.target or UNKNOWN,
+            engine_text(run.engine, run.accelerator),
+            latency_text(run.latency),
+            basis_text(run.latency),
+            format_bytes(run.model.size_bytes),
+            format_bytes(run.arena_bytes),
+            UNKNOWN if run.fallbacks is None else f"{run.fallbacks:,}",
+        )
+        for run in runs.values()
+    ]
+    return Sheet("Runs", ("", *runs), list(zip((*labels, "Fallbacks"), *columns, strict=True)))
+
+
+def check_runs_sheet(check: Check) -> Sheet:
+    return runs_sheet({"Checked": check.run} | ({"Baseline": check.baseline} if check.baseline else {}))
+
+
+def check_text(check: Check) -> str:
+    counts = Counter(gate.verdict for gate in check.gates)
+    words = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive"}
+    return ", ".join(f"{counts[verdict]} {word}" for verdict, word in words.items() if verdict in counts)
+
+
+def _signed(text: str, value: float) -> str:
+    return ("+" if value > 0 else "-" if value < 0 else "") + text
+
+
+def diff_facts(diff: Diff) -> list[tuple[str, str]]:
+    """What changed from A to B."""
+    time = UNKNOWN if diff.delta_share is None else f"{diff.delta_share:+.1%}"
+    if diff.delta_ms is not None:
+        time = f"{_signed(format_ms(abs(diff.delta_ms)), diff.delta_ms)} ({time})"
+    arena = diff.delta_arena_bytes
+    counts = Counter(layer.change for layer in diff.layers)
+    layers = ", ".join(f"{counts[key]:,} {name}" for key, name in CHANGE_NAMES.items() if key in counts)
+    return [
+        ("Time", time),
+        ("Arena", UNKNOWN if arena is None else _signed(format_bytes(abs(arena)), arena)),
+        ("Layers", layers or UNKNOWN),
+    ]
+
+
+@dataclass(frozen=True)
+class LayerRow:
+    """A layer of a diff. Its costs are times, or cycles where no layer has a time in both runs."""
+
+    layer: LayerDiff
+    name: str
+    op: str
+    unit: str
+    costs: tuple[float | None, float | None, float | None]
+    texts: tuple[str, str, str]
+
+    @property
+    def delta(self) -> float | None:
+        return self.costs[2]
+
+    @property
+    def change(self) -> str:
+        return CHANGE_NAMES[self.layer.change]
+
+
+def in_cycles(diff: Diff) -> bool:
+    pairs = [layer for layer in diff.layers if layer.a and layer.b]
+    timed = any(layer.delta_ms is not None for layer in pairs)
+    return not timed and any(layer.delta_cycles is not None for layer in pairs)
+
+
+def layer_rows(diff: Diff) -> list[LayerRow]:
+    cycles = in_cycles(diff)
+
+    def cost_text(cost: float | None) -> str:
+        return f"{cost:,.0f}" if cycles and cost is not None else format_ms(cost)
+
+    def cost_of(side: LayerSide | None) -> float | None:
+        return None if side is None else side.cycles if cycles else side.ms
+
+    rows = []
+    for layer in diff.layers:
+        sides = [side for side in (layer.b, layer.a) if side]
+        finest = max(sides, key=lambda side: len(side.nodes))
+        name = sides[0].name
+        if len(finest.nodes) > 1:
+            name = f"{min(sides, key=lambda side: len(side.nodes)).name} ({len(finest.nodes)} nodes)"
+        units = dict.fromkeys("+".join(side.units).upper() for side in reversed(sides))
+        before, after = cost_of(layer.a), cost_of(layer.b)
+        delta = layer.delta_cycles if cycles else layer.delta_ms
+        texts = (
+            cost_text(before) if layer.a else "",
+            cost_text(after) if layer.b else "",
+            UNKNOWN if delta is None else _signed(cost_text(abs(delta)), delta),
+        )
+        rows.append(
+            LayerRow(
+                layer, name, list_text(finest.ops, 3), "\u2192".join(units), (before, after, delta), texts
+            )
+        )
+    return rows

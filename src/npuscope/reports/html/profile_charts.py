@@ -1,0 +1,261 @@
+"""The charts of a profile. Each function gives `None` when the profile lacks its figures."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+from npuscope.profile import Node, Profile
+from npuscope.reports.breakdown import Breakdown, Row
+from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
+from npuscope.reports.timeline import Slice, inference_slices, pipeline_slices
+from npuscope.reports.wording import share_text
+from npuscope.units import format_bytes, format_ms
+
+# A browser draws a few thousand bars quickly.
+_MOST_NESTED = 3000
+_MOST_SAMPLES = 5000
+_LEAST_LABELLED_SHARE = 0.05
+_PIXELS_PER_LANE = 26
+
+
+def timeline(profile: Profile, breakdown: Breakdown) -> Chart | None:
+    slices = [each for each in inference_slices(profile, breakdown) if each.length]
+    if not slices:
+        return None
+    slices.sort(key=lambda each: each.track == "CPU")
+    unknown = sum(row.cost is None for row in breakdown.layers)
+    note = f"Nodes of unknown cost are left out: {unknown:,}." if unknown else ""
+    return _lanes("Timeline", slices, breakdown, "cycles" if breakdown.in_cycles else "ms", note)
+
+
+def pipeline_timeline(profile: Profile, breakdown: Breakdown) -> Chart | None:
+    slices = pipeline_slices(profile, inference_slices(profile, breakdown), _MOST_NESTED)
+    if not slices:
+        return None
+    nested = any(each.node for each in slices)
+    note = "Layers are timed in a separate pass, and scaled to fit each inference." if nested else ""
+    return _lanes("Pipeline timeline", slices, breakdown, "ms", note)
+
+
+def _lanes(title: str, slices: list[Slice], breakdown: Breakdown, unit: str, note: str) -> Chart:
+    depths: dict[str, int] = defaultdict(int)
+    for each in slices:
+        depths[each.track] = max(depths[each.track], each.depth)
+    tops, lanes = {}, 0.0
+    for track, depth in depths.items():
+        tops[track], lanes = lanes, lanes + depth + 1.25
+    end = max(each.end for each in slices)
+
+    groups: dict[str, list[Slice]] = defaultdict(list)
+    for each in slices:
+        # Frames alternate between two shades, so that one can be followed through the stages.
+        groups[each.node.unit if each.node else f"stage-{(each.frame or 0) % 2}"].append(each)
+    data = []
+    for colour, group in groups.items():
+        labelled = [(each.length or 0) >= end * _LEAST_LABELLED_SHARE for each in group]
+        data.append(
+            {
+                "type": "bar",
+                "orientation": "h",
+                "width": 0.92,
+                "base": [each.start for each in group],
+                "x": [each.length for each in group],
+                "y": [tops[each.track] + each.depth for each in group],
+                "text": [_caption(each) * shown for each, shown in zip(group, labelled, strict=True)],
+                "textposition": "inside",
+                "insidetextanchor": "middle",
+                "textangle": 0,
+                "textfont": {"color": "--on-accent", "size": 11},
+                "hovertext": [_slice_hover(each, breakdown) for each in group],
+                "marker": {"color": f"--{colour}", "line": {"color": "--surface", "width": _outline(group)}},
+            }
+        )
+    ticks = {"tickvals": list(tops.values()), "ticktext": [label(track, 24) for track in tops]}
+    layout = {
+        "height": round(70 + lanes * _PIXELS_PER_LANE),
+        "barmode": "overlay",
+        "xaxis": {"title": {"text": unit}, "showgrid": True},
+        "yaxis": {**ticks, "range": [lanes - 0.6, -0.65], "showgrid": False},
+    }
+    return Chart(title, data, layout, note)
+
+
+def _outline(group: list[Slice]) -> float:
+    """Outlines would hide bars that are under a pixel wide."""
+    return 0.6 if len(group) <= 400 else 0
+
+
+def _caption(each: Slice) -> str:
+    return label(each.node.op if each.node else each.name if each.frame is None else str(each.frame), 20)
+
+
+def _slice_hover(each: Slice, breakdown: Breakdown) -> str:
+    frame = [] if each.frame is None else [f"frame {each.frame}"]
+    if node := each.node:
+        return _node_hover(node, breakdown.cost_text(breakdown.cost(node)), *frame)
+    return hover(each.name, *frame, format_ms(each.length))
+
+
+def _node_hover(node: Node, *lines: str) -> str:
+    return hover(node.name, f"node {node.id}: {node.op} on the {node.unit.upper()}", *lines)
+
+
+def _node_bars(
+    rows: list[Row], name: str, colour: str, value: Callable[[Row], float | None], text: Callable[[Row], str]
+) -> Json:
+    """A bar for each row, at its place among `rows`. The rows that `value` gives `None` for leave a gap."""
+    bars = [(place, row, height) for place, row in enumerate(rows) if (height := value(row)) is not None]
+    return {
+        "type": "bar",
+        "name": name,
+        "x": [place for place, _, _ in bars],
+        "y": [height for _, _, height in bars],
+        "hovertext": [_node_hover(row.node, text(row)) for _, row, _ in bars],
+        "marker": {"color": colour},
+    }
+
+
+def _node_layout(rows: list[Row], y_axis: Json, **more: object) -> Json:
+    steps = (step * 10**power for power in range(9) for step in (1, 2, 5))
+    places = range(0, len(rows), next(step for step in steps if len(rows) <= 12 * step))
+    x_axis = {
+        "title": {"text": "node"},
+        "range": [-0.6, len(rows) - 0.4],
+        "tickvals": list(places),
+        "ticktext": [str(rows[place].node.id) for place in places],
+    }
+    gap = 0.2 if len(rows) <= 150 else 0
+    return {"xaxis": x_axis, "yaxis": y_axis, "bargap": gap, "barmode": "stack", "showlegend": True, **more}
+
+
+def cost_by_layer(breakdown: Breakdown) -> Chart | None:
+    rows = breakdown.layers
+    if not any(row.cost for row in rows):
+        return None
+
+    def bars(unit: str) -> Json:
+        return _node_bars(
+            rows,
+            unit.upper(),
+            f"--{unit}",
+            lambda row: row.cost if row.node.unit == unit else None,
+            lambda row: f"{breakdown.cost_text(row.cost)} ({share_text(row.share)})",
+        )
+
+    data = [bars(unit) for unit in dict.fromkeys(row.node.unit for row in rows)]
+    y_axis = {"title": {"text": "cycles" if breakdown.in_cycles else "ms"}}
+    return Chart(f"{breakdown.cost_title} by layer", data, _node_layout(rows, y_axis))
+
+
+def _byte_scale(largest: float) -> tuple[int, Json]:
+    """The divisor for a chart of sizes, and its axis."""
+    name, scale = ("MiB", 1 << 20) if largest >= 2 << 20 else ("KiB", 1 << 10)
+    return scale, {"title": {"text": name}, "rangemode": "tozero"}
+
+
+def memory(profile: Profile, breakdown: Breakdown) -> Chart | None:
+    rows = [row for row in breakdown.rows if row.node.live_bytes is not None]
+    sizes = [row.node.live_bytes or 0 for row in rows]
+    if not any(sizes):
+        return None
+    limit, arena = profile.memory.ram_limit_bytes, profile.memory.arena_bytes
+    top = max(*sizes, limit or 0, arena or 0)
+    scale, y_axis = _byte_scale(top)
+    note = ""
+    if top > 16 * max(sizes):
+        # On a linear scale, a limit of gigabytes would flatten the model to nothing.
+        low = max(min(filter(None, sizes)), max(sizes) // 256, 1)
+        ticks = [size for size in (16**power * 4 for power in range(12)) if low / 2 <= size <= top * 4]
+        y_axis = {"type": "log", "range": [math.log10(low / 2 / scale), math.log10(top * 4 / scale)]}
+        y_axis |= {"tickvals": [size / scale for size in ticks], "ticktext": [*map(format_bytes, ticks)]}
+        note = "The scale is logarithmic."
+    else:
+        y_axis["range"] = [0, top / scale * 1.15]
+    data = [
+        _node_bars(
+            rows,
+            "live tensors",
+            "--accent",
+            lambda row: (row.node.live_bytes or 0) / scale,
+            lambda row: f"{format_bytes(row.node.live_bytes)} alive",
+        )
+    ]
+    if arena:
+        line = {"color": "--muted", "width": 1.5, "dash": "dot"}
+        ends = {"x": [-1, len(rows)], "y": [arena / scale] * 2, "hoverinfo": "skip"}
+        data.append(
+            {"type": "scatter", "mode": "lines", "name": f"arena {format_bytes(arena)}", "line": line, **ends}
+        )
+    shapes = [limit_line("y", limit / scale, f"RAM limit {format_bytes(limit)}")] if limit else []
+    return Chart("Memory over the run", data, _node_layout(rows, y_axis, shapes=shapes), note)
+
+
+def _finest(breakdown: Breakdown, known: Callable[[Node], bool]) -> list[Row]:
+    """The rows that have a figure, less the delegates whose children have it too."""
+    return [
+        row for row in breakdown.rows if known(row.node) and not any(map(known, breakdown.children(row.node)))
+    ]
+
+
+def ddr(breakdown: Breakdown) -> Chart | None:
+    rows = _finest(
+        breakdown, lambda node: node.ddr_read_bytes is not None or node.ddr_write_bytes is not None
+    )
+    largest = max(
+        ((row.node.ddr_read_bytes or 0) + (row.node.ddr_write_bytes or 0) for row in rows), default=0
+    )
+    if not largest:
+        return None
+    scale, y_axis = _byte_scale(largest)
+
+    def bars(way: str, colour: str) -> Json:
+        key = f"ddr_{way}_bytes"
+        return _node_bars(
+            rows,
+            way,
+            colour,
+            lambda row: None if (size := getattr(row.node, key)) is None else size / scale,
+            lambda row: f"{way} {format_bytes(getattr(row.node, key))}",
+        )
+
+    return Chart(
+        "DDR traffic", [bars("read", "--accent"), bars("write", "--gpu")], _node_layout(rows, y_axis)
+    )
+
+
+def _busy_share(node: Node) -> float | None:
+    return (
+        1 - node.idle_cycles / node.total_cycles
+        if node.total_cycles and node.idle_cycles is not None
+        else None
+    )
+
+
+def utilisation(breakdown: Breakdown) -> Chart | None:
+    counted = any(_busy_share(row.node) is not None for row in breakdown.rows)
+    share: Callable[[Node], float | None] = _busy_share if counted else lambda node: node.utilisation
+    name = "cycles not idle" if counted else "MAC array in use"
+    if not (rows := _finest(breakdown, lambda node: share(node) is not None)):
+        return None
+    bars = _node_bars(
+        rows, name, "--npu", lambda row: share(row.node), lambda row: share_text(share(row.node))
+    )
+    return Chart("Utilisation", [bars], _node_layout(rows, {"range": [0, 1.02], "tickformat": ".0%"}))
+
+
+def samples(profile: Profile) -> Chart | None:
+    times = profile.latency.samples_ms
+    if len(times) < 2:
+        return None
+    # Of a long run, each stretch is drawn at its slowest, so that no spike goes missing.
+    step = math.ceil(len(times) / _MOST_SAMPLES)
+    points = [max(times[start : start + step]) for start in range(0, len(times), step)]
+    line = {"type": "scatter", "mode": "lines", "x0": 1, "dx": step, "y": points, "hoverinfo": "x+y"}
+    layout = {
+        "xaxis": {"title": {"text": "inference"}},
+        "yaxis": {"title": {"text": "ms"}, "rangemode": "tozero"},
+    }
+    note = f"Each point is the slowest of {step} inferences." if step > 1 else ""
+    return Chart(
+        "Time of each inference", [line | {"line": {"color": "--accent", "width": 1.5}}], layout, note
+    )
