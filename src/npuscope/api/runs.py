@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, TypeVar, get_args
 
 from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError
 from npuscope.files import read_limited
-from npuscope.profile import ModelInfo, Profile, Record, RunType, Unit
-from npuscope.results.history import History, RunSummary, Status
-from npuscope.store.profiles import PROFILE_LIMIT_BYTES, parse_profile
+from npuscope.profile import ModelInfo, Profile, Record, RunType, Unit, new_id
+from npuscope.results.history import History, RunSummary, Status, is_id
+from npuscope.results.saved import PROFILE_LIMIT_BYTES, parse_profile
 
 if TYPE_CHECKING:
     from npuscope.graph.model import Graph
@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 RunSource = Profile | str | os.PathLike[str]
 """A profile, the path of a saved one, or a run's id, unique id prefix or name."""
 
+_KEPT_MODEL_BYTES = 64 << 20
+
 _R = TypeVar("_R", bound=Record)
 
 
 def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph | None" = None) -> Profile:
-    """Name a new profile, give it findings if it has none, and save it with its raw log."""
+    """Name a new profile, give it findings if it has none, and save it with its raw log and model."""
     profile.name = name or profile.name
+    if not is_id(profile.id):
+        profile.id = new_id()
     if profile.type != "simulated" and not profile.findings:
         _add_findings(profile)
     log, profile = profile.raw_log, _encodable(profile)
@@ -34,7 +38,9 @@ def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph 
     if save:
         from npuscope.store import database, runs
 
-        runs.save(database.open_database(), profile)
+        kept = graph and not graph.name.startswith("sample:") and len(graph.data) <= _KEPT_MODEL_BYTES
+        while not runs.save(database.open_database(), profile, graph.data if graph and kept else None):
+            profile.id = new_id()  # a saved profile, imported again
     return profile
 
 
@@ -92,6 +98,13 @@ def raw_log(run: RunSource) -> str | None:
         return runs.raw_log(database.open_database(), found.id)
     except NotFoundError:
         return None
+
+
+def stored_model(sha256: str) -> bytes | None:
+    """The model file with this hash, if it was uploaded or kept with a run. Samples are not kept."""
+    from npuscope.store import database, models
+
+    return models.content_by_hash(database.open_database(), sha256)
 
 
 def history(

@@ -1,5 +1,6 @@
-"""The list of saved runs."""
+"""What the store lists: runs, and the models behind them."""
 
+import re
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -12,6 +13,11 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 
 
+def is_id(text: str) -> bool:
+    """A profile from elsewhere may have any id, but ours go into URLs and file names."""
+    return re.fullmatch(r"[0-9a-z]{1,64}", text) is not None
+
+
 class RunSummary(Record):
     """One row of the history. Only a run that succeeded has a profile, and so figures."""
 
@@ -21,7 +27,9 @@ class RunSummary(Record):
     type: RunType
     status: Status
     error: str | None = None
+    bad_input: bool = Field(False, description="Whether it failed for its model or options, not for a board")
     step: str | None = Field(None, description="What a running job is doing")
+    is_job: bool = Field(False, description="Whether a hub ran it, and so can run it again")
     target: str | None = None
     engine: Unit | None = None
     accelerator: str | None = None
@@ -57,3 +65,12 @@ class RunSummary(Record):
 class History(Record):
     runs: list[RunSummary] = Field(description="Newest first")
     total: int = Field(description="How many runs match, on all pages")
+
+
+class StoredModel(Record):
+    id: str
+    name: str
+    sample: bool = False
+    created: datetime | None = None
+    sha256: str | None = None
+    size_bytes: int | None = None

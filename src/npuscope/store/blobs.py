@@ -9,23 +9,27 @@ import sqlalchemy as sa
 from npuscope.errors import ToolError
 from npuscope.store.schema import blobs
 
-Kind = Literal["profile", "log", "model", "inspection"]
+Kind = Literal["profile", "log", "model"]
 
-_PART_BYTES = 4 << 20
+_PART_LENGTH = 4 << 20
 
 
-def pack(data: bytes, *, compress: bool = True) -> list[bytes]:
+def pack(data: bytes | str, *, compress: bool = True) -> list[bytes]:
     """The parts to store. Call it before the transaction, so that no lock is held meanwhile.
 
     Uncompressed parts are in zlib's format too, for its checksum.
     """
     level = 1 if compress else 0
-    if len(data) <= _PART_BYTES:
-        return [zlib.compress(data, level)]
-    view = memoryview(data)
+
+    def part(start: int) -> bytes:
+        piece = data[start : start + _PART_LENGTH]
+        return zlib.compress(piece.encode(errors="replace") if isinstance(piece, str) else piece, level)
+
+    starts = range(0, len(data), _PART_LENGTH)
+    if len(starts) < 2:
+        return list(map(part, starts))
     with ThreadPoolExecutor(4) as pool:
-        starts = range(0, len(data), _PART_BYTES)
-        return list(pool.map(lambda start: zlib.compress(view[start : start + _PART_BYTES], level), starts))
+        return list(pool.map(part, starts))
 
 
 def put(connection: sa.Connection, kind: Kind, owner: str, parts: list[bytes]) -> None:

@@ -3,8 +3,10 @@
 import functools
 import os
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ URL_VARIABLE = "NPUSCOPE_DATABASE_URL"
 
 _LOCK_WAIT_S = 60
 _CONNECT_WAIT_S = 10
+_POOL = {"pool_size": 8, "max_overflow": 12, "pool_timeout": _LOCK_WAIT_S}
 _MIGRATION_LOCK = 0x6E707573  # any number, as long as every process takes the same advisory lock
 _alembic_in_use = threading.Lock()  # Alembic keeps its state in module globals
 
@@ -55,6 +58,13 @@ class Database:
             yield connection
             connection.commit()
 
+    def now(self, connection: sa.Connection) -> datetime:
+        """The database's clock, which is the only one that several hosts agree on."""
+        if self.is_sqlite:
+            return datetime.now(UTC)
+        now: datetime = connection.scalars(sa.select(sa.func.clock_timestamp())).one()
+        return now
+
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         """A bare connection, for SQLite's pragmas, which cannot run in a transaction."""
@@ -83,16 +93,18 @@ class Database:
         return f"Cannot use the database {self}: {cause}.\n{step}"
 
 
-def open_database() -> Database:
-    """The user's database, made or migrated if need be."""
+def open_database(*, serving: bool = False) -> Database:
+    """The user's database, made or migrated if need be. A process that is `serving` keeps it open."""
     url = _url()
-    database = Database(_engine(url))
+    database = Database(_engine(url, serving))
     if database.is_sqlite:
         _make_folder(Path(str(url.database)).parent)
     with database.read() as connection:
         current = _is_current(database, connection)
     if not current:
         _migrate(database)
+    if serving and database.is_sqlite:
+        _use_write_ahead_log(database)
     return database
 
 
@@ -120,17 +132,17 @@ def _url() -> sa.URL:
 
 
 @functools.lru_cache(maxsize=4)
-def _engine(url: sa.URL) -> sa.Engine:
+def _engine(url: sa.URL, serving: bool) -> sa.Engine:
+    # Without a pool no file stays open, so Windows lets the user move or delete it.
+    pool: dict[str, Any] = _POOL if serving else {"poolclass": sa.NullPool}
     if url.drivername == "sqlite":
-        # Without a pool no file stays open, so Windows lets the user move or delete it.
-        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": _LOCK_WAIT_S})
+        engine = sa.create_engine(url, connect_args={"timeout": _LOCK_WAIT_S}, **pool)
+        # DBOS shares this engine, and its tables rely on cascading deletes.
+        sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA foreign_keys=ON"))
+        return engine
     try:
-        return sa.create_engine(
-            url,
-            pool_pre_ping=True,
-            pool_timeout=_LOCK_WAIT_S,
-            connect_args={"connect_timeout": _CONNECT_WAIT_S, "client_encoding": "utf8"},
-        )
+        options = {"connect_timeout": _CONNECT_WAIT_S, "client_encoding": "utf8"}
+        return sa.create_engine(url, connect_args=options, pool_pre_ping=True, **pool)
     except ImportError as error:
         raise InputError(
             'PostgreSQL needs the hub extra. In a clone of npuscope, run: pip install ".[hub]"'
@@ -157,6 +169,16 @@ def _is_current(database: Database, connection: sa.Connection) -> bool:
             "Upgrade npuscope, or set NPUSCOPE_HOME to another folder."
         )
     return revision == REVISION
+
+
+def _use_write_ahead_log(database: Database) -> None:
+    """Let readers pass a writer. Only a hub needs that, and it fails on network drives and full disks."""
+    with database.connect() as connection:
+        for _ in range(50):  # this pragma does not wait for a lock
+            with suppress(sa.exc.OperationalError):
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                return
+            time.sleep(0.1)
 
 
 def _migrate(database: Database) -> None:

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from npuscope.errors import InputError, NotFoundError, ToolError
 from npuscope.profile import Profile
 from npuscope.results.history import History, RunSummary
-from npuscope.store import blobs
+from npuscope.store import blobs, models
 from npuscope.store.database import Database, insert_new
-from npuscope.store.profiles import parse_profile
+from npuscope.results.saved import parse_profile
 from npuscope.store.schema import runs
 
 _OWN_COLUMNS = {"id", "created", "name", "type", "target", "status", "error", "step"}
@@ -30,10 +30,7 @@ class Packed:
 
     @classmethod
     def of(cls, profile: Profile | None, raw_log: str | None) -> "Packed":
-        return cls(
-            blobs.pack(profile.model_dump_json().encode()) if profile else [],
-            blobs.pack(raw_log.encode(errors="replace")) if raw_log else [],
-        )
+        return cls(blobs.pack(profile.model_dump_json() if profile else ""), blobs.pack(raw_log or ""))
 
     def put(self, connection: sa.Connection, run_id: str) -> None:
         blobs.put(connection, "profile", run_id, self.profile)
@@ -45,6 +42,7 @@ def columns(run: RunSummary) -> dict[str, Any]:
     words = (run.id, run.name, run.model.name, run.target, run.device, run.accelerator)
     return run.model_dump(include=_OWN_COLUMNS) | {
         "summary": run.model_dump_json(exclude=_OWN_COLUMNS),
+        "model_sha256": run.model.sha256 and run.model.sha256[:64],  # PostgreSQL cannot index long text
         "search": "\n".join(filter(None, words)).casefold(),
     }
 
@@ -66,20 +64,23 @@ def summary(connection: sa.Connection, run_id: str, *, lock: bool = False) -> Ru
     return found[0]
 
 
-def save(database: Database, profile: Profile, *, request: str | None = None) -> bool:
+def save(database: Database, profile: Profile, model_file: bytes | None = None) -> bool:
     """Store a finished run. False, and nothing changes, if its id is taken."""
-    return _insert(database, RunSummary.of(profile), Packed.of(profile, profile.raw_log), request)
+    packed, model = Packed.of(profile, profile.raw_log), profile.model
+    with database.write() as connection:
+        if not insert_new(connection, runs, **columns(RunSummary.of(profile))):
+            return False
+        packed.put(connection, profile.id)
+        if model_file and model.name and model.sha256:
+            models.keep(connection, model.name, model.sha256, model_file)
+    return True
 
 
 def save_failure(database: Database, run: RunSummary, raw_log: str) -> None:
-    _insert(database, run, Packed.of(None, raw_log), None)
-
-
-def _insert(database: Database, run: RunSummary, packed: Packed, request: str | None) -> bool:
+    packed = Packed.of(None, raw_log)
     with database.write() as connection:
-        if new := insert_new(connection, runs, **columns(run), request=request):
-            packed.put(connection, run.id)
-    return new
+        connection.execute(runs.insert().values(columns(run)))
+        packed.put(connection, run.id)
 
 
 def get(database: Database, run_id: str) -> RunSummary:
@@ -154,6 +155,7 @@ def delete(database: Database, run_ids: Sequence[str]) -> None:
     """Delete all of these runs or none. A worker ends a job when it sees that its run is gone."""
     with database.write() as connection:
         for run_id in run_ids:
-            summary(connection, run_id, lock=True)
+            run = summary(connection, run_id, lock=True)
             connection.execute(runs.delete().where(runs.c.id == run_id))
             blobs.remove(connection, run_id, "profile", "log")
+            models.drop_unused(connection, run.model.sha256)

@@ -20,6 +20,7 @@ runs = sa.Table(
     sa.Column("name", AnyText),
     sa.Column("type", AnyText, nullable=False),
     sa.Column("target", AnyText),
+    sa.Column("model_sha256", AnyText),
     sa.Column("status", AnyText, nullable=False),
     sa.Column("error", AnyText),
     # The rest of a history row, as JSON, so that a new figure needs no migration.
@@ -33,6 +34,7 @@ runs = sa.Table(
     sa.Column("step", AnyText),
     sa.Index("npuscope_runs_created", "created", "id"),
     sa.Index("npuscope_runs_status", "status"),
+    sa.Index("npuscope_runs_model", "model_sha256"),
 )
 
 models = sa.Table(
@@ -43,6 +45,8 @@ models = sa.Table(
     sa.Column("name", AnyText, nullable=False),
     sa.Column("sha256", AnyText, nullable=False),
     sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    # A model that was only kept with a run goes with its last run.
+    sa.Column("uploaded", sa.Boolean, nullable=False),
 )
 
 blobs = sa.Table(

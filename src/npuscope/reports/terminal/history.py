@@ -1,5 +1,6 @@
 """The list of saved runs."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from rich.console import Group, RenderableType
@@ -18,7 +19,16 @@ def history_view(history: History) -> RenderableType:
     runs = history.runs
     if not runs:
         return text("No runs found. Make one with: npuscope estimate sample:kws --target imx93")
-    columns = [
+    notes = []
+    if any(run.scope == "npu_only" for run in runs):
+        notes.append("* NPU only: not the whole inference.")
+    if len(runs) < history.total:
+        notes.append(f"{len(runs):,} of {count_text(history.total, 'run')}. See more with --limit N.")
+    return Group(Listing(history_columns(runs)), *(text(note, "dim") for note in notes))
+
+
+def history_columns(runs: Sequence[RunSummary]) -> list[Column]:
+    return [
         Column("ID", [run.id for run in runs]),
         Column("When", [_when(run.created) for run in runs]),
         Column("Name or model", [run.name or run.model.name or UNKNOWN for run in runs], least=12),
@@ -31,12 +41,6 @@ def history_view(history: History) -> RenderableType:
             styles=[_STATUS_STYLES.get(run.status, "") for run in runs],
         ),
     ]
-    notes = []
-    if any(run.scope == "npu_only" for run in runs):
-        notes.append("* NPU only: not the whole inference.")
-    if len(runs) < history.total:
-        notes.append(f"{len(runs):,} of {count_text(history.total, 'run')}. See more with --limit N.")
-    return Group(Listing(columns), *(text(note, "dim") for note in notes))
 
 
 def deleted_view(history: History) -> RenderableType:

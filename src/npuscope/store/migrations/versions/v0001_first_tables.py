@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text),
         sa.Column("type", sa.Text, nullable=False),
         sa.Column("target", sa.Text),
+        sa.Column("model_sha256", sa.Text),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("error", sa.Text),
         sa.Column("summary", sa.Text, nullable=False),
@@ -26,6 +27,7 @@ def upgrade() -> None:
     )
     op.create_index("npuscope_runs_created", "npuscope_runs", ["created", "id"])
     op.create_index("npuscope_runs_status", "npuscope_runs", ["status"])
+    op.create_index("npuscope_runs_model", "npuscope_runs", ["model_sha256"])
     op.create_table(
         "npuscope_models",
         sa.Column("id", sa.Text, primary_key=True),
@@ -33,6 +35,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("sha256", sa.Text, nullable=False),
         sa.Column("size_bytes", sa.BigInteger, nullable=False),
+        sa.Column("uploaded", sa.Boolean, nullable=False),
     )
     op.create_table(
         "npuscope_blobs",

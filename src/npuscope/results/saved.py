@@ -16,9 +16,9 @@ class _Head(BaseModel):
     version: JsonValue = Field(alias="schema")
 
 
-def parse_profile(data: bytes, source: str) -> Profile:
+def parse_profile(data: bytes | str, source: str) -> Profile:
     """The profile in `data`, however a shell or editor encoded it. `source` names it in errors."""
-    text = decode_text(data)
+    text = data if isinstance(data, str) else decode_text(data)
     try:
         version = _Head.model_validate_json(text).version
     except ValidationError as error:
