@@ -1,0 +1,84 @@
+"""Workers, the boards that they offer, and the lease that keeps a board to one job."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from npuscope.results.hub import Board, WorkerState
+from npuscope.store.database import insert_new
+from npuscope.store.schema import boards, leases, workers
+
+OFFLINE_AFTER_S = 15.0
+
+
+def holder(connection: sa.Connection, name: str) -> tuple[str, datetime] | None:
+    """The process that last worked under this name, and its last heartbeat."""
+    row = connection.execute(workers.select().where(workers.c.name == name)).first()
+    return None if row is None else (row.process, row.seen)
+
+
+def join(connection: sa.Connection, name: str, process: str, now: datetime, *, replacing: str | None) -> bool:
+    """Take a worker's name. False if a process other than `replacing` has it."""
+    if insert_new(connection, workers, name=name, process=process, seen=now):
+        return True
+    query = workers.update().where(workers.c.name == name, workers.c.process == replacing)
+    return connection.execute(query.values(process=process, seen=now)).rowcount > 0
+
+
+def beat(connection: sa.Connection, name: str, process: str, now: datetime) -> bool:
+    return join(connection, name, process, now, replacing=process)
+
+
+def leave(connection: sa.Connection, name: str, process: str, now: datetime) -> None:
+    beat(connection, name, process, now - timedelta(seconds=OFFLINE_AFTER_S))
+
+
+def forget(connection: sa.Connection, name: str) -> None:
+    connection.execute(workers.delete().where(workers.c.name == name))
+    offer(connection, name, [])
+
+
+def worker_states(connection: sa.Connection, now: datetime) -> list[WorkerState]:
+    rows = connection.execute(workers.select().order_by(workers.c.name))
+    silences = {row.name: max(0.0, (now - row.seen).total_seconds()) for row in rows}
+    return [WorkerState(name=name, online=s < OFFLINE_AFTER_S, silent_s=s) for name, s in silences.items()]
+
+
+def offer(connection: sa.Connection, worker: str, offered: Iterable[Board]) -> None:
+    """Replace the boards of a worker."""
+    connection.execute(boards.delete().where(boards.c.worker == worker))
+    for board in offered:
+        row = {"worker": worker, "name": board.name, "description": board.model_dump_json()}
+        connection.execute(boards.insert().values(row))
+
+
+def all_boards(connection: sa.Connection, now: datetime) -> list[Board]:
+    """Every board, by name. One name is one board, even if several workers can reach it."""
+    online = {worker.name for worker in worker_states(connection, now) if worker.online}
+    busy = leased(connection)
+    found: dict[str, Board] = {}
+    for row in connection.execute(boards.select().order_by(boards.c.name, boards.c.worker)):
+        board = Board.model_validate_json(row.description)
+        if board.worker not in online:
+            board.status, board.error = "offline", f"Its worker, {board.worker}, is not running."
+        elif board.name in busy:
+            board.status, board.error, board.run_id = "busy", None, busy[board.name]
+        if board.name not in found or found[board.name].status == "offline":
+            found[board.name] = board
+    return list(found.values())
+
+
+def leased(connection: sa.Connection) -> dict[str, str]:
+    """The run that each busy board has."""
+    return {row.board: row.run_id for row in connection.execute(leases.select())}
+
+
+def lease(connection: sa.Connection, board: str, run_id: str, worker: str) -> bool:
+    return insert_new(connection, leases, board=board, run_id=run_id, worker=worker)
+
+
+def release(connection: sa.Connection, worker: str, run_id: str | None = None) -> None:
+    """End the worker's lease for one run, or all of its leases."""
+    query = leases.delete().where(leases.c.worker == worker)
+    connection.execute(query if run_id is None else query.where(leases.c.run_id == run_id))

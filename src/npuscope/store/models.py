@@ -1,0 +1,89 @@
+"""Model files, uploaded or kept with a run. In the database, a worker needs only its URL for them."""
+
+import hashlib
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from npuscope.errors import NotFoundError
+from npuscope.results.history import StoredModel
+from npuscope.store import blobs
+from npuscope.store.database import Database, insert_new
+from npuscope.store.schema import models, runs
+
+
+def add(database: Database, name: str, data: bytes) -> StoredModel:
+    """Store an upload. The same file under the same name has the same id, and is stored once."""
+    sha256, parts = hashlib.sha256(data).hexdigest(), _pack(data)
+    with database.write() as connection:
+        model_id = _insert(connection, name, sha256, len(data), parts)
+        connection.execute(models.update().where(models.c.id == model_id).values(uploaded=True))
+        return _get(connection, model_id)
+
+
+def keep(connection: sa.Connection, name: str, sha256: str, data: bytes) -> None:
+    """Keep the file behind a run, unless it is already here or `data` is not that file."""
+    if _id_of(connection, sha256) is None and hashlib.sha256(data).hexdigest() == sha256:
+        _insert(connection, name, sha256, len(data), _pack(data))
+
+
+def drop_unused(connection: sa.Connection, sha256: str | None) -> None:
+    """Delete a model that was only kept for runs that are now gone."""
+    used = sa.exists().where(runs.c.model_sha256 == sha256)
+    query = models.delete().where(models.c.sha256 == sha256, ~models.c.uploaded, ~used)
+    for model_id in connection.scalars(query.returning(models.c.id)).all():
+        blobs.remove(connection, model_id, "model")
+
+
+def content_by_hash(database: Database, sha256: str) -> bytes | None:
+    with database.read() as connection:
+        model_id = _id_of(connection, sha256)
+        return None if model_id is None else blobs.get(connection, "model", model_id)
+
+
+def get(database: Database, model_id: str) -> StoredModel:
+    with database.read() as connection:
+        return _get(connection, model_id)
+
+
+def content(database: Database, model_id: str) -> bytes:
+    with database.read() as connection:
+        _get(connection, model_id)
+        return blobs.get(connection, "model", model_id) or b""
+
+
+def newest_first(database: Database) -> list[StoredModel]:
+    with database.read() as connection:
+        rows = connection.execute(models.select().order_by(models.c.created.desc())).mappings()
+        return [StoredModel.model_validate(dict(row)) for row in rows]
+
+
+def delete(database: Database, model_id: str) -> None:
+    with database.write() as connection:
+        _get(connection, model_id)
+        connection.execute(models.delete().where(models.c.id == model_id))
+        blobs.remove(connection, model_id, "model")
+
+
+def _get(connection: sa.Connection, model_id: str) -> StoredModel:
+    row = connection.execute(models.select().where(models.c.id == model_id)).mappings().first()
+    if row is None:
+        raise NotFoundError(f"The hub has no model {model_id!r}. Upload it, or choose another.")
+    return StoredModel.model_validate(dict(row))
+
+
+def _id_of(connection: sa.Connection, sha256: str) -> str | None:
+    model_id: str | None = connection.scalar(sa.select(models.c.id).where(models.c.sha256 == sha256))
+    return model_id
+
+
+def _pack(data: bytes) -> list[bytes]:
+    return blobs.pack(data, compress=False)  # weights hardly compress
+
+
+def _insert(connection: sa.Connection, name: str, sha256: str, size_bytes: int, parts: list[bytes]) -> str:
+    model_id = hashlib.sha256((sha256 + name).encode()).hexdigest()[:12]
+    row = {"id": model_id, "name": name, "sha256": sha256, "size_bytes": size_bytes, "uploaded": False}
+    if insert_new(connection, models, created=datetime.now(UTC), **row):
+        blobs.put(connection, "model", model_id, parts)
+    return model_id
