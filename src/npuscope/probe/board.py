@@ -93,7 +93,10 @@ def this_board() -> Board:
         found = re.search(NEUTRON_VERSION_PATTERN.encode(), driver.read())
         snapshot[NEUTRON_DRIVER] = found[0].decode() if found else ""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    board = describe(snapshot, root=board_root(), cores=cores, library=os.environ.get("TFLITE_LIBRARY_PATH"))
+    library = os.environ.get("TFLITE_LIBRARY_PATH", "")
+    if os.path.exists(library):  # the run has a working folder of its own
+        library = os.path.abspath(library)
+    board = describe(snapshot, root=board_root(), cores=cores, library=library)
     return board._replace(system=board.system or platform.platform(terse=True))
 
 

@@ -47,8 +47,9 @@ def _measure(options: argparse.Namespace, on_log: Callable[[str], None]) -> dict
         raise ProbeError(f"{options.model} is not a .tflite model.", bad_input=True)
     # A custom operator's name is stored as a string with its length in front.
     compilers = {"neutron": b"\x0c\0\0\0NeutronGraph\0", "vela": b"\x07\0\0\0ethos-u\0"}
+    board = this_board()
     delegate = choose(
-        this_board(),
+        board,
         backend=options.backend,
         delegate=os.path.abspath(options.delegate) if os.path.isfile(options.delegate) else options.delegate,
         options=dict(options.delegate_option),
@@ -59,6 +60,7 @@ def _measure(options: argparse.Namespace, on_log: Callable[[str], None]) -> dict
         os.stat(path)
     with tempfile.TemporaryDirectory(prefix="npuscope-") as folder:
         request = make_request(
+            board=board,
             folder=folder,
             model=model,
             identity={

@@ -29,7 +29,7 @@ _CHIPS = {
 _COMPILED_FOR = {"neutron": "neutron", "vela": "ethos-u"}
 _VX_PROFILING = ("VIV_VX_DEBUG_LEVEL", "CNN_PERF", "VIV_VX_PROFILE")
 # DRAM read, DRAM write, SRAM read and SRAM write, as positions in Arm's list of events.
-_ETHOS_U_EVENTS = (62, 67, 40, 45)
+ETHOS_U_EVENTS = (62, 67, 40, 45)
 
 
 class Delegate(NamedTuple):
@@ -144,5 +144,5 @@ def with_counters(delegate: Delegate) -> Delegate:
     """The delegate as the layer pass needs it."""
     if delegate.kind != "ethos-u":
         return delegate
-    events = {f"pmu_event{slot}": str(event) for slot, event in enumerate(_ETHOS_U_EVENTS)}
+    events = {f"pmu_event{slot}": str(event) for slot, event in enumerate(ETHOS_U_EVENTS)}
     return delegate._replace(options={**delegate.options, "enable_cycle_counter": "true", **events})

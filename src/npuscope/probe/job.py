@@ -40,10 +40,14 @@ class Job:
         threads: int | None = None,
         profile: bool = False,
     ) -> Session:
-        """A new session of the run's model and delegate, or of another `model`, or on the `cpu`."""
+        """A new session of the run's model and delegate, or of another `model`.
+
+        `cpu` gives CPU kernels other than the run's own, to compare its outputs with.
+        """
+        on_cpu = Delegate("none" if self.delegate == "xnnpack" else "xnnpack", "cpu", None, {})
         return open_session(
             model or self.request["model"],
-            Delegate("xnnpack", "cpu", None, {}) if cpu else self._delegate,
+            on_cpu if cpu else self._delegate,
             library=self.board.library,
             threads=threads or self.threads,
             profile=profile,

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from . import ddr
 from .board import conditions
+from .delegates import ETHOS_U_EVENTS
 from .errors import ProbeError
 from .job import Job
 from .memory import peak_rss_bytes
@@ -23,7 +24,7 @@ _RECENT_SAMPLES = 20
 
 
 class Extent(NamedTuple):
-    """A loop runs `least` times and for `least_s`, but at most `most` times, and past `most_s` only to `floor`."""
+    """A loop runs `least` times and for `least_s`. It ends at `most`, or at `floor` once past `most_s`."""
 
     least: int
     least_s: float = 0
@@ -87,6 +88,7 @@ def layer_pass(job: Job) -> dict[str, Any]:
         "events": [[*key[:4], _central_mean(times[key])] for key in last],
         "warmup": len(warm),
         "runs": runs,
+        "pmu_events": ETHOS_U_EVENTS if job.delegate == "ethos-u" else (),
         "neutron_profiles": [base64.b64encode(buffer).decode() for buffer in buffers],
     }
 
@@ -139,7 +141,7 @@ def _keyed(events: list[Event], times: dict[tuple[Any, ...], list[int]]) -> list
 
 
 def _central_mean(values: list[int]) -> int:
-    """The mean of the middle half. It ignores interruptions, and is finer than the clock's whole microseconds."""
+    """The mean of the middle half. It ignores interruptions, yet resolves parts of a microsecond."""
     cut = (len(values) + 1) // 4
     middle = sorted(values)[cut : len(values) - cut]
     return round(sum(middle) / len(middle))

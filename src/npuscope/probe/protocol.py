@@ -15,7 +15,7 @@ Message = dict[str, Any]
 
 
 def line_writer(stream: IO[bytes]) -> Callable[[Message], None]:
-    """A function that sends a message, from any thread. A reader that has gone is noticed on stdin instead."""
+    """A function that sends a message, from any thread. A lost reader is noticed on stdin instead."""
     lock = threading.Lock()
 
     def send(message: Message) -> None:

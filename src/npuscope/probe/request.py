@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .board import Board
 from .delegates import Delegate
 
 
 def make_request(
     *,
+    board: Board,
     folder: str,
     model: str,
     identity: Mapping[str, Any],
@@ -33,6 +35,7 @@ def make_request(
         "job": "measure",
         "params": {},
         "files": {},
+        "board": board._asdict(),
         "folder": folder,
         "model": model,
         "identity": dict(identity),

@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable
 
 from . import FORMAT_KEY, FORMAT_VERSION
-from .board import this_board
 from .delegates import ZERO_COPY, Delegate, environment, with_counters
 from .errors import ProbeError, RuntimeRefusedError
 from .protocol import Message, parse_line
@@ -41,8 +40,7 @@ class Supervisor:
     def __init__(
         self, request: Message, *, on_event: Callable[[Message], None], on_log: Callable[[str], None]
     ) -> None:
-        self._board = this_board()
-        self._request = {**request, "board": self._board._asdict(), "python": False}
+        self._request = {**request, "python": False}
         self._delegate = Delegate(**request["delegate"])
         self._on_event, self._on_log = on_event, on_log
         self._environment = {**os.environ, **request["environment"]}
@@ -57,12 +55,13 @@ class Supervisor:
         report = {
             FORMAT_KEY: FORMAT_VERSION,
             "model": self._request["identity"],
-            "board": self._board._asdict(),
+            "board": self._request["board"],
             "delegate": self._delegate._asdict(),
             "threads": self._request["threads"],
             "seed": None if self._request["inputs"] else self._request["seed"],
             "zero_copy_variable": self._environment.get(ZERO_COPY),
             "zero_copy_failure": self._zero_copy_failure,
+            "layers_wanted": self._request["layers"],
             "latency": {**latency, "log": log},
             "layers": None,
         }
@@ -230,4 +229,4 @@ def _complaint(log: str) -> str:
     lines = [line.strip() for line in log.splitlines() if _COMPLAINT.search(line)]
     chosen = next((line for line in lines if not _NOISE.search(line)), None)
     chosen = chosen or next((line for line in lines if line.startswith("ERROR: Node")), None)
-    return f": {chosen.removeprefix('ERROR: ')[:200].rstrip('.')}." if chosen else "."
+    return f": {chosen.removeprefix('ERROR: ').partition('. ')[0][:200].rstrip('.')}." if chosen else "."

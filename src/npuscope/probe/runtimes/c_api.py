@@ -210,7 +210,7 @@ class CApiSession(Session):
             create, destroy = plugin.tflite_plugin_create_delegate, plugin.tflite_plugin_destroy_delegate
         except (OSError, AttributeError) as error:
             raise ProbeError(
-                f"Cannot load the delegate: {error}. Give the path of a TFLite external delegate on the device."
+                f"Cannot load the delegate: {error}. Give the path of an external delegate on the device."
             ) from None
         create.restype, create.argtypes = c_void_p, (c_void_p, c_void_p, c_size_t, _Report)
         destroy.restype, destroy.argtypes = None, (c_void_p,)

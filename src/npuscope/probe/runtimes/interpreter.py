@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import re
 from typing import Any
 
 from ..delegates import Delegate
@@ -42,7 +43,7 @@ class InterpreterSession(Session):
             )
             self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
-            raise ProbeError(f"The runtime cannot set up the model: {_first_sentences(error)}") from None
+            raise ProbeError(f"The runtime cannot set up the model: {_first_sentence(error)}") from None
         inputs = self._interpreter.get_input_details()
         self.inputs = [_info(details) for details in inputs]
         self._input_indices = [details["index"] for details in inputs]
@@ -56,7 +57,7 @@ class InterpreterSession(Session):
         try:
             self._interpreter.invoke()
         except (ValueError, RuntimeError) as error:
-            raise ProbeError(f"The inference failed: {_first_sentences(error)}") from None
+            raise ProbeError(f"The inference failed: {_first_sentence(error)}") from None
 
     def input_view(self, position: int) -> memoryview:
         return self._view(self._input_indices[position])
@@ -78,7 +79,7 @@ def _load_plugin(module: Any, delegate: Delegate) -> Any:
         return module.load_delegate(delegate.path, delegate.options)
     except (OSError, ValueError, AttributeError) as error:
         raise ProbeError(
-            f"Cannot load the delegate: {_first_sentences(error)}. "
+            f"Cannot load the delegate: {_first_sentence(error)}. "
             "If it needs TFLite's C library, set TFLITE_LIBRARY_PATH."
         ) from None
 
@@ -93,5 +94,5 @@ def _info(details: dict[str, Any]) -> TensorInfo:
     )
 
 
-def _first_sentences(error: Exception) -> str:
-    return " ".join(str(error).split("See instructions")[0].split())[:300].rstrip(".")
+def _first_sentence(error: Exception) -> str:
+    return " ".join(re.split(r"(?<=[a-z0-9)])\.(?!\w+:|so)|Node number|\n", str(error))[0].split())[:200]

@@ -1,4 +1,4 @@
-"""Runs a model through the C library of the ai-edge-litert wheel, which has a profiler that Python's lacks."""
+"""Runs a model through the C library of the ai-edge-litert wheel, which, unlike Python's, has a profiler."""
 
 from __future__ import annotations
 
@@ -29,6 +29,16 @@ class _Event(ctypes.Structure):
         ("tag", c_char_p), ("type", c_int), ("start_us", c_uint64), ("elapsed_us", c_uint64),
         ("memory", c_size_t * 6), ("number", c_uint64), ("subgraph", c_uint64), ("source", c_int),
     )  # fmt: skip
+
+
+class _Layout(ctypes.Structure):
+    """The rank is in the low 7 bits of its word."""
+
+    _fields_ = (("rank", ctypes.c_uint32), ("sizes", c_int * 8), ("strides", ctypes.c_uint32 * 8))
+
+
+class _TensorType(ctypes.Structure):
+    _fields_ = (("element", c_int), ("layout", _Layout))
 
 
 class _Quantisation(ctypes.Structure):
@@ -126,9 +136,19 @@ class LiteRtSession(Session):
         """The buffers in the signature's order, and their details and memory in the subgraph's."""
         count = self._get(f"GetNumSignature{side}s", signature, result=c_size_t).value
         buffers, made = (c_void_p * count)(), {}
+        # The file may lack an output's shape, as it does after a detector's post-processing.
+        layouts = (_Layout * count)()
+        if side == "Output":
+            self._call(
+                "GetCompiledModelOutputTensorLayouts",
+                self._compiled, self._signature_index, c_size_t(count), layouts, True,
+            )  # fmt: skip
         for position in range(count):
             tensor = self._get(f"GetSignature{side}TensorByIndex", signature, c_size_t(position))
-            buffers[position], info, view = self._buffer(side, c_size_t(position), tensor)
+            kind = self._get("GetRankedTensorType", tensor, result=_TensorType)
+            if side == "Output":
+                kind.layout = layouts[position]
+            buffers[position], info, view = self._buffer(side, c_size_t(position), tensor, kind)
             made[tensor.value] = (info, view)
         count = self._get(f"GetNumSubgraph{side}s", subgraph, result=c_size_t).value
         order = [self._get(f"GetSubgraph{side}", subgraph, c_size_t(i)).value for i in range(count)]
@@ -136,19 +156,17 @@ class LiteRtSession(Session):
             raise RuntimeRefusedError("The signature leaves out some of the model's tensors")
         return buffers, [made[tensor][0] for tensor in order], [made[tensor][1] for tensor in order]
 
-    def _buffer(self, side: str, position: c_size_t, tensor: c_void_p) -> tuple[Any, TensorInfo, memoryview]:
-        # As 32-bit words: the element type, the rank in 7 bits, then the dimensions.
-        layout = (ctypes.c_int32 * 64)()
-        self._call("GetRankedTensorType", tensor, layout)
-        axes = range(2, 2 + (layout[1] & 0x7F))
-        for axis in axes:
-            if layout[axis] < 0:
-                layout[axis] = 1
+    def _buffer(
+        self, side: str, position: c_size_t, tensor: c_void_p, kind: _TensorType
+    ) -> tuple[Any, TensorInfo, memoryview]:
+        # A size of -1 may change. The host has already written any real size into the file.
+        shape = tuple(abs(size) for size in kind.layout.sizes[: kind.layout.rank & 0x7F])
+        kind.layout.sizes[: len(shape)] = shape
         needs = self._get(
             f"GetCompiledModel{side}BufferRequirements", self._compiled, self._signature_index, position
         )
         buffer = self._create(
-            "TensorBuffer", "CreateManagedTensorBufferFromRequirements", self._environment, layout, needs
+            "TensorBuffer", "CreateManagedTensorBufferFromRequirements", self._environment, byref(kind), needs
         )
         # A buffer for the CPU is ordinary memory, so its address outlasts the lock.
         address = c_void_p()
@@ -162,8 +180,8 @@ class LiteRtSession(Session):
             self._call("GetPerTensorQuantization", tensor, byref(quantisation))
         info = TensorInfo(
             (self._get("GetTensorName", tensor, result=c_char_p).value or b"").decode(errors="replace"),
-            TYPE_NAMES.get(layout[0], "unknown"),
-            tuple(layout[axis] for axis in axes),
+            TYPE_NAMES.get(kind.element, "unknown"),
+            shape,
             quantisation.scale,
             quantisation.zero_point,
             size_bytes,

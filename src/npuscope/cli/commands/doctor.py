@@ -1,0 +1,24 @@
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit, progress
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def doctor(
+    device: Annotated[
+        str | None, typer.Option("--device", "-d", metavar="DEVICE", help="A board; this machine by default.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what is installed, and what each missing thing would add."""
+    from npuscope.api import devices
+    from npuscope.reports.terminal.devices import checkup_view
+
+    with progress() as step:
+        checkup = devices.doctor(device, progress=step)
+    emit(checkup, checkup_view, as_json=as_json)

@@ -1,0 +1,166 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit, print_error, progress
+from npuscope.cli.pairs import parse_pairs
+from npuscope.errors import InputError, ToolError
+from npuscope.profile import Profile
+
+app = typer.Typer(add_completion=False)
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    def option(metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
+        return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=title, **settings)
+
+    return option
+
+
+_where, _how = _panel("Device and engine"), _panel("Measurement")
+_neutron, _mcu = _panel("Neutron"), _panel("MCU")
+_pipeline, _accuracy = _panel("Pipeline"), _panel("Accuracy")
+_DEVICE = "A name, USER@HOST, serial:PORT or http://HOST; this machine by default. Repeat it to compare."
+
+
+@app.command()
+def run(
+    model: options.Model,
+    device: Annotated[list[str] | None, _where("DEVICE", _DEVICE, "--device", "-d")] = None,
+    backend: Annotated[str | None, _where("npu|gpu|cpu", "Fail if the device lacks this backend.")] = None,
+    delegate: Annotated[
+        str,
+        _where(
+            "NAME|PATH", "auto, xnnpack, none (or cpu), neutron, vx, ethos-u, or a library on the device."
+        ),
+    ] = "auto",
+    delegate_option: Annotated[
+        list[str] | None, _where("KEY=VALUE", "An option for the delegate's library.")
+    ] = None,
+    threads: Annotated[int, _where("N", "CPU threads.")] = 1,
+    image: Annotated[
+        str | None, _where("IMAGE", 'Refuse a board with another image, such as "2026 Q1".')
+    ] = None,
+    runner: Annotated[str, _where("NAME", "auto, probe or benchmark_model.")] = "auto",
+    runs: Annotated[int | None, _how("N", "Timed inferences; 100 to 1000, by the model's speed.")] = None,
+    warmup: Annotated[int | None, _how("N", "Untimed inferences after the first.")] = None,
+    inputs: Annotated[
+        list[Path] | None, _how("FILE", "Raw bytes or .npy, one for each input.", "--input")
+    ] = None,
+    seed: Annotated[int, _how("N", "The seed of the random inputs.")] = 0,
+    layers: Annotated[bool, _how(None, "Time the layers, in a second pass.")] = True,
+    timeout: Annotated[
+        str | None, _how("TIME", "The limit for loading, or for one inference: 60s on a CPU, else 600s.")
+    ] = None,
+    zero_copy: Annotated[
+        bool | None,
+        _neutron(None, "Set NEUTRON_ENABLE_ZERO_COPY.", "--zero-copy/--staging", show_default=False),
+    ] = None,
+    neutron_statistics: Annotated[
+        Path | None, _neutron("FILE", "The compiler's file, to name the ticks.")
+    ] = None,
+    target: Annotated[
+        str | None, _mcu("CHIP", "The chip, which its firmware does not name.", "--target", "-t")
+    ] = None,
+    allow_flash_write: Annotated[
+        bool, _mcu(None, "Let a large model overwrite the board's flash.", "--allow-flash-write")
+    ] = False,
+    images: Annotated[
+        Path | None, _pipeline("DIR", "Run the whole vision pipeline on these JPEG or PNG files.")
+    ] = None,
+    depth: Annotated[str | None, _pipeline("N|auto|sweep", "Inference slots that run at once.")] = None,
+    frames: Annotated[int | None, _pipeline("N", "Frames to run; the images repeat as needed.")] = None,
+    workers: Annotated[int | None, _pipeline("N", "Threads that decode, and that preprocess.")] = None,
+    budget: Annotated[str | None, _pipeline("TIME", "The end-to-end p99 that a sweep must meet.")] = None,
+    resize: Annotated[str | None, _pipeline("MODE", "auto, stretch, letterbox or crop.")] = None,
+    normalise: Annotated[
+        str | None,
+        _pipeline("RANGE", "auto, 0..1, -1..1, 0..255, imagenet or MEAN/STD.", "--normalise", "--normalize"),
+    ] = None,
+    bgr: Annotated[bool, _pipeline(None, "The model takes blue first.", "--bgr")] = False,
+    decoder: Annotated[
+        str | None, _pipeline("KIND", "auto, classifier, ssd, yolov5, yolov8 or none.")
+    ] = None,
+    score_threshold: Annotated[float | None, _pipeline("X", "The least score of a detection.")] = None,
+    iou_threshold: Annotated[float | None, _pipeline("X", "The overlap at which detections merge.")] = None,
+    ground_truth: Annotated[
+        Path | None, _accuracy("FILE", "COCO JSON, or a list of image names and classes.")
+    ] = None,
+    labels: Annotated[Path | None, _accuracy("FILE", "The model's class names, one a line.")] = None,
+    label_offset: Annotated[
+        int | None, _accuracy("N", "Add this to the ground truth's class numbers.")
+    ] = None,
+    verify: Annotated[bool, _accuracy(None, "Compare the outputs with the CPU's.", "--verify")] = False,
+    reference: Annotated[
+        str | None, _accuracy("MODEL", "The plain model that --verify runs on the CPU.")
+    ] = None,
+    input_shapes: options.InputShapes = None,
+    name: options.Name = None,
+    no_save: options.NoSave = False,
+    hub: options.Hub = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run a model and measure it, on this machine, a Linux board or an MCU."""
+    pipeline = {
+        "images": images, "depth": depth, "frames": frames, "workers": workers, "budget": budget,
+        "resize": resize, "normalise": normalise, "bgr": bgr or None, "decoder": decoder,
+        "score_threshold": score_threshold, "iou_threshold": iou_threshold, "ground_truth": ground_truth,
+        "labels": labels, "label_offset": label_offset, "verify": verify or None, "reference": reference,
+    }  # fmt: skip
+    pipeline = {key: value for key, value in pipeline.items() if value is not None}
+    settings = {
+        "backend": backend, "delegate": delegate, "threads": threads, "image": image, "runner": runner,
+        "delegate_options": parse_pairs(delegate_option, "--delegate-option"),
+        "runs": runs, "warmup": warmup, "inputs": tuple(inputs or ()), "input_shapes": tuple(input_shapes or ()),
+        "seed": seed, "layers": layers, "timeout": timeout, "zero_copy": zero_copy,
+        "neutron_statistics": neutron_statistics, "target": target, "allow_flash_write": allow_flash_write,
+        "name": name, "save": not no_save, **pipeline,
+    }  # fmt: skip
+    measure = _measuring_function(hub=hub, pipeline=bool(pipeline))
+    if device and len(device) > 1:
+        if hub:
+            raise InputError("--hub takes one --device. Run the command once for each.")
+        _compare(model, device, measure, settings, as_json=as_json)
+        return
+    from npuscope.reports.terminal.profile import profile_view
+
+    with progress() as step:
+        profile = measure(model, device=device[0] if device else None, progress=step, **settings)
+    emit(profile, profile_view, as_json=as_json)
+
+
+def _measuring_function(*, hub: bool, pipeline: bool) -> Callable[..., Profile]:
+    if hub:
+        from npuscope.api.hub_client import run_on_hub
+
+        return run_on_hub
+    if pipeline:
+        from npuscope.api.pipelines import run_pipeline
+
+        return run_pipeline
+    from npuscope.api import running
+
+    return running.run
+
+
+def _compare(
+    model: str,
+    devices: list[str],
+    measure: Callable[..., Profile],
+    settings: dict[str, Any],
+    *,
+    as_json: bool,
+) -> None:
+    from npuscope.api.running import run_side_by_side
+    from npuscope.reports.terminal.devices import comparison_view
+
+    with progress() as step:
+        comparison = run_side_by_side(model, devices, measure=measure, progress=step, **settings)
+    emit(comparison, comparison_view, as_json=as_json)
+    for failure in comparison.failures:
+        print_error(f"{failure.device}: {failure.error}")
+    if comparison.failures:
+        raise typer.Exit(ToolError.exit_code)

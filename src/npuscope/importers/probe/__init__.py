@@ -1,0 +1,1 @@
+"""The raw output of the probe, as a profile."""

@@ -1,0 +1,211 @@
+"""The probe's report as a profile, for a live run and for a file that a user brings."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import JsonValue, ValidationError
+
+from npuscope.errors import InputError
+from npuscope.graph.arena import plan_arena
+from npuscope.graph.model import Graph
+from npuscope.importers import ethos_u, vsi
+from npuscope.importers.capture import clean
+from npuscope.importers.limits import check_node_count
+from npuscope.importers.loose_json import check_depth
+from npuscope.importers.neutron_log import TickTable
+from npuscope.importers.nodes import lay_out, measured
+from npuscope.importers.placement import read_placement
+from npuscope.importers.probe import board, caveats, ticks
+from npuscope.importers.probe.finish import fell_back, finish_profile
+from npuscope.importers.probe.report import FORMAT_KEY, FORMAT_VERSION, LayerPass, Report, Traffic
+from npuscope.importers.probe.tie import add_layers
+from npuscope.profile import Profile
+from npuscope.targets.schema import Target
+
+_START = re.compile(rf'\{{\s*"{FORMAT_KEY}"\s*:')
+_ACCELERATORS = {"neutron": "Neutron", "ethos-u": "Ethos-U65", "vx": "VeriSilicon"}
+
+
+def is_probe_output(text: str) -> bool:
+    # Only the head is searched, since any other log passes through here, and may be huge.
+    return _START.search(text, 0, 1 << 16) is not None
+
+
+def read_probe_output(text: str, *, graph: Graph | None = None, target: Target | None = None) -> Profile:
+    """`graph` must be the file that ran. `target` names the chip where the board's device tree does not."""
+    start = _START.search(text)
+    check_depth(text)
+    try:
+        content, _end = json.JSONDecoder().raw_decode(text, start.start() if start else 0)
+    except ValueError:
+        raise InputError(
+            "The probe's output is truncated or damaged. Save it again with its -o FILE."
+        ) from None
+    report = parse_report(content)
+    if graph and graph.sha256 != report.model.sha256:
+        raise InputError(
+            f"The probe ran {report.model.name!r}, and {graph.name} is another file. Give that model."
+        )
+    profile = read_report(report, graph=graph, original=graph, target=target)
+    profile.raw_log = text
+    return profile
+
+
+def parse_report(content: Any) -> Report:
+    version = content.get(FORMAT_KEY) if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"The probe's output has format {version}, from a newer npuscope. Upgrade npuscope.")
+    try:
+        return Report.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:80]
+        raise InputError(
+            f"The probe's output is damaged at {place}: {first['msg']}. Run the probe again."
+        ) from None
+
+
+def read_report(
+    report: Report,
+    *,
+    graph: Graph | None,
+    original: Graph | None,
+    target: Target | None,
+    tick_tables: Sequence[TickTable] = (),
+) -> Profile:
+    """`graph` is the file that ran, and `original` the user's, from which it may have been compiled."""
+    clean_pass, layers = report.latency, report.layers or LayerPass()
+    if not any(clean_pass.samples_ns):
+        raise InputError("Every time in the probe's output is 0. Run the probe again.")
+    target = board.resolve_target(report.board, target)
+    profile = Profile(
+        type="on_device",
+        model=report.model,
+        settings=_settings(report),
+        latency=measured([ns / 1e6 for ns in clean_pass.samples_ns]),
+    )
+    profile.latency.init_ms, profile.latency.first_ms = clean_pass.init_ns / 1e6, clean_pass.first_ns / 1e6
+    check_node_count(len({event[:4] for event in layers.events}))
+    add_layers(profile, layers.events, graph, report.delegate.unit or "npu")
+    _place(profile, report)
+    _add_memory(profile, report, graph)
+    _add_driver_figures(profile, report, graph, target, tick_tables)
+    if clean_pass.ddr:
+        _add_traffic(profile, clean_pass.ddr)
+    caveats.warn_of_layers(profile, report, graph)
+    caveats.warn_of_noise(profile)
+    board.describe_device(profile, report.board, *clean_pass.conditions)
+    finish_profile(profile, report.board, graph=graph, original=original, target=target)
+    lay_out(profile)
+    return profile
+
+
+def _settings(report: Report) -> dict[str, JsonValue]:
+    delegate, runtime = report.delegate, report.latency.runtime
+    settings: dict[str, Any] = {
+        "runner": "probe",
+        "runtime": f"{runtime.get('name')} {runtime.get('version')}",
+        "library": runtime.get("library"),
+        "delegate": delegate.kind,
+        "delegate_path": delegate.path,
+        "delegate_options": delegate.options or None,
+        "threads": report.threads,
+        "warmup": report.latency.warmup,
+        "inputs": "files" if report.seed is None else f"seed {report.seed}",
+    }
+    if delegate.kind == "neutron":
+        mapped = report.latency.neutron_mode == "zero-copy" or "dmabuf discovery mapped" in report.latency.log
+        settings["neutron_mode"] = "zero-copy" if mapped and report.zero_copy_variable != "0" else "staging"
+        settings["neutron_driver"] = board.neutron_driver(report.board)
+        settings["NEUTRON_ENABLE_ZERO_COPY"] = report.zero_copy_variable
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _place(profile: Profile, report: Report) -> None:
+    """Set the engine from the runtime's own evidence: the nodes that ran, or else what the delegate logged."""
+    delegate = report.delegate
+    logged = read_placement(clean(report.latency.log))
+    if delegate.path is None:
+        profile.engine = "cpu"
+    elif any(node.unit != "cpu" for node in profile.nodes):
+        profile.engine = delegate.unit or "npu"
+        if delegate.unit is None:
+            profile.warn(
+                "unit_assumed", "The delegate's hardware is taken to be an NPU. State it with --backend."
+            )
+    elif profile.nodes or logged.refusal:
+        profile.engine = "cpu"
+        # A library that only wraps XNNPACK has not fallen back.
+        in_xnnpack = delegate.kind == "external" and any(node.hardware_op for node in profile.nodes)
+        if delegate.unit != "cpu" and not (in_xnnpack and delegate.unit is None):
+            fell_back(profile, logged.refusal or "the delegate took no operator")
+    elif logged.delegated_nodes or (report.layers and _driver_ran(report.layers.log)):
+        profile.engine = delegate.unit
+    else:
+        profile.warn(
+            "engine_unknown",
+            "The delegate was loaded, but nothing shows that it ran the model. Measure with layers to prove it.",
+        )
+    if profile.engine in ("npu", "gpu"):
+        profile.accelerator = _ACCELERATORS.get(delegate.kind)
+
+
+def _driver_ran(log: str) -> bool:
+    return vsi.recognises(log) or ethos_u.recognises(log)
+
+
+def _add_memory(profile: Profile, report: Report, graph: Graph | None) -> None:
+    """A delegate keeps its tensors out of the runtime's arena, so that is measured only where there is none."""
+    clean_pass = report.latency
+    profile.memory.peak_rss_bytes = clean_pass.peak_rss_bytes
+    if clean_pass.idle_rss_bytes:
+        profile.settings["rss_before_model_bytes"] = clean_pass.idle_rss_bytes
+    if report.delegate.kind == "none" and clean_pass.arena_bytes:
+        profile.memory.arena_bytes, profile.settings["arena"] = clean_pass.arena_bytes, "measured"
+    elif graph:
+        profile.memory.arena_bytes, profile.settings["arena"] = plan_arena(graph).head_bytes, "planned"
+
+
+def _add_driver_figures(
+    profile: Profile, report: Report, graph: Graph | None, target: Target | None, tables: Sequence[TickTable]
+) -> None:
+    kind, layers = report.delegate.kind, report.layers
+    if kind == "neutron":
+        caveats.warn_of_neutron(profile, report)
+    if layers is None or layers.error or profile.engine not in ("npu", "gpu"):
+        return
+    log, inferences = clean(layers.log), layers.warmup + layers.runs
+    try:
+        if kind == "vx":
+            vsi.attach(profile, log, inferences=inferences, warmup=layers.warmup)
+        elif kind == "ethos-u":
+            ethos_u.attach(
+                profile, log, inferences=inferences, warmup=layers.warmup, events=layers.pmu_events
+            )
+    except InputError as error:  # the latency is sound all the same
+        profile.warn("counters_unused", f"The driver's output could not be read. {error}")
+    if kind == "neutron":
+        clock_hz = target.npu.clock_hz if target and target.npu else None
+        if not ticks.add_ticks(profile, layers.neutron_profiles, tables, clock_hz):
+            caveats.warn_of_no_ticks(profile, report, graph)
+    elif kind in ("vx", "ethos-u") and not any(node.total_cycles for node in profile.nodes):
+        caveats.warn_of_no_counters(profile, report)
+
+
+def _add_traffic(profile: Profile, traffic: Traffic) -> None:
+    if (
+        traffic.error
+        or not traffic.runs
+        or not traffic.ns
+        or min(traffic.read_bytes, traffic.write_bytes) < 0
+    ):
+        cause = (traffic.error or "its counts make no sense")[:200].rstrip(".:")
+        profile.warn("no_ddr_bandwidth", f"perf could not count DDR traffic: {cause}. It needs root.")
+        return
+    profile.settings["ddr"] = {
+        "read_bytes_per_inference": traffic.read_bytes // traffic.runs,
+        "write_bytes_per_inference": traffic.write_bytes // traffic.runs,
+        "bytes_per_s": (traffic.read_bytes + traffic.write_bytes) * 10**9 // traffic.ns,
+    }

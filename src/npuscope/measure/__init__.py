@@ -1,0 +1,1 @@
+"""Runs models on devices: this machine, Linux boards over SSH, and MCUs."""

@@ -1,0 +1,1 @@
+"""Drives NXP's model runner firmware on a microcontroller."""

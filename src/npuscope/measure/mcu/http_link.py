@@ -1,0 +1,109 @@
+"""The model runner's HTTP routes, on a board or on NXP's serial bridge."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Any
+
+import httpx
+
+from npuscope.errors import InputError, ToolError
+from npuscope.measure.address import Address
+from npuscope.measure.locks import Watcher
+from npuscope.measure.mcu.link import REPLY_TIMEOUT_S
+
+_BOARD_PORT = 10818
+_CONNECT_TIMEOUT_S = 10
+# A serial bridge passes the model on at about 11 kB/s.
+_SLOWEST_BYTES_PER_S = 5000
+
+
+class HttpLink:
+    def __init__(self, client: httpx.Client, address: Address, name: str, watcher: Watcher) -> None:
+        self._client, self._name, self._watcher = client, name, watcher
+        self._base = f"http://{address.host}:{address.port or _BOARD_PORT}{address.path}/v1"
+        self._bridged = bool(address.path)
+        self.transcript: list[str] = []
+
+    def greet(self) -> None:
+        if "model_limits" not in self._request("GET", timeout_s=_CONNECT_TIMEOUT_S):
+            raise ToolError(f"{self._name} answers, but not as NXP's model runner does. Check the address.")
+
+    def upload(self, model: bytes, *, allow_flash_write: bool) -> str:
+        self.greet()
+        if self._bridged:  # this resets the board
+            self._request("PUT", data={"block_count": "1"})
+        timeout_s = REPLY_TIMEOUT_S + len(model) / _SLOWEST_BYTES_PER_S
+        return self._request("PUT", timeout_s=timeout_s, **_multipart({"block_content": model}))
+
+    def run(self, count: int, inputs: dict[str, bytes], timeout_s: float) -> str:
+        return self._request(
+            "POST", f"?run={count}", timeout_s=timeout_s, **(_multipart(inputs) if inputs else {})
+        )
+
+    def profile(self) -> str:
+        return self._request("GET", "/model")
+
+    def _request(
+        self, method: str, route: str = "", *, timeout_s: float = REPLY_TIMEOUT_S, **body: Any
+    ) -> str:
+        timeout = httpx.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S)
+        reply: Future[httpx.Response] = Future()
+
+        def send() -> None:
+            try:
+                reply.set_result(self._client.request(method, self._base + route, timeout=timeout, **body))
+            except Exception as error:
+                reply.set_exception(error)
+
+        # On a thread of its own, so that a long run can be cancelled.
+        Thread(target=send, daemon=True).start()
+        while not wait([reply], timeout=0.1).done:
+            self._watcher.check()
+        try:
+            response = reply.result()
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL) as error:
+            raise ToolError(
+                f"Cannot reach {self._name}: {error}. Check its power, network and address."
+            ) from None
+        except httpx.TimeoutException:
+            raise ToolError(
+                f"{self._name} gave no answer within {timeout_s:.0f} s. "
+                "Press its reset button. If the model is only slow, raise --timeout."
+            ) from None
+        except httpx.HTTPError:
+            raise ToolError(
+                f"{self._name} closed the connection with no reply. Reset it, and run again."
+            ) from None
+        self.transcript.append(f"{method} /v1{route}\n{response.text}\n")
+        if response.status_code != httpx.codes.OK:
+            raise ToolError(
+                f"{self._name} answered with HTTP status {response.status_code}. Check the address."
+            )
+        return response.text
+
+
+def _multipart(parts: dict[str, bytes]) -> dict[str, Any]:
+    """The board's parser needs the plainest form, and copies the file's name into 20 bytes unchecked."""
+    boundary = secrets.token_hex(16)
+    body = b""
+    for name, content in parts.items():
+        if not name.isprintable() or '"' in name:
+            raise InputError(f"The firmware cannot take the name {name!r}. Leave out --input.")
+        head = (
+            f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"; filename="data"\r\n'
+            "Content-Type: application/octet-stream\r\n\r\n"
+        )
+        body += head.encode() + content + b"\r\n"
+    body += f"--{boundary}--\r\n".encode()
+    return {"content": body, "headers": {"Content-Type": f"multipart/form-data; boundary={boundary}"}}
+
+
+@contextlib.contextmanager
+def open_http(address: Address, name: str, watcher: Watcher) -> Iterator[HttpLink]:
+    # The board is on the local network, which no proxy reaches. It serves one request a connection, without TLS.
+    limits = httpx.Limits(max_keepalive_connections=0)
+    with httpx.Client(trust_env=False, verify=False, limits=limits) as client:
+        yield HttpLink(client, address, name, watcher)

@@ -1,0 +1,177 @@
+"""Measures a model on an MCU, and checks each reply, since the firmware's failures can look like success."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from npuscope.errors import InputError, ToolError
+from npuscope.graph.model import Graph
+from npuscope.importers import modelrunner
+from npuscope.importers.capture import clean
+from npuscope.importers.detect import read_log
+from npuscope.importers.probe.finish import describe_original, fell_back, warn_untried
+from npuscope.measure.compiling import Compiled, NoCompilerError, for_neutron
+from npuscope.measure.device_file import Detected, Device
+from npuscope.measure.inputs import read_inputs
+from npuscope.measure.locks import Watcher, hold_named
+from npuscope.measure.mcu.link import REPLY_TIMEOUT_S, Link, flash_refusal
+from npuscope.measure.options import RunOptions
+from npuscope.profile import Device as Board
+from npuscope.profile import Profile
+from npuscope.targets.catalog import get_target
+from npuscope.targets.schema import Target
+
+_DEFAULT_RUNS = 10
+# The firmware's tables have fixed sizes, and it does not check them.
+_MOST_LAYERS, _MOST_TENSORS = 256, 16
+# MODEL_SIZE in the 24.12 SDK. A larger model goes to flash. The smallest stands for any other chip.
+_RAM_BUFFER_BYTES = {"imxrt700": 2 << 20}
+_SMALLEST_RAM_BUFFER_BYTES = 100 << 10
+_LINUX_ONLY = (
+    "delegate",
+    "delegate_options",
+    "threads",
+    "runner",
+    "image",
+    "zero_copy",
+    "neutron_statistics",
+)
+
+
+def measure_mcu(graph: Graph, device: Device, options: RunOptions, watcher: Watcher) -> Profile:
+    defaults = RunOptions()
+    if unusable := next(
+        (key for key in _LINUX_ONLY if getattr(options, key) != getattr(defaults, key)), None
+    ):
+        flag = unusable.replace("_", "-").replace("options", "option")
+        raise InputError(f"--{flag} does not apply to an MCU. Leave it out.")
+    target = mcu_target(device, options.target)
+    inputs = dict(zip((t.name for t in graph.main.inputs), read_inputs(options.inputs, graph), strict=False))
+    compiled, fallback = _prepare(graph, target, options, watcher)
+    model = compiled.graph
+    allowed = options.allow_flash_write or device.entry.allow_flash_write
+    _check_limits(model, target, allow_flash_write=allowed)
+    runs = options.runs or _DEFAULT_RUNS
+    with open_link(device, watcher) as link:
+        watcher.progress(f"Sending the model to {device.name}")
+        _check(link.upload(model.data, allow_flash_write=allowed), device)
+        cold = _read_profile(link.profile(), model, target, device)
+        watcher.progress("Measuring")
+        for count in filter(None, (options.warmup, runs)):
+            slowest_s = options.timeout_s or 3 * (cold.latency.ms or 0) / 1e3
+            reply = _check(
+                link.run(count, inputs, slowest_s * count + (options.timeout_s or REPLY_TIMEOUT_S)), device
+            )
+            if '"timing"' not in reply:
+                raise ToolError(f"{device.name} gave no result; it may have restarted. Try a smaller model.")
+        profile = _read_profile(link.profile(), model, target, device)
+        profile.raw_log = "".join(link.transcript)
+    profile.type, profile.device = "on_device", Board(name=device.name, board=target.name if target else None)
+    profile.latency.runs, profile.latency.first_ms = runs, cold.latency.ms
+    profile.settings |= {"runner": "modelrunner", "link": device.address.kind}
+    profile.warnings += (*compiled.warnings, *graph.warnings)
+    describe_original(profile, model, graph)
+    if options.backend != "cpu" and target and target.npu and profile.engine == "cpu":
+        fell_back(profile, fallback or "the compiler converted no operator")
+    warn_untried(profile, "an MCU")
+    return profile
+
+
+def mcu_target(device: Device, stated: str | None = None) -> Target | None:
+    """The firmware does not say which chip it runs on."""
+    named = stated or device.entry.target
+    target = get_target(named) if named else None
+    if target and target.kind != "mcu":
+        raise InputError(f"The {target.name} is no MCU. Reach it over SSH, with USER@HOST.")
+    return target
+
+
+def describe_mcu(device: Device) -> Detected:
+    target = mcu_target(device)
+    return Detected(target=target.id, backends=list(target.engines)) if target else Detected(backends=["cpu"])
+
+
+@contextlib.contextmanager
+def open_link(device: Device, watcher: Watcher) -> Iterator[Link]:
+    """The board, once no other run has it. A fault inside carries all that the board printed."""
+    address = device.address
+    if address.kind == "serial":
+        from npuscope.measure.mcu.serial_link import open_serial as connect
+
+        identity = os.path.realpath(address.path)
+    else:
+        from npuscope.measure.mcu.http_link import open_http as connect  # type: ignore[assignment]
+
+        identity = f"{address.host.lower()}:{address.port}{address.path}"
+    link = None
+    try:
+        with hold_named(identity, watcher), connect(address, device.name, watcher) as link:
+            yield link
+    except ToolError as error:
+        error.raw_log = "".join(link.transcript if link else ()) + f"\n{error}\n"
+        raise
+
+
+def _prepare(
+    graph: Graph, target: Target | None, options: RunOptions, watcher: Watcher
+) -> tuple[Compiled, str | None]:
+    """The model to send, and why it stays on the CPU if it need not have."""
+    made = graph.compilation
+    if options.backend == "gpu" or (made and made.compiler != "neutron"):
+        raise InputError("The model runner has only the CPU and Neutron. Give a plain or a Neutron model.")
+    if made and options.backend == "cpu":
+        raise InputError("The model is compiled for Neutron. Give the plain model to measure the CPU.")
+    if target and not target.npu and (made or options.backend == "npu"):
+        raise InputError(f"The {target.name} has no NPU. Give a plain model, and use --backend cpu.")
+    if not made and target is None and options.backend == "npu":
+        raise InputError(
+            "The firmware does not name its chip. Give --target, so that the model can be converted."
+        )
+    if not made and (options.backend == "cpu" or target is None or target.npu is None):
+        return Compiled(graph), None
+    try:
+        return for_neutron(graph, target, driver=None, ticks=False, progress=watcher.progress), None
+    except NoCompilerError as error:
+        if options.backend:
+            raise
+        return Compiled(graph), str(error)
+
+
+def _check_limits(model: Graph, target: Target | None, *, allow_flash_write: bool) -> None:
+    main = model.main
+    if len(main.operators) > _MOST_LAYERS or max(len(main.inputs), len(main.outputs)) > _MOST_TENSORS:
+        raise InputError(
+            f"The model runner holds {_MOST_LAYERS} layers, {_MOST_TENSORS} inputs and {_MOST_TENSORS} outputs, and "
+            "this model would corrupt its memory. Use 'npuscope estimate'."
+        )
+    size_bytes = len(model.data)
+    if target and target.memory.flash_bytes and size_bytes > target.memory.flash_bytes:
+        raise InputError(f"The model is larger than the flash of the {target.name}. See 'npuscope fit'.")
+    buffer_bytes = _RAM_BUFFER_BYTES.get(target.id if target else "", _SMALLEST_RAM_BUFFER_BYTES)
+    if size_bytes > buffer_bytes and not allow_flash_write:
+        raise flash_refusal(size_bytes)
+
+
+def _check(reply: str, device: Device) -> str:
+    if cause := modelrunner.failure(clean(reply)):
+        raise ToolError(
+            f"{device.name} failed: {cause.rstrip('.')}. 'npuscope fit' shows whether the model fits."
+        )
+    return reply
+
+
+def _read_profile(reply: str, model: Graph, target: Target | None, device: Device) -> Profile:
+    """An upload reports success even if it failed, so the profile must be that of the model that was sent."""
+    try:
+        stated = read_log(_check(reply, device))
+        ran, sent = [node.op for node in stated.top_nodes], [operator.op for operator in model.main.operators]
+        # Some releases list an operator once for each output, and control flow garbles the list.
+        same_layers = len(model.subgraphs) > 1 or set(ran) == set(sent)
+        if not same_layers or stated.model.size_bytes not in (None, len(model.data)):
+            raise InputError("its layers are another model's")
+        return read_log(reply, target=target, graph=model)
+    except InputError as error:
+        cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise ToolError(
+            f"{device.name} did not set up the model ({cause}). Reset it; 'npuscope fit' shows whether the model fits."
+        ) from None

@@ -1,0 +1,78 @@
+"""What a Linux board or a PC is, as found by asking it."""
+
+import re
+from dataclasses import dataclass
+
+from npuscope.errors import InputError
+from npuscope.importers.probe.board import image_of, release_of, resolve_target, target_id
+from npuscope.importers.probe.report import BoardFacts
+from npuscope.measure.device_file import Detected, Device
+from npuscope.measure.locks import Watcher
+from npuscope.measure.transports import connect
+from npuscope.measure.transports.protocol import Survey, Transport
+from npuscope.probe.delegates import installed
+from npuscope.targets.catalog import get_target
+from npuscope.targets.schema import Target
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    device: Device
+    transport: Transport
+    survey: Survey
+    facts: BoardFacts
+    chip: Target | None
+
+    @property
+    def target(self) -> str | None:
+        return self.chip.id if self.chip else target_id(self.facts)
+
+    @property
+    def cores(self) -> int | None:
+        return self.facts.cores
+
+    def detected(self) -> Detected:
+        usable = installed(self.survey.board)
+        return Detected.model_validate(
+            {
+                "target": self.target,
+                "board": self.facts.model,
+                "image": image_of(self.facts),
+                "release": release_of(self.facts),
+                "cores": self.cores,
+                "backends": list(usable),
+                "delegates": [*dict.fromkeys(usable.values()), "none"],
+            }
+        )
+
+    def require_image(self, wanted: str | None) -> None:
+        image, release = image_of(self.facts), release_of(self.facts)
+        if wanted and not image_matches(wanted, image, release):
+            runs = f"{image} ({release})" if release else image or "an unknown image"
+            raise InputError(
+                f"{self.device.name} runs {runs}, not {wanted}. Use another board, or leave out --image."
+            )
+
+
+def survey_device(device: Device, watcher: Watcher, target: str | None = None) -> Surveyed:
+    """`target` is the chip that the user states, for a board whose device tree we do not know."""
+    named = target or device.entry.target
+    stated = get_target(named) if named else None
+    transport = connect(device, watcher)
+    survey = transport.survey()
+    facts = BoardFacts.model_validate(survey.board._asdict())
+    if stated and (stated.kind == "mcu" or not facts.compatible):
+        raise InputError(
+            f"{device.name} is not an {stated.name}. Give that board's --device, or use 'npuscope estimate'."
+        )
+    return Surveyed(device, transport, survey, facts, resolve_target(facts, stated))
+
+
+def image_matches(wanted: str, image: str | None, release: str | None) -> bool:
+    """`2026 Q1`, `2026q1`, `LF6.18.2_1.0.0` and `LF6.18.2` all name one image."""
+
+    def key(name: str) -> str:
+        return re.sub(r"[\s_-]", "", name).casefold().removeprefix("lf")
+
+    names = (image, release, release and release.partition("_")[0])
+    return key(wanted) in {key(name) for name in names if name}
