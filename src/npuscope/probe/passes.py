@@ -75,14 +75,15 @@ def latency_pass(job: Job) -> dict[str, Any]:
 def layer_pass(job: Job) -> dict[str, Any]:
     session = job.open(profile=True)
     _set_inputs(job, session)
-    warm = time_loop(job, "layers", session.profiled_invoke, Extent(1) if job.delegate == "vx" else _WARMUP)
+    warmup, extent = _layer_extents(job)
+    warm = time_loop(job, "layers", session.profiled_invoke, warmup)
     times: dict[tuple[Any, ...], list[int]] = {}
     last: list[tuple[Any, ...]] = []
 
     def record() -> None:
         last[:] = _keyed(session.profiled_invoke(), times)
 
-    runs = len(time_loop(job, "layers", record, Extent(_VX_LAYER_RUNS) if job.delegate == "vx" else _LAYERS))
+    runs = len(time_loop(job, "layers", record, extent))
     buffers = session.tensors_named(NEUTRON_PROFILE) if job.delegate == "neutron" else []
     return {
         "events": [[*key[:4], _central_mean(times[key])] for key in last],
@@ -91,6 +92,17 @@ def layer_pass(job: Job) -> dict[str, Any]:
         "pmu_events": ETHOS_U_EVENTS if job.delegate == "ethos-u" else (),
         "neutron_profiles": [base64.b64encode(buffer).decode() for buffer in buffers],
     }
+
+
+def _layer_extents(job: Job) -> tuple[Extent, Extent]:
+    """The warm-up and the timed loop. A short measurement gets a short layer pass."""
+    if job.delegate == "vx":
+        return Extent(1), Extent(_VX_LAYER_RUNS)
+    runs, warmup = job.request["runs"], job.request["warmup"]
+    return (
+        _WARMUP if warmup is None else _WARMUP._replace(most=warmup + 1),
+        _LAYERS if runs is None else _LAYERS._replace(most=min(max(runs, 5), _LAYERS.most)),
+    )
 
 
 def time_loop(job: Job, phase: str, invoke: Callable[[], object], extent: Extent) -> list[int]:
