@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from npuscope.errors import InputError
 from npuscope.graph import formats
+from npuscope.graph.checks import check_structure
 from npuscope.graph.decode import decode
 from npuscope.graph.flat import DamageError, OverrunError
 from npuscope.graph.model import Graph
+from npuscope.graph.sizing import settle_shapes
 from npuscope.units import format_bytes
 
 MAX_MODEL_BYTES = 512 << 20
@@ -21,7 +23,8 @@ def read_graph(data: bytes, name: str, input_shapes: Sequence[str] = ()) -> Grap
         raise InputError(formats.describe_foreign(data, name))
     try:
         graph = decode(data, name)
+        check_structure(graph)
+        return settle_shapes(graph, input_shapes)
     except DamageError as error:
         overrun = isinstance(error, OverrunError)
         raise InputError(formats.describe_damage(data, name, str(error), overrun=overrun)) from None
-    return graph

@@ -1,0 +1,177 @@
+"""Settles a model's shapes: those that the user gives, those assumed, and those that follow from them."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from npuscope.errors import InputError
+from npuscope.graph.arena import OFFLINE_PLAN
+from npuscope.graph.checks import check_ranks, describe
+from npuscope.graph.decode import MAX_ELEMENTS
+from npuscope.graph.flat import DamageError
+from npuscope.graph.model import Graph, Shape, Tensor, format_shape
+from npuscope.graph.propagate import Propagation, propagate
+from npuscope.graph.refit import Refitter
+from npuscope.graph.shapes import ShapeError
+from npuscope.graph.writer import write_graph
+from npuscope.profile import Notice
+
+_SIZES = re.compile(r"[\[(]?\s*(\d{1,9}(?:\s*[x,\u00d7]\s*\d{1,9})*)\s*,?\s*[\])]?", re.IGNORECASE | re.ASCII)
+_NAMES_SHOWN = 4
+
+
+def settle_shapes(graph: Graph, input_shapes: Sequence[str]) -> Graph:
+    """The graph with consistent shapes, a file that holds them, and a warning for each assumption."""
+    given = _parse(graph, [input_shapes] if isinstance(input_shapes, str) else input_shapes)
+    given = {tensor: shape for tensor, shape in given.items() if tensor.signature or shape != tensor.shape}
+    result = _as_given(graph, given) if given else _as_stored(graph)
+    warnings = tuple(_warnings(graph, given, result))
+    if not given and not result.changed:
+        check_ranks(graph)
+        return replace(graph, warnings=warnings)
+    settled = _resized(graph, result)
+    return replace(settled, data=write_graph(settled), warnings=warnings)
+
+
+def reexported(graph: Graph, shapes: Mapping[Tensor, Shape]) -> Graph | None:
+    """The same architecture at other input sizes, for estimates only. `None` if they do not fit it."""
+    try:
+        result = _propagate(graph, shapes, Refitter(new_weights=True))
+        return None if any(not each.is_custom for each in result.unfollowed) else _resized(graph, result)
+    except (ShapeError, DamageError):
+        return None
+
+
+def _propagate(graph: Graph, shapes: Mapping[Tensor, Shape], refitter: Refitter | None) -> Propagation:
+    return propagate(graph, {tensor.index: shape for tensor, shape in shapes.items()}, refitter)
+
+
+def _resized(graph: Graph, result: Propagation) -> Graph:
+    metadata = {name: content for name, content in graph.metadata.items() if name != OFFLINE_PLAN}
+    resized = replace(graph, subgraphs=tuple(result.subgraphs), data=b"", metadata=metadata)
+    check_ranks(resized)
+    return resized
+
+
+def _as_stored(graph: Graph) -> Propagation:
+    try:
+        return propagate(graph, {})
+    except ShapeError as error:
+        if any(tensor.signature for tensor in graph.main.inputs):  # it need not work at the assumed size
+            return Propagation(list(graph.subgraphs))
+        raise DamageError(str(error)) from None
+
+
+def _as_given(graph: Graph, given: dict[Tensor, Shape]) -> Propagation:
+    sizes = ", ".join(map(format_shape, given.values()))
+    if graph.compilation:
+        raise InputError(
+            f"{graph.name} is compiled for one input size. Give the original model to resize it."
+        )
+    is_fixed = any(
+        wanted != size != -1
+        for tensor, shape in given.items()
+        for wanted, size in zip(shape, tensor.signature or tensor.shape, strict=True)
+    )
+    try:
+        result = _propagate(graph, given, Refitter(new_weights=False) if is_fixed else None)
+        _resized(graph, result)
+    except (ShapeError, DamageError) as error:
+        raise InputError(
+            f"{graph.name} cannot take {sizes}, because {error}.\nChoose another size, or export the model at this one."
+        ) from None
+    if lost := next((each for each in result.unfollowed if not each.is_custom), None):
+        raise InputError(
+            f"The size after {describe(lost)} of {graph.name} cannot be worked out for {sizes}.\n"
+            "Export the model at that size."
+        )
+    return result
+
+
+def _parse(graph: Graph, texts: Sequence[str]) -> dict[Tensor, Shape]:
+    inputs = graph.main.inputs
+    named: dict[Tensor, Shape] = {}
+    in_order: list[Shape] = []
+    for text in texts:
+        name, _, sizes = text.rpartition("=")
+        match = _SIZES.fullmatch(sizes.strip())
+        shape = tuple(map(int, re.findall(r"\d+", match[1]))) if match else (0,)
+        if not 0 < math.prod(shape) <= MAX_ELEMENTS:
+            raise InputError(
+                f"Cannot use {text!r} as an input shape. Write it like 1x224x224x3 or NAME=1x224x224x3."
+            )
+        if not name:
+            in_order.append(shape)
+        elif named.setdefault(_input_named(graph, name.strip()), shape) != shape:
+            raise InputError(f"The input {name!r} is given two shapes. Give it one.")
+    others = [tensor for tensor in inputs if tensor not in named]
+    if len(in_order) != len(others):
+        others = [tensor for tensor in others if tensor.signature]
+    if in_order and len(in_order) != len(others):
+        raise InputError(
+            f"Cannot tell which input each shape is for. Write NAME=SHAPE; {_inputs_text(graph)}."
+        )
+    named.update(zip(others, in_order, strict=False))
+    for tensor, shape in named.items():
+        if len(shape) != len(tensor.shape):
+            raise InputError(
+                f"The input {tensor.name!r} has {len(tensor.shape)} dimensions ({_declared(tensor)}), "
+                f"but {format_shape(shape)} has {len(shape)}. Give a size for each."
+            )
+    return named
+
+
+def _input_named(graph: Graph, name: str) -> Tensor:
+    """Takes the tensor's name, or the name that Keras had for it: `image` for `serving_default_image:0`."""
+    inputs = graph.main.inputs
+    exact = [tensor for tensor in inputs if tensor.name == name]
+    short = [tensor for tensor in inputs if re.sub(r"^serving_default_|:\d+$", "", tensor.name) == name]
+    if not exact + short:
+        raise InputError(f"{graph.name} has no input {name!r}; {_inputs_text(graph)}.")
+    return (exact + short)[0]
+
+
+def _declared(tensor: Tensor) -> str:
+    return format_shape(tensor.signature or tensor.shape)
+
+
+def _inputs_text(graph: Graph) -> str:
+    inputs = graph.main.inputs
+    names = ", ".join(f"{tensor.name!r} ({_declared(tensor)})" for tensor in inputs[:_NAMES_SHOWN])
+    return f"its inputs are {names or 'none'}{', ...' * (len(inputs) > _NAMES_SHOWN)}"
+
+
+def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) -> Iterator[Notice]:
+    assumed = [tensor for tensor in graph.main.inputs if tensor.signature and tensor not in given]
+    for tensor in assumed[:_NAMES_SHOWN]:
+        size = format_shape(tensor.shape)
+        message = f"The batch size of {tensor.name!r} is dynamic, so {size} is assumed."
+        if -1 in (tensor.signature or ())[1:] or len(tensor.shape) == 1:
+            message = (
+                f"The input {tensor.name!r} is dynamic ({_declared(tensor)}), and every figure assumes {size}. "
+                "Give the real size with --input-shape."
+            )
+        yield Notice(code="dynamic_shape", message=message)
+    # An open batch size marks every tensor as dynamic, and has been mentioned.
+    stored = result.unfollowed + [
+        operator
+        for operator in result.data_dependent
+        if not assumed or any(-1 in (tensor.signature or ())[1:] for tensor in operator.outputs)
+    ]
+    if stored:
+        size = format_shape(stored[0].outputs[0].shape)
+        message = f"The size after {describe(stored[0])} is known only at run time, so the stored {size} is assumed."
+        yield Notice(code="dynamic_shape", message=message)
+    if result.refitted:
+        kinds = ", ".join(dict.fromkeys(operator.op for operator in result.refitted))
+        message = (
+            f"The file fixes its input size, so its {kinds} layers were resized as a new export would be."
+        )
+        yield Notice(code="resized_model", message=message)
+    if result.changed and not given and not assumed:
+        message = (
+            f"The stored shapes of {result.changed} of the tensors do not follow from the input, so they were "
+            "worked out again. TFLite Micro needs a file with the right ones: export the model again."
+        )
+        yield Notice(code="stale_shapes", message=message)
