@@ -57,7 +57,7 @@ def test_red_is_scaled_and_quantised_for_the_tensor(plan, dtype, scale, zero_poi
     [
         ([(1, 1, 1, 10)], "classifier", 10, "stretch"),
         ([(1, 6, 84)], "yolov8", 2, "letterbox"),
-        ([(1, 84, 6)], "yolov8", 2, "letterbox"),
+        ([(1, 85, 6)], "yolov8", 2, "letterbox"),
         ([(1, 84, 10)], "yolov8", 80, "letterbox"),
         ([(1, 252, 85)], "yolov5", 80, "letterbox"),
         ([(1, 40, 40, 32), (1, 39, 84)], "yolov8", 3, "letterbox"),

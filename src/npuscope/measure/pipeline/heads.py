@@ -93,8 +93,7 @@ def _yolo(graph: Graph, image: ImageTensor, wanted: str) -> Head | None:
     ]
     # YOLOv8 has one anchor for each cell of its grids, and YOLOv5 has three.
     on_grid = [head for head in readings if head.anchors / (3 if head.kind == "yolov5" else 1) in grids]
-    for_coco = [head for head in readings if head.class_count == _COCO_CLASSES]
-    as_exported = [
-        head for head in readings if head.kind == wanted and head.features_first == (wanted == "yolov8")
-    ]
-    return max(on_grid or for_coco or as_exported, key=lambda head: head.anchors, default=None)
+    as_exported = [head for head in readings if head.features_first == (head.kind == "yolov8")]
+    for_coco = [head for head in as_exported if head.class_count == _COCO_CLASSES]
+    likely = for_coco or on_grid or (as_exported if wanted != "auto" else [])
+    return max(likely, key=lambda head: head.anchors, default=None)

@@ -148,6 +148,9 @@ class Plan:
             profile.warnings += self._folder.warnings
         if count := len(pipeline.skipped):
             profile.warn("images_skipped", f"Skipped {count} damaged image{'s' * (count > 1)}: {damaged}.")
+        if reply["neutron_mode"] != profile.settings.get("neutron_mode", reply["neutron_mode"]):
+            message = f"The pipeline ran in {reply['neutron_mode']} mode, unlike the model alone."
+            profile.warn("neutron_mode_changed", message)
         if refused := reply.get("refused"):
             profile.warn("sweep_cut_short", f"Depth {refused['depth']} would not start: {refused['reason']}")
 

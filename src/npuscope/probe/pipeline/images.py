@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from .resample import resample
 from .runner import SkipFrame
 
 _FORMATS = ("JPEG", "PNG", "BMP")
@@ -95,14 +96,9 @@ class ImageInput:
     def _fit(self, image: Image.Image, placement: Placement) -> Image.Image:
         left, top, width, height, _ = placement
         if self._resize == "crop":
-            across, down = image.width / width, image.height / height
-            right = min(image.width, (self.size[0] - left) * across)
-            bottom = min(image.height, (self.size[1] - top) * down)
-            return image.resize(
-                self.size, Image.Resampling.BILINEAR, (-left * across, -top * down, right, bottom)
-            )
-        if image.size != (width, height):
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
+            right, bottom = self.size[0] - left, self.size[1] - top
+            return resample(image, self.size, (-left / width, -top / height, right / width, bottom / height))
+        image = resample(image, (width, height))
         if image.size == self.size:
             return image
         canvas = Image.new(self._mode, self.size, (_LETTERBOX_GREY,) * len(self._mode))

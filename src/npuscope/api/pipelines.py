@@ -1,0 +1,103 @@
+"""Runs a model as an application would: fed with images, several frames at once, with its answers checked."""
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from npuscope.api.runs import failed_run, finish_run
+from npuscope.errors import InputError, ToolError
+from npuscope.graph.load import ModelSource, load_graph
+from npuscope.measure.bench import OnEvent, open_bench
+from npuscope.measure.options import RunOptions
+from npuscope.measure.pipeline.options import PipelineOptions, parse_depth
+from npuscope.measure.pipeline.plan import Plan
+from npuscope.profile import Profile
+from npuscope.progress import Progress, quiet
+from npuscope.units import parse_ms
+
+_Path = str | os.PathLike[str]
+
+
+def run_pipeline(
+    model: ModelSource,
+    *,
+    images: _Path | None = None,
+    depth: int | str | None = None,
+    frames: int | None = None,
+    workers: int | None = None,
+    budget: str | float | None = None,
+    resize: str = "auto",
+    normalise: str = "auto",
+    bgr: bool = False,
+    decoder: str = "auto",
+    score_threshold: float | None = None,
+    iou_threshold: float | None = None,
+    ground_truth: _Path | None = None,
+    labels: _Path | None = None,
+    label_offset: int | None = None,
+    verify: bool = False,
+    reference: ModelSource | None = None,
+    device: str | None = None,
+    device_file: _Path | None = None,
+    input_shapes: Sequence[str] = (),
+    name: str | None = None,
+    save: bool = True,
+    progress: Progress = quiet,
+    on_event: OnEvent | None = None,
+    cancel: threading.Event | None = None,
+    **run_options: Any,
+) -> Profile:
+    """The profile that `run` gives, with its `pipeline` and `accuracy` filled in.
+
+    `depth` is a number of inference slots, "auto" or "sweep"; without `images` it measures the model's
+    throughput alone. `verify` compares the outputs with the CPU's, and a `reference` model implies it.
+    Any other keyword of `run`, such as `delegate` or `threads`, works here too.
+    """
+    verify = verify or reference is not None
+    if depth is None and (images is not None or not verify):
+        depth = "auto"
+    if frames is None and images is None and depth is not None:
+        frames = run_options.get("runs")
+    options = PipelineOptions(
+        images=_path(images, "--images"),
+        depth=None if depth is None else parse_depth(depth),
+        frames=frames,
+        workers=workers,
+        budget_ms=None if budget is None else parse_ms(budget),
+        resize=resize,
+        normalise=normalise,
+        bgr=bgr,
+        decoder=decoder,
+        score_threshold=score_threshold,
+        iou_threshold=iou_threshold,
+        ground_truth=_path(ground_truth, "--ground-truth"),
+        labels=_path(labels, "--labels"),
+        label_offset=label_offset,
+        verify=verify,
+    )
+    bench_options = RunOptions(**run_options)
+    graph = load_graph(model, input_shapes)
+    plan = Plan(graph, options, None if reference is None else load_graph(reference, input_shapes))
+    try:
+        with open_bench(
+            graph, device, bench_options, device_file=device_file, progress=progress, cancel=cancel
+        ) as bench:
+            profile = bench.measure(on_event=on_event)
+            progress("Running the pipeline" if depth else "Comparing the outputs with the CPU's")
+            params = plan.params(bench.board.cores or 1)
+            reply = bench.run_job("pipeline", params, files=plan.files(), on_event=on_event)
+    except ToolError as error:
+        raise failed_run(error, name=name, save=save, model=graph.info, device=device) from error.__cause__
+    # The layers' findings are only made for a profile that has none, so they come before the pipeline's.
+    profile = finish_run(profile, name=name, save=False, graph=graph)
+    profile.raw_log = "\n".join(filter(None, (profile.raw_log, reply.log)))
+    plan.complete(profile, reply.result)
+    return finish_run(profile, name=name, save=save, graph=graph)
+
+
+def _path(given: _Path | None, flag: str) -> Path | None:
+    if given == "":  # an unset shell variable, which Path would take for the current folder
+        raise InputError(f"{flag} is empty. Give it a path.")
+    return None if given is None else Path(given)
