@@ -1,11 +1,16 @@
 import codecs
+import dataclasses
 import json
 
 import pytest
 
-from npuscope.api.runs import delete_run, failed_run, finish_run, history, load_run, raw_log
+from npuscope.api.models import load_model
+from npuscope.api.runs import delete_run, failed_run, finish_run, history, load_run, raw_log, stored_model
 from npuscope.errors import CancelledError, InputError, NotFoundError, ToolError
 from npuscope.profile import ModelInfo
+from npuscope.store import models
+from npuscope.store.database import open_database
+from tests.importers.logs import small_model
 from tests.support.postgres import either_database, postgres  # noqa: F401
 from tests.support.profiles import HOSTILE, delegated, network, piped
 
@@ -176,3 +181,39 @@ def test_a_failure_that_is_cancelled_silent_or_not_to_be_saved_is_not_kept():
     ):
         assert fail(error, wanted) is error
     assert names() == []
+
+
+@on_both
+def test_a_model_is_kept_once_and_goes_with_its_last_run():
+    graph = small_model()
+    first, second = (
+        finish_run(network(3).model_copy(update={"model": graph.info}), name=None, save=True, graph=graph)
+        for _ in range(2)
+    )
+    assert len(models.newest_first(open_database())) == 1
+    delete_run(first)
+    assert stored_model(graph.sha256) == graph.data
+    delete_run(second)
+    assert stored_model(graph.sha256) is None
+
+
+def test_an_uploaded_model_outlives_its_runs():
+    graph = small_model()
+    profile = finish_run(
+        network(3).model_copy(update={"model": graph.info}), name=None, save=True, graph=graph
+    )
+    models.add(open_database(), graph.name, graph.data)
+    delete_run(profile)
+    assert stored_model(graph.sha256) == graph.data
+
+
+def test_a_graph_that_is_not_the_users_own_file_is_not_kept():
+    for graph in (load_model("sample:kws"), dataclasses.replace(small_model(), sha256="b" * 64)):
+        finish_run(network(3).model_copy(update={"model": graph.info}), name=None, save=True, graph=graph)
+        assert stored_model(graph.sha256) is None
+
+
+def test_a_profile_whose_id_is_taken_or_unusable_gets_a_new_one():
+    ids = {save(id=wanted).id for wanted in ("abc", "abc", "../x")}
+    assert "abc" in ids
+    assert (len(ids), all(each.isalnum() for each in ids)) == (3, True)

@@ -43,6 +43,7 @@ class RunRequest(Request):
     runs: int | None = Field(None, ge=1, le=1_000_000, description="On device: inferences to time")
     warmup: int | None = Field(None, ge=0, le=1_000_000, description="On device: inferences before those")
     seed: int | None = Field(None, ge=0, lt=1 << 32, description="On device: of the random inputs")
+    timeout: Label | float | None = Field(None, description="On device: for loading, and for each inference")
     layers: bool | None = Field(None, description="On device: false skips the per-layer pass")
 
 
@@ -50,7 +51,7 @@ OPTIONS = {
     "simulated": ("target", "threads", "input_shapes", "engine", "reserve", "clock", "sram", "weights",
                   "vendor_tools"),
     "on_device": ("target", "threads", "input_shapes", "device", "backend", "image", "delegate", "runs",
-                  "warmup", "seed", "layers"),
+                  "warmup", "seed", "timeout", "layers"),
 }  # fmt: skip
 """The fields of a `RunRequest` that each type takes. They are keywords of `estimate` and of `run`."""
 
@@ -75,7 +76,7 @@ class Board(Record):
     board: str | None = None
     image: str | None = None
     release: str | None = None
-    backends: list[Unit] = []
+    backends: list[Unit]
     status: Literal["online", "busy", "offline"] = "offline"
     error: str | None = Field(None, description="Why it is offline")
     worker: str

@@ -28,7 +28,9 @@ class Job:
 
 
 def add(connection: sa.Connection, run: RunSummary, request: RunRequest) -> None:
-    connection.execute(runs.insert().values(**columns(run), request=request.model_dump_json(exclude_none=True)))
+    connection.execute(
+        runs.insert().values(**columns(run), request=request.model_dump_json(exclude_none=True))
+    )
 
 
 def get(connection: sa.Connection, run_id: str, *, lock: bool = False) -> Job | None:

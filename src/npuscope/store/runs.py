@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from npuscope.errors import InputError, NotFoundError, ToolError
 from npuscope.profile import Profile
 from npuscope.results.history import History, RunSummary
+from npuscope.results.saved import parse_profile
 from npuscope.store import blobs, models
 from npuscope.store.database import Database, insert_new
-from npuscope.results.saved import parse_profile
 from npuscope.store.schema import runs
 
 _OWN_COLUMNS = {"id", "created", "name", "type", "target", "status", "error", "step"}

@@ -16,7 +16,9 @@ def create(database: Database, name: str | None) -> Token:
     secret = "nps_" + secrets.token_urlsafe(32)
     token = Token(id=new_id(), name=name, created=datetime.now(UTC), token=secret)
     with database.write() as connection:
-        connection.execute(tokens.insert().values(**token.model_dump(exclude={"token"}), sha256=_hash(secret)))
+        connection.execute(
+            tokens.insert().values(**token.model_dump(exclude={"token"}), sha256=_hash(secret))
+        )
     return token
 
 

@@ -1,0 +1,62 @@
+"""Puts the routes, pages and guards together, and turns errors into replies."""
+
+from fastapi import FastAPI, Request, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+
+from npuscope.errors import NpuscopeError
+from npuscope.hub.access import Gate, wants_page
+from npuscope.hub.errors import status_of
+from npuscope.hub.pages import routes, sign_in
+from npuscope.hub.pages.rendering import render
+from npuscope.hub.rest import farm, models, runs
+from npuscope.hub.rest.problems import problems
+from npuscope.hub.state import HubState
+from npuscope.hub.uploads import BodyLimit
+from npuscope.version import __version__
+
+_API = "/api/v1"
+
+
+def make_app(hub: HubState) -> FastAPI:
+    app = FastAPIOffline(
+        title="npuscope hub",
+        version=__version__,
+        summary="Profile TFLite models on NXP edge chips, simulated or on a farm of boards.",
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+    )
+    app.state.hub = hub
+    # This only documents the token. The gate checks it, before any body is read.
+    security = [Security(HTTPBearer(auto_error=False))] if hub.needs_token else []
+    for router in (models.router, runs.router, farm.router):
+        app.include_router(router, prefix=_API, dependencies=security, responses=problems(401, 403, 503))
+    app.include_router(farm.open_router, prefix=_API)
+    for router in (farm.open_router, routes.router, sign_in.router):
+        app.include_router(router, include_in_schema=False)
+    for kind in (NpuscopeError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(BodyLimit, settings=hub.settings)
+    app.add_middleware(Gate, hub=hub)
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    headers = None
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        where = ".".join(part for part in first["loc"][1:2] if isinstance(part, str)) or "The body"
+        status, message = 422, f"{where}: {first['msg']}."
+    elif isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+    else:
+        status, message = status_of(error), str(error)
+    message = message.encode(errors="replace").decode()  # JSON can spell a lone surrogate
+    if wants_page(request):
+        return render(request, "error.html", status, status=status, message=message)
+    return JSONResponse({"detail": message}, status, headers)

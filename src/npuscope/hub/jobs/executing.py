@@ -1,0 +1,134 @@
+"""Runs the jobs that a worker has taken, and stores how each ended."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from npuscope.errors import CancelledError, NpuscopeError, ToolError
+from npuscope.hub import library
+from npuscope.hub.jobs.boards import THIS_MACHINE, Boards
+from npuscope.hub.jobs.tasks import census, run_task
+from npuscope.hub.settings import TIME_LIMIT_S
+from npuscope.profile import Profile
+from npuscope.results.history import RunSummary
+from npuscope.results.hub import OPTIONS
+from npuscope.store import farm, jobs, runs
+from npuscope.store.database import Database
+
+MOST_ATTEMPTS = 3
+
+_T = TypeVar("_T")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Attempt:
+    job: jobs.Job
+    run: RunSummary
+    cancel: threading.Event = field(default_factory=threading.Event)
+    step: str | None = None
+    shown_step: str | None = None
+
+
+class Executor:
+    def __init__(self, database: Database, worker: str, boards: Boards, device_file: Path | None) -> None:
+        self._database, self._worker = database, worker
+        self._boards, self._device_file = boards, device_file
+        self._stopping = threading.Event()
+        self.attempts: dict[str, Attempt] = {}
+
+    def stop(self) -> None:
+        """End every child. Their jobs go back to wait for a worker."""
+        self._stopping.set()
+        for attempt in list(self.attempts.values()):
+            attempt.cancel.set()
+
+    def execute(self, run_id: str) -> None:
+        """Safe to call again after a crash at any point: see `store.jobs`."""
+        attempt = self._insist(lambda connection: self._start(connection, run_id))
+        if attempt is None:
+            return
+        self.attempts[run_id] = attempt
+        try:
+            self._store(attempt, self._outcome(attempt))
+        finally:
+            self.attempts.pop(run_id, None)
+
+    def _start(self, connection: sa.Connection, run_id: str) -> Attempt | None:
+        job = jobs.start(connection, run_id, self._worker)
+        if job is None:
+            farm.release(connection, self._worker, run_id)
+            return None
+        return Attempt(job, runs.summary(connection, run_id))
+
+    def _outcome(self, attempt: Attempt) -> Profile | NpuscopeError:
+        if self._stopping.is_set():
+            return CancelledError("Cancelled.")
+        if attempt.job.attempt > MOST_ATTEMPTS:
+            return ToolError(f"Its worker died {MOST_ATTEMPTS} times while running it, so it was given up.")
+        try:
+            return self._profile(attempt)
+        except NpuscopeError as error:
+            return error
+        except Exception as error:  # otherwise the run would say "running" for ever
+            log.exception("The job %s failed", attempt.job.id)
+            return ToolError(f"npuscope failed: {error!r}. This is a bug.")
+
+    def _profile(self, attempt: Attempt) -> Profile:
+        request, run = attempt.job.request, attempt.run
+        options = request.model_dump(include=set(OPTIONS[request.type]))
+        if request.type == "on_device":
+            # The board is the one leased from this worker's own file, whatever the request says.
+            device_file = self._device_file and str(self._device_file)
+            options |= {"device": run.device, "device_file": device_file, "target": None}
+        model = library.model_file(self._database, request.model_id)
+        ended_before = census.ended
+        profile = run_task(
+            request.type,
+            Profile,
+            time_limit_s=request.time_limit_s or TIME_LIMIT_S,
+            model=model,
+            options=options,
+            progress=lambda step: setattr(attempt, "step", step),
+            cancel=attempt.cancel,
+        )
+        profile.id, profile.created = run.id, run.created
+        if run.device == THIS_MACHINE and census.started - ended_before > 1:
+            profile.warn("machine_busy", "The hub did other work meanwhile, so these times may be too high.")
+        return profile
+
+    def _store(self, attempt: Attempt, outcome: Profile | NpuscopeError) -> None:
+        job = attempt.job
+        profile = outcome if isinstance(outcome, Profile) else None
+        packed = runs.Packed.of(profile, getattr(outcome, "raw_log", None))
+        if isinstance(outcome, ToolError) and attempt.run.device:
+            self._boards.suspect(attempt.run.device)
+
+        def store(connection: sa.Connection) -> None:
+            if jobs.holds(connection, job):
+                if isinstance(outcome, Profile):
+                    jobs.succeed(connection, outcome, packed)
+                elif isinstance(outcome, CancelledError):
+                    jobs.hand_back(connection, job)
+                else:
+                    jobs.end(connection, job.id, outcome)
+                    packed.put(connection, job.id)
+            farm.release(connection, self._worker, job.id)
+
+        self._insist(store)
+
+    def _insist(self, change: Callable[[sa.Connection], _T]) -> _T:
+        """Write, waiting out a database that is away or full: a result may have cost an hour of a board."""
+        while True:
+            try:
+                with self._database.write() as connection:
+                    return change(connection)
+            except ToolError:
+                if self._stopping.wait(1):
+                    raise

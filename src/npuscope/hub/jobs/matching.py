@@ -1,0 +1,21 @@
+"""Which boards can take a job."""
+
+from npuscope.api.devices import image_matches
+from npuscope.results.devices import DeviceInfo
+from npuscope.results.hub import Board, RunRequest
+
+
+def mismatch(request: RunRequest, board: Board) -> str | None:
+    """Why the board cannot take the job, to follow its name in a sentence. None if it can."""
+    if request.device and request.device != board.name:
+        return "is another device"
+    if request.device and not board.backends:  # never reached yet, so nothing rules it out
+        return None
+    if request.target and request.target != board.target:
+        return f"is {board.target or 'an unknown chip'}, not {request.target}"
+    if request.backend and request.backend not in board.backends:
+        return f"has no {request.backend} backend"
+    facts = DeviceInfo.model_construct(image=board.image, release=board.release)
+    if request.image and not image_matches(request.image, facts):
+        return f"runs {board.image or 'an unknown image'}, not {request.image}"
+    return None

@@ -1,0 +1,84 @@
+"""What a user does to a job: submit it, cancel it, or run it again."""
+
+from npuscope.api.targets import resolve_engine, resolve_target
+from npuscope.errors import InputError, NotFoundError
+from npuscope.hub import library
+from npuscope.hub.errors import ConflictError
+from npuscope.hub.jobs.matching import mismatch
+from npuscope.profile import ModelInfo
+from npuscope.reports.wording import list_text
+from npuscope.results.history import RunSummary
+from npuscope.results.hub import OPTIONS, Board, RunRequest
+from npuscope.store import farm, jobs, runs
+from npuscope.store.database import Database
+from npuscope.units import parse_bytes, parse_hz
+
+
+def submit(database: Database, request: RunRequest, time_limit_s: float) -> RunSummary:
+    """Queue a job, unless it can be seen at once that it would fail."""
+    model = library.find_model(database, request.model_id)
+    request = _checked(request)
+    request.time_limit_s = min(request.time_limit_s or time_limit_s, time_limit_s)
+    run = RunSummary(
+        name=request.name or None,
+        type=request.type,
+        status="queued",
+        is_job=True,
+        target=request.target,
+        engine=resolve_engine(str(request.target), request.engine) if request.type == "simulated" else None,
+        device=request.device,
+        model=ModelInfo(name=model.name, sha256=model.sha256, size_bytes=model.size_bytes),
+    )
+    with database.write() as connection:
+        if request.type == "on_device":
+            _require_board(request, farm.all_boards(connection, database.now(connection)))
+        jobs.add(connection, run, request)
+    return run
+
+
+def cancel(database: Database, run_id: str) -> None:
+    """Its worker sees the change, and ends its process."""
+    with database.write() as connection:
+        if (status := jobs.end(connection, run_id, None)) != "cancelled":
+            raise ConflictError(f"The run {run_id} has already {status}.")
+
+
+def rerun(database: Database, run_id: str, time_limit_s: float) -> RunSummary:
+    """Queue the same request as a new run."""
+    with database.read() as connection:
+        name, job = runs.summary(connection, run_id).name, jobs.get(connection, run_id)
+    if job is None:
+        raise ConflictError(f"The hub did not run {run_id}, so it cannot repeat it. Submit a new run.")
+    return submit(database, job.request.model_copy(update={"name": name}), time_limit_s)
+
+
+def _checked(request: RunRequest) -> RunRequest:
+    """The request with blank fields unset and its target's own id."""
+    given = {key: value for key, value in request.model_dump().items() if value not in (None, "", [])}
+    for options in OPTIONS.values():
+        for key in given.keys() & set(options) - set(OPTIONS[request.type]):
+            raise InputError(f"A run of type {request.type} takes no {key}. Leave it out.")
+    if request.type == "simulated" and not request.target:
+        raise InputError("A simulation needs a target, such as imx93.")
+    if not request.target and not request.device:
+        raise InputError("A run on a device needs a device's name, or a target to find a board by.")
+    if request.target and (request.type, request.target) != ("on_device", "host"):
+        given["target"] = resolve_target(request.target).id
+    for key, parse in (("reserve", parse_bytes), ("sram", parse_bytes), ("clock", parse_hz)):
+        if key in given:
+            parse(given[key], key)
+    return RunRequest(**given)
+
+
+def _require_board(request: RunRequest, boards: list[Board]) -> None:
+    if any(mismatch(request, board) is None for board in boards):
+        return
+    near = [board for board in boards if request.device == board.name]
+    if not request.device:
+        near = [board for board in boards if request.target == board.target]
+    if near:
+        reasons = [f"{board.name} {mismatch(request, board)}" for board in near]
+        raise ConflictError(f"No board can take this run: {list_text(reasons, 3)}.")
+    wanted = f"device called {request.device!r}" if request.device else f"{request.target} board"
+    known = list_text([f"{board.name} ({board.target or 'unknown chip'})" for board in boards])
+    raise NotFoundError(f"The farm has no {wanted}. It has: {known}.")

@@ -1,0 +1,34 @@
+"""The models that a hub can work on: its uploads, and the samples."""
+
+from npuscope.api.models import SAMPLE_NAMES
+from npuscope.hub.errors import ConflictError
+from npuscope.hub.jobs.tasks import ModelFile
+from npuscope.results.history import StoredModel
+from npuscope.store import jobs, models
+from npuscope.store.database import Database
+
+_SAMPLES = {name: StoredModel(id=name, name=name, sample=True) for name in SAMPLE_NAMES}
+
+
+def all_models(database: Database) -> list[StoredModel]:
+    return [*models.newest_first(database), *_SAMPLES.values()]
+
+
+def find_model(database: Database, model_id: str) -> StoredModel:
+    return _SAMPLES.get(model_id) or models.get(database, model_id)
+
+
+def model_file(database: Database, model_id: str) -> ModelFile:
+    model = find_model(database, model_id)
+    return ModelFile(model.name, None if model.sample else models.content(database, model_id))
+
+
+def delete_model(database: Database, model_id: str) -> None:
+    """The runs of a model outlive it."""
+    if model_id in _SAMPLES:
+        raise ConflictError("A sample is built in, so it cannot be deleted.")
+    with database.read() as connection:
+        users = [job.id for job in jobs.active(connection) if job.request.model_id == model_id]
+    if users:
+        raise ConflictError(f"The job {users[0]} needs this model. Cancel it, or wait until it ends.")
+    models.delete(database, model_id)

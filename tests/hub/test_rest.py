@@ -1,0 +1,235 @@
+import hashlib
+import itertools
+import socket
+from urllib.parse import urlsplit
+
+import pytest
+
+from npuscope.api.estimating import estimate, fit
+from npuscope.api.exporting import FORMATS, export
+from npuscope.api.runs import finish_run
+from npuscope.profile import Profile
+from tests.importers.logs import compiled_model, runner_json, small_model
+from tests.support.hub import holding, is_gone
+from tests.support.profiles import HOSTILE, network
+from tests.support.sshd import wait_until
+
+MODEL = small_model().data
+
+
+def refusal(response):
+    return response.status_code, response.json()["detail"]
+
+
+def test_a_model_is_stored_once_described_and_deleted(hub):
+    model_id = hub.upload(MODEL, "C:\\work\\caf\u00e9.tflite")
+    assert hub.upload(MODEL, "../caf\u00e9.tflite") == model_id
+    own, *samples = hub.get("/models")["models"]
+    assert (own["name"], own["sha256"]) == ("caf\u00e9.tflite", hashlib.sha256(MODEL).hexdigest())
+    assert "sample:kws" in [sample["id"] for sample in samples]
+    assert hub.get(f"/models/{model_id}")["inspection"]["model"]["size_bytes"] == len(MODEL)
+    hub.call("DELETE", f"/models/{model_id}")
+    assert hub.api.get(f"/models/{model_id}").status_code == 404
+    assert hub.api.delete("/models/sample:kws").status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("path", "command", "data"),
+    [
+        ("/models", "inspect", b""),
+        ("/models", "inspect", MODEL[:300]),
+        ("/imports", "import", b'{"timing": '),
+    ],
+    ids=["empty", "cut model", "cut log"],
+)
+def test_a_bad_file_gets_the_command_lines_message(hub, cli, tmp_path, monkeypatch, path, command, data):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.bin").write_bytes(data)
+    status, message = refusal(hub.api.post(path, files={"file": ("bad.bin", data)}))
+    assert (status, f"error: {message}\n") == (400, cli(command, "bad.bin").err)
+    assert hub.get("/runs")["total"] == 0
+    assert all(model["sample"] for model in hub.get("/models")["models"])
+
+
+def test_the_upload_limit_is_exact(hub):
+    at_limit = MODEL.ljust(1 << 20, b"\0")
+    assert hub.upload(at_limit)
+    over = hub.api.post("/models", files={"file": ("big.tflite", at_limit + b"\0")})
+    assert refusal(over) == (413, "The file is larger than 1 MiB, the limit for a model.")
+
+
+@pytest.mark.parametrize("announced", [True, False])
+def test_an_oversized_upload_is_refused_before_it_ends(hub, announced):
+    head = "POST /api/v1/imports HTTP/1.1\r\nHost: localhost\r\n"
+    head += "Content-Type: multipart/form-data; boundary=b\r\n"
+    body = b'--b\r\nContent-Disposition: form-data; name="file"; filename="x"\r\n\r\n' + bytes(1_200_000)
+    with socket.create_connection(("127.0.0.1", urlsplit(hub.url).port), timeout=300) as connection:
+        if announced:
+            connection.sendall(f"{head}Content-Length: {1 << 40}\r\n\r\n".encode())
+        else:
+            connection.sendall(f"{head}Transfer-Encoding: chunked\r\n\r\n{1 << 30:x}\r\n".encode() + body)
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_a_simulation_gives_what_the_api_gives(hub):
+    options = {"engine": "neutron", "clock": "200MHz", "reserve": "8KiB", "input_shapes": ["1x8x8x3"]}
+    run_id = hub.simulate(model_id=hub.upload(MODEL), target="i.MX RT700", name="first", **options)
+    profile, local = hub.profile(run_id), estimate(small_model(), "imxrt700", save=False, **options)
+    assert (profile["id"], profile["name"], profile["model"]["name"]) == (run_id, "first", "net.tflite")
+    for key in ("latency", "memory", "nodes", "settings"):
+        assert profile[key] == local.model_dump(mode="json")[key]
+
+
+def test_fit_gives_what_the_api_gives_and_saves_no_runs(hub):
+    answer = hub.call("POST", "/fit", json={"model_id": "sample:kws", "budget": "5ms"})
+    assert answer == fit("sample:kws", budget="5ms").model_dump(mode="json")
+    assert hub.get("/runs")["total"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "cause"),
+    [
+        ({"target": "imx39"}, 400, "Did you mean"),
+        ({"target": None}, 400, "needs a target"),
+        ({"engine": "gpu"}, 400, "GPU"),
+        ({"reserve": "lots"}, 400, "64KiB"),
+        ({"backend": "npu"}, 400, "takes no backend"),
+        ({"model_id": "absent"}, 404, "no model"),
+        ({"model_id": __file__}, 404, "no model"),
+        ({"treads": 2}, 422, "treads"),
+        ({"type": "on_device", "target": None}, 400, "needs a device"),
+        ({"type": "on_device"}, 404, "no imxrt700 board"),
+        ({"type": "on_device", "device": "local"}, 409, "not imxrt700"),
+        ({"type": "on_device", "target": "host", "backend": "npu"}, 409, "no npu backend"),
+        ({"type": "on_device", "target": "host", "image": "2026 Q1"}, 409, "not 2026 Q1"),
+        ({"type": "on_device", "target": None, "device": "root@board.invalid"}, 404, "no device called"),
+        ({"type": "on_device", "target": "host", "delegate": "./delegate.so"}, 422, "delegate"),
+        ({"type": "on_device", "target": "host", "device_file": "devices.toml"}, 422, "device_file"),
+    ],
+)
+def test_a_job_that_could_only_fail_is_refused_at_once(hub, fields, status, cause):
+    request = {"type": "simulated", "model_id": "sample:kws", "target": "imxrt700"} | fields
+    code, message = refusal(hub.api.post("/runs", json=request))
+    assert (code, cause.lower() in message.lower(), hub.get("/runs")["total"]) == (status, True, 0), message
+
+
+def test_a_job_that_fails_says_why_and_has_no_profile(hub):
+    run = hub.ended(hub.simulate(model_id=hub.upload(compiled_model().data)))
+    assert (run["status"], run["bad_input"], run["profile"]) == ("failed", True, None)
+    assert "original" in run["error"]
+
+
+def test_this_machine_is_measured_and_the_job_can_be_repeated(hub):
+    image = hub.devices()["local"]["image"]
+    first = hub.measure(device="local", backend="cpu", image=image, name="here")
+    profile = hub.profile(first)
+    assert (profile["target"], profile["latency"]["basis"]) == ("host", "measured")
+    assert "machine_busy" not in [warning["code"] for warning in profile["warnings"]]
+    with holding(hub.temp):
+        again = hub.call("POST", f"/runs/{first}/rerun")["id"]
+        hub.blocked(again)
+        hub.profile(hub.simulate())
+    profile = hub.profile(again)
+    assert (again != first, profile["name"], len(profile["latency"]["samples_ms"])) == (True, "here", 3)
+    assert "machine_busy" in [warning["code"] for warning in profile["warnings"]]
+
+
+@pytest.mark.parametrize("method", ["cancel", "delete"])
+def test_cancelling_or_deleting_a_job_ends_its_process_and_frees_the_board(hub, method):
+    model_id = hub.upload(MODEL)
+    with holding(hub.temp):
+        running, waiting = (hub.measure(device="local", model_id=model_id) for _ in range(2))
+        hub.blocked(running)
+        assert (hub.run(waiting)["status"], hub.devices()["local"]["run_id"]) == ("queued", running)
+        assert hub.api.delete(f"/models/{model_id}").status_code == 409
+        children = hub.children()
+        assert children
+        assert hub.call("POST", f"/runs/{waiting}/cancel")["status"] == "cancelled"
+        hub.call(
+            *(("POST", f"/runs/{running}/cancel") if method == "cancel" else ("DELETE", f"/runs/{running}"))
+        )
+        wait_until(lambda: all(map(is_gone, children)))
+        hub.await_status("online", "local")
+    assert {run["status"] for run in hub.get("/runs")["runs"]} == {"cancelled"}
+
+
+def test_a_job_past_its_time_limit_fails_with_that_reason(hub):
+    with holding(hub.temp):
+        run = hub.ended(hub.measure(device="local", time_limit_s=0.5))
+    assert (run["status"], run["error"]) == ("failed", "The work was stopped at its time limit of 0.5 s.")
+    assert hub.children() == []
+    assert refusal(hub.api.post(f"/runs/{run['id']}/cancel")) == (
+        409,
+        f"The run {run['id']} has already failed.",
+    )
+
+
+def test_a_job_whose_process_crashes_fails_and_the_hub_goes_on(hub):
+    with holding(hub.temp):
+        hub.blocked(run_id := hub.measure(device="local"))
+        hub.children()[0].kill()
+        assert "crashed with signal 9" in hub.ended(run_id)["error"]
+    assert hub.get("/health") == {"status": "ok"}
+
+
+def test_an_import_takes_its_options_and_keeps_the_file(hub):
+    fields = {"target": "mcxn947", "model_id": hub.upload(MODEL), "name": "bench", "clock": "150MHz"}
+    run = hub.call(
+        "POST", "/imports", data=fields, files={"file": ("a.json", runner_json().encode("utf-16"))}
+    )
+    profile = hub.profile(run["id"])
+    assert (run["status"], profile["type"], profile["target"]) == ("succeeded", "mcu", "mcxn94x")
+    assert (profile["name"], profile["latency"]["ms"], profile["nodes"][0]["operators"]) == (
+        "bench",
+        0.987,
+        [0],
+    )
+    assert hub.api.get(f"/runs/{run['id']}/log").text == runner_json()
+    assert hub.api.post(f"/runs/{run['id']}/rerun").status_code == 409
+
+
+@pytest.fixture
+def saved(hub, monkeypatch):
+    """Saves a run as the command line does, in the hub's data folder."""
+    monkeypatch.setenv("NPUSCOPE_HOME", str(hub.home))
+    seeds = itertools.count()
+    return lambda name, **fields: finish_run(
+        network(5, next(seeds)).model_copy(update=fields), name=name, save=True
+    )
+
+
+def test_the_history_is_shared_with_the_command_line(hub, saved, cli):
+    first, second = saved("one"), saved("two", target="imx95")
+    assert [run["id"] for run in hub.get("/runs")["runs"]] == [second.id, first.id]
+    assert [run["id"] for run in hub.get("/runs", target="i.MX 95", search="TWO")["runs"]] == [second.id]
+    assert hub.get("/runs", limit=1, offset=1)["runs"][0]["id"] == first.id
+    hub.call("PATCH", f"/runs/{first.id}", json={"name": "a\x00" + HOSTILE})
+    assert cli("show", first.id, "--json").json["name"] == "a\x00" + HOSTILE
+    hub.call("DELETE", f"/runs/{second.id}")
+    assert cli("history", "--json").json["total"] == 1
+
+
+def test_every_export_is_what_the_api_writes(hub, saved):
+    profile = saved('a"b\r\n/\u00e9')
+    for name, kind in FORMATS.items():
+        response = hub.api.get(f"/runs/{profile.id}/export", params={"format": name})
+        assert response.content == export(profile, name)
+        assert response.headers["content-disposition"] == f'attachment; filename="a_b_{kind.suffix}"'
+
+
+def test_check_and_diff_take_ids_and_never_paths(hub, saved, tmp_path):
+    a, b = saved("a"), saved("b")
+    assert hub.get(f"/runs/{a.id}/check", budget="1s")["verdict"] == "pass"
+    assert hub.get(f"/runs/{a.id}/check", budget="1us")["verdict"] == "fail"
+    assert hub.get("/diff", a=a.id, b=b.id)["b"]["id"] == b.id
+    (path := tmp_path / "run.json").write_text(a.model_dump_json(), encoding="utf-8")
+    assert hub.api.get("/diff", params={"a": a.id, "b": str(path)}).status_code == 404
+    assert hub.api.get(f"/runs/{a.id}/check", params={"baseline": str(path)}).status_code == 404
+
+
+def test_a_published_profile_cannot_replace_a_run_or_choose_an_odd_id(hub, saved):
+    kept = saved("kept")
+    other = network(2).model_copy(update={"id": kept.id}).model_dump_json()
+    assert hub.api.post("/profiles", files={"file": ("run.json", other)}).status_code == 409
+    assert Profile.model_validate(hub.profile(kept.id)) == kept
+    assert hub.publish(network(2).model_copy(update={"id": "../x"})).isalnum()
