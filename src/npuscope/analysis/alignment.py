@@ -155,7 +155,7 @@ def _first(shapes: list[list[int]]) -> tuple[int, ...]:
 # What speaks for two nodes with the same operator being the same layer. Shapes together outweigh the name,
 # since converters number their layers, and so rename every layer after one that is put in.
 _CLUES: tuple[tuple[int, Callable[[Node], Hashable]], ...] = (
-    (4, lambda node: node.name),
+    (3, lambda node: node.name),
     (2, lambda node: _first(node.input_shapes)),
     (2, lambda node: _first(node.output_shapes)),
     (2, lambda node: _first(node.output_shapes)[-1:]),

@@ -13,8 +13,6 @@ from npuscope.units import format_bytes, format_ms
 
 # A verdict, the figure that it rests on, and the reason.
 _Outcome = tuple[Verdict, float | None, str]
-# Sums of the same times differ in their last digits with the order of adding.
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -141,7 +139,7 @@ def _regression(run: Profile, baseline: Profile, most: float) -> _Outcome:
         )
     if interval.low < interval.high:
         figure += f" ({interval.low:+.1%} to {interval.high:+.1%} with {doubt_name(baseline, run)})"
-    if interval.high <= most + _ROUNDING:
+    if interval.high <= most + noise.ROUNDING:
         return "pass", change, f"{figure} is within {limit}."
     if interval.low > most:
         return "fail", change, f"{figure} is over {limit}."
@@ -178,7 +176,7 @@ def _fallbacks(run: Profile, baseline: Profile | None) -> _Outcome:
         if baseline and ComparedRun.of(baseline).fallbacks is None:
             return "inconclusive", None, "The run has fallbacks, and the baseline does not show its own."
         named = "; ".join(
-            f"{node.op} {node.name}"
+            f"{node.op} {node.name.partition(';')[0]}"
             + (f" ({node.fallback_reason.rstrip('.')})" if node.fallback_reason else "")
             for node in new[:3]
         )
@@ -211,7 +209,7 @@ def _accuracy(run: Profile, metric: str, least: float) -> _Outcome:
     if (score := scores.get(metric)) is None:
         hint = f"It has {', '.join(scores)}." if scores else "Run it with --ground-truth or --verify."
         return "inconclusive", None, f"The run has no {metric}. {hint}"
-    if score >= least - _ROUNDING:
+    if score >= least - noise.ROUNDING:
         return "pass", score, f"{metric} of {score:.4g} meets the minimum of {least:g}."
     return "fail", score, f"{metric} of {score:.4g} is under the minimum of {least:g}."
 

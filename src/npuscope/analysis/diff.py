@@ -48,21 +48,24 @@ def _judge(a: Profile, b: Profile, change: float | None, noise_share: float | No
         missing = " and ".join(label for label, run in (("A", a), ("B", b)) if not run.latency.ms)
         return "unknown", f"The totals cannot be compared, as the time of {missing} is unknown."
     subject = "B's NPU part" if b.latency.scope == "npu_only" else "B"
-    amount = f"{abs(change):.1%}" if abs(change) >= 0.0005 else "under 0.1%"
-    figure = f"{subject} takes {amount} {'more' if change > 0 else 'less'} time than A"
-    if abs(change) < 1e-9:
+    if abs(change) < noise.ROUNDING:
         figure = f"{subject} takes the same time as A"
+    elif change >= 1:
+        figure = f"{subject} takes {1 + change:,.1f} times as long as A"
+    else:
+        amount = f"{abs(change):.1%}" if abs(change) >= 0.0005 else "under 0.1%"
+        figure = f"{subject} takes {amount} {'more' if change > 0 else 'less'} time than A"
     real: Verdict = "slower" if change > 0 else "faster"
     if noise_share is None:
         return "unknown", f"{figure}, but an estimate with no range cannot show whether that is real."
     if noise.is_exact(a, b):
-        if abs(change) < 1e-9:
+        if abs(change) < noise.ROUNDING:
             return "same", f"{figure}."
         return real, f"{figure}. Both are estimated the same way, so the difference is real."
-    doubt = f"{doubt_name(a, b)} of {noise_share:.1%}"
+    doubt = doubt_name(a, b).capitalize()
     if abs(change) <= noise_share:
-        return "within_noise", f"{figure}, which is within {doubt}."
-    return real, f"{figure}, which exceeds {doubt}."
+        return "within_noise", f"{figure}. {doubt} alone could explain {noise_share:.1%}."
+    return real, f"{figure}. {doubt} could explain only {noise_share:.1%}."
 
 
 def _side(pieces: list[Piece]) -> LayerSide | None:
@@ -114,5 +117,5 @@ def _warnings(a: Profile, b: Profile, layers: list[LayerDiff]) -> Iterator[Notic
     elif 3 * sum(bool(layer.a and layer.b) for layer in layers) < min(
         len(layers), len(a.nodes), len(b.nodes)
     ):
-        message = "Few layers line up. The runs may be of unrelated models, or of tools that split them differently."
+        message = "Few layers line up. The models may be unrelated, or split up differently by their tools."
         yield Notice(code="few_layers_match", message=message)

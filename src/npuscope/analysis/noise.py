@@ -15,6 +15,8 @@ _PC_DRIFT = 0.02
 _LONE_FIGURE_DRIFT = 0.05
 _BLOCKS = 5
 _DEVIATIONS = 2
+# Sums of the same times differ in their last digits with the order of adding.
+ROUNDING = 1e-9
 # The settings that shape a run's time. The others are facts about the model, or by-products of the run.
 _SETUP = (
     *("engine", "threads", "clock_hz", "sram_bytes", "delegate", "neutron_mode"),
@@ -58,14 +60,14 @@ def _is_bare_metal(profile: Profile) -> bool:
 
 
 def total(profile: Profile, *, in_cycles: bool = False) -> Interval | None:
-    """The run's total, with its noise or its range. `None` when the total or an estimate's range is unknown."""
+    """The run's total, with its noise or its range. `None` when either is unknown."""
     latency = profile.latency
     value = latency.cycles if in_cycles else latency.ms
     if value is None:
         return None
     if latency.basis == "measured":
-        noise = _measured_noise(profile) * value
-        return Interval(value, max(0, value - noise), value + noise)
+        factor = 1 + _measured_noise(profile)
+        return Interval(value, value / factor, value * factor)
     if in_cycles or latency.low_ms is None or latency.high_ms is None:
         return None
     return Interval(value, min(value, latency.low_ms), max(value, latency.high_ms))
@@ -78,12 +80,13 @@ def is_exact(a: Profile, b: Profile) -> bool:
 
 def setup_differences(a: Profile, b: Profile) -> list[str]:
     """The names of whatever differs between two runs, apart from their models."""
-    first, second = (
-        {"target": run.target, "engine": run.engine}
-        | {key: run.settings[key] for key in _SETUP if key in run.settings}
-        for run in (a, b)
-    )
+    first, second = _setup(a), _setup(b)
     return [key for key in first | second if first.get(key) != second.get(key)]
+
+
+def _setup(run: Profile) -> dict[str, object]:
+    settings = {key: run.settings[key] for key in _SETUP if key in run.settings}
+    return {"target": run.target, "engine": run.engine, **settings}
 
 
 def relative_change(a: Profile, b: Profile) -> tuple[float | None, Interval | None]:
@@ -93,7 +96,7 @@ def relative_change(a: Profile, b: Profile) -> tuple[float | None, Interval | No
         latency.ms is None and latency.lower_bound_ms is None for latency in (first, second)
     )
     before, after = (first.cycles, second.cycles) if in_cycles else (first.ms, second.ms)
-    if not before or after is None or first.scope != second.scope:
+    if not before or not after or first.scope != second.scope:
         return None, None
     change = (after - before) / before
     if is_exact(a, b):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from npuscope.reports.columns import Sheet
-from npuscope.reports.wording import TYPE_NAMES, basis_text, engine_text, latency_text, list_text
+from npuscope.reports.wording import TYPE_NAMES, basis_text, engine_text, latency_text, list_text, short_name
 from npuscope.results.check import Check
 from npuscope.results.diff import ComparedRun, Diff, LayerDiff, LayerSide
 from npuscope.units import UNKNOWN, format_bytes, format_ms
@@ -52,7 +52,7 @@ def check_runs_sheet(check: Check) -> Sheet:
 
 
 def check_text(check: Check) -> str:
-    counts = Counter(gate.verdict for gate in check.gates)
+    counts: Counter[str] = Counter(gate.verdict for gate in check.gates)
     words = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive"}
     return ", ".join(f"{counts[verdict]} {word}" for verdict, word in words.items() if verdict in counts)
 
@@ -67,7 +67,7 @@ def diff_facts(diff: Diff) -> list[tuple[str, str]]:
     if diff.delta_ms is not None:
         time = f"{_signed(format_ms(abs(diff.delta_ms)), diff.delta_ms)} ({time})"
     arena = diff.delta_arena_bytes
-    counts = Counter(layer.change for layer in diff.layers)
+    counts: Counter[str] = Counter(layer.change for layer in diff.layers)
     layers = ", ".join(f"{counts[key]:,} {name}" for key, name in CHANGE_NAMES.items() if key in counts)
     return [
         ("Time", time),
@@ -115,9 +115,11 @@ def layer_rows(diff: Diff) -> list[LayerRow]:
     for layer in diff.layers:
         sides = [side for side in (layer.b, layer.a) if side]
         finest = max(sides, key=lambda side: len(side.nodes))
-        name = sides[0].name
+        name = short_name(sides[0].name)
         if len(finest.nodes) > 1:
-            name = f"{min(sides, key=lambda side: len(side.nodes)).name} ({len(finest.nodes)} nodes)"
+            name = (
+                f"{short_name(min(sides, key=lambda side: len(side.nodes)).name)} ({len(finest.nodes)} nodes)"
+            )
         units = dict.fromkeys("+".join(side.units).upper() for side in reversed(sides))
         before, after = cost_of(layer.a), cost_of(layer.b)
         delta = layer.delta_cycles if cycles else layer.delta_ms

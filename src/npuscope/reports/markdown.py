@@ -21,7 +21,7 @@ from npuscope.results.diff import Diff
 
 # Inline markup; an underscore that is not inside a word; the start of a bare link; the start of a list.
 _MARKUP = re.compile(
-    r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/\w])|(?<=www)\.|^[-+](?![\d])|(?<=\d)[.)](?=\s)",
+    r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/\w])|(?<=www)\.|^[-+](?![\d])|(?<=\d)[.)](?!\S)",
     re.IGNORECASE,
 )
 

@@ -18,8 +18,8 @@ _GRADIENT = [
 
 def profile_overlay(profile: Profile) -> str:
     breakdown = Breakdown(profile)
-    # Model Explorer's TFLite adapter gives each operator its index as its id. It also sums values by group, so
-    # a node that covers several operators is divided between them instead of being counted for each.
+    # Model Explorer's TFLite adapter gives each operator its index as its id. It sums values by group,
+    # so a node that covers several operators is divided between them instead of being counted for each.
     costs: dict[int, float] = defaultdict(float)
     for row in breakdown.rows:
         if row.depth == 0:

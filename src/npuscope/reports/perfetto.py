@@ -17,7 +17,7 @@ _MOST_NESTED = 20_000
 
 class _Trace:
     def __init__(self) -> None:
-        self.builder: Any = TraceProtoBuilder()  # type: ignore[no-untyped-call]
+        self.builder: Any = TraceProtoBuilder()
         self._tracks = 0
 
     def track(self, name: str, parent: int | None = None, *, counts_bytes: bool = False) -> int:

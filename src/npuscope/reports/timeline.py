@@ -9,7 +9,7 @@ from npuscope.reports.breakdown import Breakdown
 
 @dataclass(frozen=True)
 class Slice:
-    """`start` and `length` are in the breakdown's unit of cost. A slice lies wholly inside the one above it."""
+    """`start` and `length` are in the breakdown's unit of cost. A slice lies inside the one above it."""
 
     track: str
     depth: int
@@ -63,7 +63,7 @@ def inference_slices(profile: Profile, breakdown: Breakdown) -> list[Slice]:
 
 
 def pipeline_slices(profile: Profile, inference: list[Slice], most_nested: int) -> list[Slice]:
-    """A track for each stage and slot. The layers of `inference` are scaled into the first frames' inferences."""
+    """A track for each stage and slot. The layers of `inference` are scaled into the first frames."""
     if profile.pipeline is None:
         return []
     ranks = {stage.name: rank for rank, stage in enumerate(profile.pipeline.stages)}

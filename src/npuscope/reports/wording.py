@@ -25,6 +25,12 @@ def share_text(share: float | None) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
+def short_name(name: str) -> str:
+    """The converter joins the names of fused tensors with semicolons. The layer's own comes first."""
+    own, _, others = name.partition(";")
+    return f"{own}\u2026" if own and len(others) > 1 else name
+
+
 def shapes_text(shapes: Iterable[Sequence[int]]) -> str:
     return ", ".join("x".join(map(str, shape)) or "scalar" for shape in shapes) or UNKNOWN
 
@@ -111,11 +117,13 @@ def timing_facts(latency: Latency) -> Facts:
 
 
 def setting_facts(settings: Mapping[str, JsonValue]) -> Facts:
-    return [
-        (key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-        for key, value in settings.items()
-        if value not in (None, "", [], {})
-    ]
+    return [(key, _setting_text(value)) for key, value in settings.items() if value not in (None, "", [], {})]
+
+
+def _setting_text(value: JsonValue) -> str:
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def memory_facts(profile: Profile) -> Facts:

@@ -25,7 +25,7 @@ class Check(Record):
     run: ComparedRun
     baseline: ComparedRun | None
     gates: list[Gate]
-    warnings: list[Notice] = []
+    warnings: list[Notice]
 
     @property
     def exit_code(self) -> int:

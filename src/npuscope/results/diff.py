@@ -73,4 +73,4 @@ class Diff(Record):
     noise_share: float | None
     delta_arena_bytes: int | None
     layers: list[LayerDiff]
-    warnings: list[Notice] = []
+    warnings: list[Notice]

@@ -60,6 +60,7 @@ def check(
         if path:
             write_whole(path, writer(result).encode())
     # The verdict must reach the exit code even when the reader of the output has gone, as `head` does.
-    with contextlib.suppress(BrokenPipeError):
+    # Rich answers a closed pipe by exiting with 1.
+    with contextlib.suppress(BrokenPipeError, SystemExit):
         emit(result, check_view, as_json=as_json)
     raise typer.Exit(result.exit_code)

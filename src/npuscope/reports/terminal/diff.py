@@ -10,7 +10,7 @@ from npuscope.results.diff import Diff
 
 _MARKS = {"added": "+", "removed": "-", "moved_to_cpu": "!", "moved_from_cpu": "*", "unmatched": "?"}
 _STYLES = {"moved_to_cpu": "bold red", "moved_from_cpu": "green", "slower": "red", "faster": "green"}
-_MOST_NAMED = 30
+_MOST_NAMED = 15
 
 
 def diff_view(diff: Diff) -> RenderableType:
@@ -42,14 +42,14 @@ def _layers(rows: list[LayerRow]) -> Listing:
 
 
 def _changes(rows: list[LayerRow]) -> RenderableType:
-    result = table("Change", "Layer", "B - A", right=["B - A"], wrap=["Layer"])
+    result = table("Change", "Operator", "Layer", "B - A", right=["B - A"], wrap=["Operator", "Layer"])
     rows = sorted(rows, key=lambda row: (row.layer.change != "moved_to_cpu", -abs(row.delta or 0)))
     for row in rows[:_MOST_NAMED]:
-        layer = text(f"{row.op} {row.name}")
+        layer = text(row.name)
         if row.layer.b and row.layer.b.fallback_reason:
             layer = Text.assemble(layer, "\n", text(row.layer.b.fallback_reason, "dim"))
         change = text(f"{_MARKS[row.layer.change]} {row.change}", _STYLES.get(row.layer.change, ""))
-        result.add_row(change, layer, row.texts[2])
+        result.add_row(change, row.op, layer, row.texts[2])
     if len(rows) > _MOST_NAMED:
-        result.add_row("", f"and {len(rows) - _MOST_NAMED:,} more, marked in the table above", "")
+        result.add_row("", "", f"and {len(rows) - _MOST_NAMED:,} more, marked above", "")
     return result

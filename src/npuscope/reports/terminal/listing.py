@@ -8,6 +8,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
 
 from npuscope.reports.text import printable
+from npuscope.reports.wording import short_name
 
 _GAP = 2
 _ELLIPSIS = "\u2026"
@@ -27,7 +28,7 @@ class Column:
     width: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.cells = [printable(cell) for cell in self.cells]
+        self.cells = [printable(short_name(cell) if self.keep_end else cell) for cell in self.cells]
         self.width = max(map(cell_len, (self.title, *self.cells)))
 
     @property
@@ -43,12 +44,8 @@ class Column:
 
 def _shorten_name(name: str, width: int) -> str:
     indent = name[: len(name) - len(name.lstrip(" \u2514"))][: width // 2]
-    # The converter joins the names of fused tensors with semicolons, the layer's own first.
-    first, joined, _ = name[len(indent) :].partition(";")
-    name, room = first + _ELLIPSIS * bool(joined), width - len(indent)
-    if cell_len(name) > room:
-        name = _ELLIPSIS + set_cell_size(first[::-1], room - 1)[::-1]
-    return indent + name
+    backwards = name[len(indent) :].removesuffix(_ELLIPSIS)[::-1]
+    return indent + _ELLIPSIS + set_cell_size(backwards, width - len(indent) - 1)[::-1].lstrip()
 
 
 def _needed(widths: Sequence[int]) -> int:
