@@ -1,5 +1,6 @@
 """Makes a profile of a log or JSON file that the user already has."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -20,6 +21,7 @@ from npuscope.units import format_bytes, parse_hz
 
 MAX_IMPORT_BYTES = FILE_LIMIT_BYTES
 
+_LARGE_BYTES = 32 << 20
 _OTHER_FILES = {
     rb".{4}TFL3": "a model, not a log. Use 'npuscope estimate' for it, or give it to a log as --model",
     rb".{4}ED\d\d": "an ExecuTorch ETDump, which npuscope cannot read. Import the example's console instead",
@@ -40,7 +42,7 @@ def import_profile(
     """The profile in a file, whose format is recognised by its content.
 
     `source` is a path, the content, or a binary stream; `source_name` stands for the last two in messages.
-    `model` ties the nodes to its operators. `clock`, such as "150MHz", is the rate of a log's ticks or cycles.
+    `model` ties the nodes to its operators. `clock`, such as "150MHz", is the rate of a log's ticks.
     """
     chip = get_target(target) if target else None
     clock_hz = None if clock in (None, "") else parse_hz(clock)
@@ -62,7 +64,14 @@ def _text(source: str | os.PathLike[str] | bytes | BinaryIO, label: str) -> str:
     for signature, what in _OTHER_FILES.items():
         if re.match(signature, data, re.DOTALL):
             raise InputError(f"{label} is {what}.")
+    if len(data) > _LARGE_BYTES and b"\0" not in data[:8]:
+        # One wide character, as in a shell's prompt, makes Python store every other in two or four bytes.
+        data = data if data.isascii() else re.sub(rb"[\x80-\xff]{1,4096}", _escaped, data)
     return decode_text(data)
+
+
+def _escaped(wide: re.Match[bytes]) -> bytes:
+    return json.dumps(decode_text(b" " + wide[0])[1:].removeprefix("\ufeff"))[1:-1].encode()
 
 
 def _read(

@@ -61,7 +61,7 @@ def with_compiler(scenario: Scenario, npu: Accelerator, progress: Progress = qui
     try:
         conversion = read_conversion(clean(converted.log))
     except InputError:
-        reasons = [reason or _UNPLACED for reason in ours] if "De-extracted" in converted.log else ours
+        reasons = _all_on_cpu(ours) if "De-extracted" in converted.log else ours
         cause = "NXP's Neutron compiler printed no summary that npuscope can read."
         return _modelled(scenario, npu, reasons, "compiler_failed", cause, converted.log)
     plan = _from_conversion(scenario, npu, conversion, converted.model, ours)
@@ -117,10 +117,14 @@ def _from_conversion(
         "converted_weights_bytes": conversion.weights_bytes,
     }
     if placement is None:
-        message = "The compiler wrote no model that matches its log, so which operators stay on the CPU is modelled."
+        message = "The compiler wrote no model that matches its log, so the CPU's share is modelled."
         _noted(plan, "placement_modelled", message)
-    message = "npuscope's use of NXP's compiler is tested with replayed logs only, not with the compiler or a board."
+    message = "This use of NXP's compiler is tested on replayed logs only, not on the compiler or a board."
     return _noted(plan, "untried_on_hardware", message)
+
+
+def _all_on_cpu(ours: list[str | None]) -> list[str | None]:
+    return [reason or _UNPLACED for reason in ours]
 
 
 def _noted(plan: Schedule, code: str, message: str) -> Schedule:
@@ -134,7 +138,7 @@ def _unplaced(
     """The compiler left more on the CPU than we expect, and nothing says what."""
     cause = "The compiler left more on the CPU than expected, and wrote no model that shows what."
     if conversion.dropped or conversion.is_low:
-        plan = neutron_schedule(scenario, npu, [reason or _UNPLACED for reason in ours])
+        plan = neutron_schedule(scenario, npu, _all_on_cpu(ours))
         return _noted(plan, "placement_unknown", f"{cause} This is the time of the whole model on the CPU.")
     plan = neutron_schedule(scenario, npu, ours)
     plan.range_factor = _UNPLACED_RANGE

@@ -12,8 +12,9 @@ from npuscope.profile import Latency, Profile, Unit
 _RECAPTURE = "Save all that benchmark_model prints, with `> run.log 2>&1`."
 _MARKS = ("STARTING!", "Inference timings in us", "Running benchmark for at least", op_table.HEADING)
 _FAILURES = (
-    "Benchmarking failed", "Failed to apply", "failed to invoke", "failed to prepare", "Failed to allocate tensors",
-    "Segmentation fault", "Aborted (core dumped)", "Failed to invoke ethos_u", "Ethos_u inference failed",
+    "Benchmarking failed", "Failed to apply", "failed to invoke", "failed to prepare",
+    "Failed to allocate tensors", "Segmentation fault", "Aborted (core dumped)", "Failed to invoke ethos_u",
+    "Ethos_u inference failed",
 )  # fmt: skip
 _CAUSE = re.compile(
     r"ERROR: (?!Fallback unsupported op)|fail to create|Microcode version mismatch|Could not open"
@@ -45,7 +46,7 @@ def failure(text: str) -> str | None:
     if not positions:
         return None
     cause = _CAUSE.search(text)
-    return line_at(text, cause.start() if cause else min(positions)).removeprefix("ERROR: ")
+    return line_at(text, cause.start() if cause else min(positions)).rpartition("ERROR: ")[2]
 
 
 def read(text: str) -> Profile:
@@ -79,7 +80,9 @@ def read(text: str) -> Profile:
         )
     if runs > 1:
         profile.warn("several_runs", f"The log holds {runs} runs. This is the last.")
-    _add_settings(profile, text, placement)
+    _add_settings(profile, text[: text.find("Running benchmark") % (len(text) + 1)], placement)
+    if (position := text.find("Microcode version mismatch")) >= 0:
+        profile.warn("version_mismatch", line_at(text, position))
     _add_memory(profile, text)
     if loops:
         _add_spread(profile, loops[-1])
@@ -133,6 +136,7 @@ def _add_spread(profile: Profile, loop: dict[str, float]) -> None:
 
 
 def _add_settings(profile: Profile, text: str, placement: Placement) -> None:
+    """`text` is what the tool prints before its first inference."""
     settings = profile.settings
     if graph := _GRAPH.search(text):
         profile.model.name = file_name(graph[1] or graph[2])
@@ -154,13 +158,10 @@ def _add_settings(profile: Profile, text: str, placement: Placement) -> None:
         settings["neutron_mode"] = "zero-copy" if "zerocp enabled" in text else "staging"
     # Up to 2.6 the tool lists the external delegate's flags as unconsumed, although it uses them.
     for line in re.findall(r"Unconsumed cmdline flags: ([^\n]{1,400})", text)[:1]:
-        ignored = [
-            flag for flag in line.split() if not (placement.engine != "cpu" and "external_delegate" in flag)
-        ]
+        used = "external_delegate" if "EXTERNAL delegate created" in text else None
+        ignored = [flag for flag in line.split() if not (used and used in flag)]
         if ignored:
             profile.warn("ignored_flags", f"benchmark_model did not know, and ignored: {' '.join(ignored)}")
-    if (position := text.find("Microcode version mismatch")) >= 0:
-        profile.warn("version_mismatch", line_at(text, position))
 
 
 def _add_memory(profile: Profile, text: str) -> None:
@@ -193,6 +194,10 @@ def _add_nodes(profile: Profile, text: str, placement: Placement) -> None:
             ms=row.ms,
             hardware_op=row.type if row.index is None else None,
             operators=[] if row.index is None or row.is_delegate else [row.index],
+        )
+    if any(row.index is None and row.calls > 1 for row in rows):
+        profile.warn(
+            "merged_rows", "benchmark_model adds up the XNNPACK kernels that share a name and a number."
         )
     if placement.refusal:
         mark_fallbacks(profile, "The delegate took no part of the model")

@@ -12,8 +12,13 @@ _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,400}(?:\x07|\x1b\\)|[()][0-~]|[=>78c])"
 )
 _ERASED = re.compile(r"[^\n\x08]\x08")
-_INVISIBLE = re.compile("[\x00\x07\x08\x1a\ufeff\u200b]")
-_LINE_END = re.compile(r"\r+\n?")
+_PLAIN = (
+    *((invisible, "") for invisible in "\x00\x07\x08\x1a\ufeff\u200b"),
+    ("\xa0", " "),
+    ("\r\r\n", "\n"),
+    ("\r\n", "\n"),
+    ("\r", "\n"),
+)
 _TIME = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9}){0,2}(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d)?"
 _DATE = r"(?:\d{1,4}[-/.]\d\d?(?:[-/.]\d{1,4})?[ T_]|(?:[A-Z][a-z]{2} ){1,2} ?\d\d? )"
 _STAMPS = (
@@ -22,7 +27,7 @@ _STAMPS = (
     # The kernel's console and grabserial
     r"\[ {0,8}\d{1,12}\.\d{3,9}(?: {1,8}\d{1,12}\.\d{3,9})?\] ?",
     # ts, CI logs and the Arduino monitor
-    rf"{_DATE}?{_TIME}(?: ->| -| ?[>|]|:)?(?:[ \t]|$)",
+    rf"{_DATE}?{_TIME}(?: ->| ?>|:)?(?:[ \t]|$)",
     r"\d{10}\.\d{3,9} ",
 )
 # The leading line end and the look-ahead let the search skip ordinary lines quickly.
@@ -52,9 +57,8 @@ def _clean_lines(text: str) -> str:
         text = _ESCAPE.sub("", text)
     if "\x08" in text:
         text = _ERASED.sub("", text)
-    text = _INVISIBLE.sub("", text).replace("\xa0", " ")
-    if "\r" in text:
-        text = _LINE_END.sub("\n", text)
+    for character, plain in _PLAIN:
+        text = text.replace(character, plain)
     return _STAMP.sub("\n", "\n" + text)[1:]
 
 

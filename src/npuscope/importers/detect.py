@@ -22,6 +22,7 @@ from npuscope.importers.capture import clean
 from npuscope.importers.loose_json import check_depth
 from npuscope.importers.model_facts import describe_nodes
 from npuscope.importers.nodes import apply_clock, lay_out
+from npuscope.importers.probe.reader import is_probe_output, read_probe_output
 from npuscope.importers.target_facts import apply_target
 from npuscope.profile import Profile
 from npuscope.targets.catalog import get_target
@@ -41,16 +42,17 @@ def _formats(graph: Graph | None, clock_hz: float | None) -> list[_Format]:
     count = len(graph.main.operators) if graph else None
     read_tflm = partial(tflm.read, clock_hz=clock_hz, operator_count=count)
     return [
+        _Format("modelrunner", modelrunner.has_layers, modelrunner.read, join.by_names),
         _Format("benchmark_model", benchmark_model.recognises, benchmark_model.read, join.by_rows),
         _Format("verisilicon", vsi.recognises, vsi.read),
         _Format("ethos-u", ethos_u.recognises, ethos_u.read),
         _Format("zephelin", zephelin.recognises, zephelin.read, join.by_order),
-        _Format("modelrunner", modelrunner.recognises, modelrunner.read, join.by_names),
         _Format("neutron-compiler", neutron.recognises, neutron.read, join.by_conversion),
         _Format("tflite-micro", tflm.has_layers, read_tflm, join.by_order),
         _Format("arm-mlek", mlek.recognises, mlek.read),
         _Format("nxp-example", nxp_example.recognises, nxp_example.read),
         _Format("tflite-micro", tflm.recognises, read_tflm, join.by_order),
+        _Format("modelrunner", modelrunner.recognises, modelrunner.read, join.by_names),
     ]
 
 
@@ -59,6 +61,8 @@ def read_log(
 ) -> Profile:
     """The profile in a tool's output, joined to `graph` and held against `target`."""
     cleaned = clean(text)
+    if is_probe_output(cleaned):
+        return read_probe_output(text, graph=graph, target=target)
     found = next((each for each in _formats(graph, clock_hz) if each.recognises(cleaned)), None)
     if found is None:
         raise _unrecognised(cleaned)
@@ -86,9 +90,8 @@ def _unrecognised(text: str) -> InputError:
             "The file is empty. Capture the tool's output again, with `> run.log 2>&1` or a terminal's log."
         )
     return InputError(
-        "The file's format is not recognised, or it is truncated. npuscope reads model runner JSON, TFLite Micro and "
-        "Zephelin profiles, and the output of benchmark_model, the VeriSilicon driver and the Neutron compiler.\n"
-        "'npuscope import --help' says how to capture each."
+        "The file's format is not recognised, or the file is truncated.\n"
+        "'npuscope import --help' lists the formats, and says how to capture each."
     )
 
 

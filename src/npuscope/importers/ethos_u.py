@@ -14,7 +14,8 @@ _CUT_OFF = "The Ethos-U counters are truncated. Save the whole output of the run
 _LINE = re.compile(
     r"Ethos_u PMUs ?: ?\[(?P<counters>[\d ]{1,100})\]"
     rf"|Ethos-u cycle counter: ?(?P<cycles>{WHOLE})"
-    rf"|index:\d{{1,9}},qread:0x(?P<qread>[0-9a-fA-F]{{1,8}}),status:\w{{1,12}},cycle count:(?P<sample>{WHOLE})"
+    r"|index:\d{1,9},qread:0x(?P<qread>[0-9a-fA-F]{1,8}),"
+    rf"status:\w{{1,12}},cycle count:(?P<sample>{WHOLE})"
 )
 _EVENT_OPTION = re.compile(r"pmu_event([0-3])(?: set to |:)(\d{1,4})")
 # Positions in Arm's list of PMU events. The AXI ones count beats of 16 bytes.
@@ -140,7 +141,7 @@ def _count(
 
 
 def _means(records: list[Record], events: Sequence[int]) -> dict[str, int]:
-    means = {}
+    means: dict[str, int] = {}
     for slot in range(min(len(record.counters) for record in records)):
         count = mean_count([record.counters[slot] for record in records])
         if slot >= len(events):

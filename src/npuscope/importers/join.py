@@ -10,7 +10,9 @@ from npuscope.errors import InputError
 from npuscope.graph.model import Graph
 from npuscope.graph.work import macs
 from npuscope.importers.matching import Step, is_graph, match_operators
-from npuscope.importers.nodes import COMPILED_OPS
+from npuscope.importers.nodes import COMPILED_OPS, mark_fallbacks
+from npuscope.importers.probe.report import Event
+from npuscope.importers.probe.tie import add_layers
 from npuscope.profile import Node, Profile
 
 # What an NPU's compiler adds around its graphs, or turns other operators into.
@@ -30,7 +32,10 @@ def by_names(profile: Profile, graph: Graph) -> None:
         raise _mismatch(graph, f"its inputs are {shapes}, not {ran}")
     if _is_original_of(profile, graph):
         steps = [Step(node.op, (node.name,), node.op in COMPILED_OPS) for node in nodes]
-        return _by_flow(profile, graph, steps, all_outputs=False)
+        _by_flow(profile, graph, steps, all_outputs=False)
+        if steps[-1].opaque and nodes[-1].name not in (tensor.name for tensor in graph.main.outputs):
+            raise _mismatch(graph, f"it does not end with {nodes[-1].name[:60]!r}")
+        return _warn_of_untied(profile, [node for node in nodes if node.op in COMPILED_OPS])
     _check_size(profile, graph)
     _one_to_one(nodes, graph)
     for position, (node, operator) in enumerate(zip(nodes, graph.main.operators, strict=True)):
@@ -79,35 +84,61 @@ def by_order(profile: Profile, graph: Graph) -> None:
 
 
 def by_rows(profile: Profile, graph: Graph) -> None:
-    """benchmark_model: a CPU node has its operator's number, and a delegate's node the names of its outputs."""
+    """benchmark_model: a CPU node has its operator's number, and a delegate the names of its outputs."""
     nodes, operators = profile.top_nodes, graph.main.operators
     is_original = _is_original_of(profile, graph)
     if not is_original:
         _check_size(profile, graph)
-    if (
-        len(nodes) <= 1
-        and profile.settings.get("delegation") == "complete"
-        and not any(n.name != n.op for n in nodes)
-    ):
-        for node in nodes:
-            node.operators = list(range(len(operators)))
-        nodes = []
-    if not nodes or all(node.name == node.op for node in nodes):
+    # With no table there is at most a node that holds a driver's counters, named only by its kind.
+    if all(node.name == node.op and not node.operators for node in nodes):
+        if nodes and profile.settings.get("delegation") == "complete":
+            nodes[0].operators = list(range(len(operators)))
         return _warn_of_unchecked(profile, graph) if is_original else None
     steps = []
     for node in nodes:
         index = node.operators[0] if node.operators and not is_original else None
-        if index is not None and (index >= len(operators) or operators[index].op != node.op):
-            raise _mismatch(graph, f"its operator {index} is not {node.op}")
-        if (
-            index is not None
-            and (name := operators[index].outputs[0].name)
-            and not node.name.startswith(name)
-        ):
-            raise _mismatch(graph, f"its operator {index} is called {name[:60]!r}, not {node.name[:60]!r}")
+        if index is not None:
+            _check_row(node, index, graph)
         outputs = () if node.hardware_op else tuple(node.name.split(", "))
         steps.append(Step(node.op, outputs, opaque=not node.operators, index=index))
-    return _by_flow(profile, graph, steps, all_outputs=True)
+    _by_flow(profile, graph, steps, all_outputs=True)
+    if not is_original:
+        _tie_kernels(profile, graph, steps)
+    return _warn_of_untied(profile, [node for node in profile.top_nodes if node.op not in _GLUE])
+
+
+def _check_row(node: Node, index: int, graph: Graph) -> None:
+    operators = graph.main.operators
+    if index >= len(operators) or operators[index].op != node.op:
+        raise _mismatch(graph, f"its operator {index} is not {node.op[:60]}")
+    name = next((tensor.name for tensor in operators[index].outputs), "")
+    if not node.name.startswith(name):
+        raise _mismatch(graph, f"its operator {index} is called {name[:60]!r}, not {node.name[:60]!r}")
+
+
+def _tie_kernels(profile: Profile, graph: Graph, steps: list[Step]) -> None:
+    """XNNPACK's kernels name no tensors, so they are tied by their order, as in a run of our own."""
+    nodes = profile.nodes
+    merged = any(warning.code == "merged_rows" for warning in profile.warnings)
+    has_counters = len(nodes) > len(steps) or any(node.cycles for node in nodes)
+    if merged or has_counters or not any(node.hardware_op for node in nodes):
+        return
+    events = [
+        Event(
+            "kernel" if node.hardware_op else "operator",
+            node.hardware_op or node.op,
+            len(graph.main.operators) if step.index is None else step.index,
+            0,
+            round((node.ms or 0) * 1e6),
+        )
+        for node, step in zip(nodes, steps, strict=True)
+    ]
+    tied = profile.model_copy(update={"nodes": []})
+    add_layers(tied, events, graph, "gpu" if profile.engine == "gpu" else "npu")
+    if any(node.operators and node.hardware_op for node in tied.nodes):
+        profile.nodes = tied.nodes
+        if reason := next((node.fallback_reason for node in nodes if node.fallback_reason), None):
+            mark_fallbacks(profile, reason)
 
 
 def by_conversion(profile: Profile, graph: Graph) -> None:
@@ -203,9 +234,10 @@ def _by_flow(profile: Profile, graph: Graph, steps: list[Step], *, all_outputs: 
         ):
             raise _mismatch(graph, f"no {step.op[:60]} of it writes {node.name[:60]!r}")
         node.operators = indices
-    if (missing := next((index for index in match.homeless if macs(operators[index])), None)) is not None:
-        raise _mismatch(graph, f"its operator {missing}, {operators[missing].op}, is in no layer")
-    _warn_of_untied(profile, [node for node, step in zip(nodes, steps, strict=True) if step.opaque])
+    results = set(graph.main.outputs)
+    for operator in (operators[index] for index in match.homeless):
+        if macs(operator) or (operator.op not in _GLUE and results.intersection(operator.outputs)):
+            raise _mismatch(graph, f"its operator {operator.index}, {operator.op}, is in no layer")
 
 
 def _warn_of_untied(profile: Profile, nodes: Sequence[Node]) -> None:

@@ -10,10 +10,12 @@ from npuscope.errors import InputError
 from npuscope.importers.limits import DEPTH_LIMIT, VALUE_LIMIT
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
-_UP_TO_A_BRACKET = re.compile(rf"(?:[\s\w:,.+-]++|{_STRING})*+")
+# A break inside a string swaps the roles of all later quotes, which shows in what follows the next string.
+_UP_TO_A_BRACKET = re.compile(rf"(?:[\s\w:,.+-]++|{_STRING}(?=\s*+[:,\]}}]))*+")
 _OBJECT_START = re.compile(r'\{\s*+"')
 _TRAILING_COMMA = re.compile(r",\s*+[\]}]")
 _STRING_OR_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
+_SEARCHES = 4
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,16 @@ class Found:
 
 
 def find_objects(text: str) -> Iterator[Found]:
-    """The outermost objects of `text`, and after a broken one, those that follow the break."""
+    """The outermost objects of `text`. A broken one is searched too, as a new reply may be inside it."""
     _check_value_count(text)
-    position = 0
+    position, searched_again = 0, 0
     while match := _OBJECT_START.search(text, position):
         start = match.start()
         end, closed = _extent(text, start)
-        yield Found(start, end, _parse(text[start:end]) if closed else None)
-        # A break inside a string shows only at the next quote, which may be the first of a new object.
-        position = end if closed else max(text.rfind("{", start, end), start + 1)
+        value = _parse(text[start:end]) if closed else None
+        yield Found(start, end, value)
+        searched_again += 0 if closed else end - start
+        position = end if closed or searched_again > len(text) * _SEARCHES else start + 1
 
 
 def read_value(text: str, start: int) -> Any:
@@ -73,7 +76,7 @@ def _extent(text: str, start: int) -> tuple[int, bool]:
         depth += 1 if text[position] in "[{" else -1
         if depth > DEPTH_LIMIT:
             raise InputError(
-                f"The JSON is nested more than {DEPTH_LIMIT} deep, which is the limit. Check that it is a profile."
+                f"The JSON is nested more than {DEPTH_LIMIT} deep, which is the limit. Is it a profile?"
             )
         if depth == 0:
             return position + 1, True

@@ -17,7 +17,7 @@ _SUFFIXES_TRIED = 4
 
 @dataclass(frozen=True)
 class Step:
-    """A node in run order. An opaque one is a delegate or compiled graph, which holds any number of operators."""
+    """A node in run order. An opaque one, a delegate or compiled graph, can hold many operators."""
 
     op: str
     outputs: tuple[str, ...] = ()
@@ -75,7 +75,10 @@ def match_operators(steps: Sequence[Step], graph: Graph, *, all_outputs: bool) -
         first, end = bisect_left(holders, earliest[index]), bisect_right(holders, latest[index])
         # A tensor that is no step's output never left its step, so its writer is where its reader is.
         stays_inside = all_outputs and first < end and nameless[first] == nameless[end]
-        if end - first == 1 or (stays_inside and holders[end - 1] == latest[index]):
+        is_result = any(tensor in graph.main.outputs for tensor in operator.outputs)
+        if stays_inside and is_result:
+            homeless.append(index)
+        elif end - first == 1 or (stays_inside and holders[end - 1] == latest[index]):
             owners[index] = latest[index] = holders[end - 1]
         elif first < end:
             doubts[first] += 1
@@ -125,8 +128,8 @@ def _anchor(steps: Sequence[Step], graph: Graph) -> tuple[dict[int, int], set[in
                 owners[operator.index] = position
                 placed.add(position)
 
-    # The surest evidence goes first: the name itself, then a name derived from the operator's output, then one
-    # derived from its input, and last the name alone, on an operator that the compiler turned into another.
+    # The surest evidence goes first: the name itself, a name derived from the operator's output, one derived
+    # from its input, and last the name alone, on an operator that the compiler turned into another.
     for position, name, _ in outputs:
         claim(position, writers.get(name, ()))
     for position, name, stem in outputs:

@@ -9,9 +9,10 @@ from npuscope.profile import Latency, Profile
 
 _HEADING = re.compile(r"Profile for ([^\n:]{1,100}):")
 _UNIT = "cycles|beats|milliseconds|ms"
-# The code prints `NAME: 12 cycles`, the manual `NAME cycles: 12`, and full statistics `total/ mean / min / max`.
+# The code prints `NAME: 12 cycles`, the manual `NAME cycles: 12`, and full statistics `total/ mean / ...`.
 _COUNTER = re.compile(
-    rf"(NPU \w{{1,60}}|CPU \w{{1,60}}|DURATION|Time)(?: (?:{_UNIT}))?: {{0,8}}({REAL})(?: ?/ {{0,4}}({REAL}) ?/)?"
+    rf"(NPU \w{{1,60}}|CPU \w{{1,60}}|DURATION|Time)(?: (?:{_UNIT}))?: {{0,8}}"
+    rf"({REAL})(?: ?/ {{0,4}}({REAL}) ?/)?"
 )
 _ARENA = re.compile(rf"tensor arena\) size used: ({WHOLE})")
 
@@ -27,7 +28,7 @@ def read(text: str) -> Profile:
     runs = [{name: float(mean or first) for name, first, mean in _COUNTER.findall(block)} for block in blocks]
     if any(run.keys() != runs[0].keys() for run in runs) or not _is_whole(runs[-1], last_line(text)):
         raise InputError(
-            "The evaluation kit's profile is truncated. Save the console past the line with NPU TOTAL or CPU TOTAL."
+            "The evaluation kit's profile is truncated. Save the console past its last TOTAL line."
         )
     counters = {name: mean_count([round(run[name]) for run in runs]) for name in runs[0]}
     times_ms = [run.get("DURATION", run.get("Time", 0)) for run in runs]

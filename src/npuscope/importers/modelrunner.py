@@ -28,7 +28,8 @@ _SET_UP_FAILED = re.compile(
     r"tensor_arena alloc failed|tflite allocate tensors failed|Model provided is schema ver"
 )
 _RUN_FAILED = re.compile(
-    r"Invoke failed|Internal Neutron NPU driver error|Incompatible Neutron NPU microcode|model inference failed"
+    r"Invoke failed|Internal Neutron NPU driver error|Incompatible Neutron NPU microcode"
+    r"|model inference failed"
 )
 _REFUSED = re.compile(r'"error" ?: ?"|No such input tensor')
 _UPLOADS = ("model_loadb", "model_addr", "TFLite model download")
@@ -39,8 +40,12 @@ _NAME = re.compile(r'("name": ?")((?:(?!":).){0,4000}?)(?=","(?:type|scale|data_
 _JSON_STRING_BODY = re.compile(r'(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
 
 
+def has_layers(text: str) -> bool:
+    return '"layers"' in text and '"timing"' in text
+
+
 def recognises(text: str) -> bool:
-    return any(mark in text for mark in _MARKS) or text.lstrip()[:12].lstrip("{ \n").startswith('"error"')
+    return any(mark in text for mark in _MARKS) or bool(re.match(r'[\s{]*+"error"', text))
 
 
 def failure(text: str) -> str | None:
@@ -103,7 +108,8 @@ def _last_profile(flat: str, text: str) -> tuple[Found, bool]:
         )
     if has_run_reply:
         raise InputError(
-            f"This is the model runner's reply to `run`, which has no layers and no certain time unit. {_RECAPTURE}"
+            "This is the model runner's run reply, which has no layers and no certain time unit.\n"
+            + _RECAPTURE
         )
     raise InputError(f"The capture holds no model runner profile. {_RECAPTURE}")
 
@@ -216,7 +222,8 @@ def _warn_of_doubts(profile: Profile, times: list[float], in_ns: bool) -> None:
     if abs(total_ms - layers_ms) > total_ms / 100 + len(times) / 1e3:
         profile.warn(
             "layers_do_not_add_up",
-            f"The layers add up to {layers_ms:.3f} ms, but the total is {total_ms:.3f} ms. Layers may be missing.",
+            f"The layers add up to {layers_ms:.3f} ms, but the total is {total_ms:.3f} ms. "
+            "Layers may be missing.",
         )
     # The timer counts microseconds, so times in nanoseconds end in 000, and others only by chance.
     thousands = all(time % 1000 == 0 for time in times)

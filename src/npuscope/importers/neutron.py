@@ -42,7 +42,8 @@ def read(text: str) -> Profile:
     else:
         release = "+".join(filter(None, version or ()))
         raise InputError(
-            f"This is only the Neutron compiler's version, {release}, with no conversion. {neutron_log.RECAPTURE}"
+            f"This is only the Neutron compiler's version, {release}, with no conversion.\n"
+            + neutron_log.RECAPTURE
         )
     if version:
         profile.settings["neutron_compiler"] = version[0]
@@ -109,8 +110,8 @@ def conversion_warnings(conversion: Conversion) -> Iterator[Notice]:
     if conversion.dropped:
         yield Notice(
             code="graph_dropped",
-            message=f"The compiler de-extracted {', '.join(conversion.dropped[:5])}: it failed on that part of the "
-            "model and left it on the CPU, which can take hundreds of times longer than the NPU's share.",
+            message=f"The compiler de-extracted {', '.join(conversion.dropped[:5])}: it failed on that part "
+            "and left it on the CPU, which can take hundreds of times longer than the NPU's share.",
         )
     if converted < total:
         yield Notice(

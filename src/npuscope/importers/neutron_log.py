@@ -188,7 +188,7 @@ def read_tick_tables(text: str) -> list[TickTable]:
 
 def _tick_table(name: str | None, text: str) -> TickTable:
     check_node_count(text.count("|") // 5 - 1)
-    totals = {}
+    totals: dict[str, int] = {}
     for label, first, second in _TABLE_TOTAL.findall(text):
         key = _total_key(label)
         totals |= {f"priority_{key}": int(first), key: int(second)} if second else {key: int(first)}

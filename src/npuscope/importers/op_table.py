@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from npuscope.errors import InputError
 from npuscope.importers.capture import REAL, WHOLE
 from npuscope.importers.limits import check_node_count
+from npuscope.importers.probe.report import Event
+from npuscope.importers.probe.xnnpack import tflite_name
 
 HEADING = "Operator-wise Profiling Info for Regular Benchmark Runs"
 _CUT_OFF = "The table of operators is truncated. Save all that benchmark_model prints, with `> run.log 2>&1`."
@@ -14,13 +16,6 @@ _CUT_OFF = "The table of operators is truncated. Save all that benchmark_model p
 _SHARE = r"(?:[\d.e+-]{1,16}|-?nan|inf)%[ \t,]{1,40}"
 _FROM_SHARES = re.compile(rf"[ \t,]{_SHARE}{_SHARE}-?{REAL}[ \t,]{{1,40}}({WHOLE})[ \t,]{{1,40}}")
 _NUMBERED = re.compile(rf"\[(.*)\]:({WHOLE})")
-_XNNPACK_OPS = {
-    "Add": "ADD", "Average Pooling": "AVERAGE_POOL_2D", "Convolution": "CONV_2D",
-    "Deconvolution": "TRANSPOSE_CONV", "Fully Connected": "FULLY_CONNECTED", "Max Pooling": "MAX_POOL_2D",
-    "Mean": "MEAN", "Multiply": "MUL", "Resize Bilinear": "RESIZE_BILINEAR", "Sigmoid": "LOGISTIC",
-    "Slice": "SLICE", "Softmax": "SOFTMAX", "Subtract": "SUB", "Transpose": "TRANSPOSE",
-    "Constant Pad": "PAD",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -31,6 +26,8 @@ class Row:
     index: int | None
     """The node's number in the interpreter. None for a kernel inside a delegate."""
     ms: float
+    """For all its calls in one inference."""
+    calls: int
 
     @property
     def is_delegate(self) -> bool:
@@ -38,11 +35,8 @@ class Row:
 
     @property
     def op(self) -> str:
-        """The TFLite name where one applies. XNNPACK's kernels look like `Convolution (NHWC, QS8) DWConv`."""
-        if self.index is not None:
-            return self.type
-        kind = self.type.partition(" (")[0]
-        return "DEPTHWISE_CONV_2D" if "DWConv" in self.type else _XNNPACK_OPS.get(kind, kind)
+        """The TFLite name, where one applies."""
+        return tflite_name(Event("kernel", self.type, 0, 0, 0)) if self.index is None else self.type
 
 
 def read_rows(text: str) -> list[Row]:
@@ -89,4 +83,5 @@ def _row(line: str, times: int) -> Row:
         name=numbered[1] if numbered else name,
         index=int(numbered[2]) if numbered else None,
         ms=max(float(figures[-1]), 0) * max(int(shares[1]), 1),
+        calls=int(shares[1]),
     )

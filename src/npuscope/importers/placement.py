@@ -47,7 +47,9 @@ def read_placement(text: str) -> Placement:
     if found is None:
         return Placement("cpu", delegate="xnnpack" if "XNNPACK" in text or "XNNPack" in text else None)
     delegate, accelerator, marks = found
-    counts, applied = _COUNTS.search(text), _APPLIED.search(text)
+    # A log can be huge, and a pattern that starts with so common a character is slow to search for.
+    counts = _COUNTS.search(text) if " nodes delegated out of " in text else None
+    applied = _APPLIED.search(text)
     delegated, total = (int(counts[1]), int(counts[2])) if counts else (None, None)
     if refusal := (counts if delegated == 0 else _NOT_APPLIED.search(text)):
         return Placement("cpu", None, delegate, line_at(text, refusal.start()), None, 0, total)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def shortest_period(items: Sequence[object]) -> int:
-    """The least p for which each item equals the one p before it, in linear time (Knuth, Morris and Pratt)."""
+    """The least p for which each item equals the one p before it, in linear time (Knuth-Morris-Pratt)."""
     borders = [0] * len(items)
     length = 0
     for position in range(1, len(items)):

@@ -1,11 +1,11 @@
-"""TFLite Micro's profiler (`Log`, `LogCsv`, `LogTicksPerTagCsv`), its allocator's report and its benchmark."""
+"""TFLite Micro's profiler (`Log`, `LogCsv`, `LogTicksPerTagCsv`), allocator report and benchmark."""
 
 import math
 import re
 
 from npuscope.errors import InputError
 from npuscope.importers import tflm_events
-from npuscope.importers.capture import WHOLE
+from npuscope.importers.capture import WHOLE, last_line
 from npuscope.importers.nodes import NO_TIMER, add_node, apply_clock, mean_count, name_engine, unit_of
 from npuscope.importers.tflm_events import Event
 from npuscope.profile import Latency, Profile
@@ -20,6 +20,9 @@ _ARENA_FIGURES = {
 }
 _TAG_ROW = re.compile(rf"^([^\n,]{{1,200}}), ?({WHOLE}) {{0,8}}$", re.MULTILINE)
 _TAG_TOTAL = re.compile(rf'"?total number of ticks"?, ?({WHOLE})')
+_WHOLE_INFERENCE = re.compile(
+    rf"(?:(?i:invoke|inference)(?:\(\))?|RunNIt?erations\(1\)) took ({WHOLE}) ticks \(({WHOLE}) ms\)"
+)
 # A rate is taken from the log only if its lines pin it down this closely.
 _RATE_SPREAD = 1.02
 
@@ -34,12 +37,18 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, *, clock_hz: float | None = None, operator_count: int | None = None) -> Profile:
-    """`clock_hz` is the rate of the ticks. `operator_count`, from the model, settles where an inference ends."""
+    """`clock_hz` is the rate of the ticks. The model's `operator_count` shows where inferences end."""
     profile = Profile(type="mcu", latency=Latency(basis="measured"))
     _add_arena(profile, text)
     blocks = tflm_events.read_blocks(text)
     if blocks:
         runs = tflm_events.split_inferences(blocks, operator_count)
+        _check_wholeness(profile, text, runs)
+        if len(runs) > len(blocks) and not operator_count:
+            profile.warn(
+                "several_runs",
+                f"The events repeat, so they are read as {len(runs)} inferences. Give --model to be certain.",
+            )
     else:
         runs = _from_tag_table(profile, text) or _from_wrapper(profile, text)
     if not any(event.ticks for run in runs for event in run):
@@ -63,6 +72,24 @@ def read(text: str, *, clock_hz: float | None = None, operator_count: int | None
     return profile
 
 
+def _check_wholeness(profile: Profile, text: str, runs: list[list[Event]]) -> None:
+    """The events have no end mark, but some programs print a total that they must reach."""
+    sums = [sum(event.ticks for event in run) for run in runs]
+    if "tflite::GetModel" in text or "Output CRC32" in text:  # the generic benchmark
+        total = _TAG_TOTAL.search(text, max(text.rfind(" ticks ("), 0))
+        if total is None or int(total[1]) > sum(sums):
+            raise InputError(tflm_events.CUT_OFF)
+    whole = _WHOLE_INFERENCE.search(text)
+    if whole and int(whole[1]) > sum(sums) * 1.05:
+        profile.warn(
+            "layers_do_not_add_up",
+            f"The layers add up to {sum(sums)} ticks, but the call around them took {whole[1]}. "
+            "The log may be truncated.",
+        )
+    if re.fullmatch(r"\d+[,;\t].*\d", last_line(text)):
+        profile.warn("truncated", "The last row has no line end, so the table may be truncated.")
+
+
 def _add_arena(profile: Profile, text: str) -> None:
     start = max(text.rfind(_ALLOCATOR), text.rfind(_ARENA_TABLE))
     if start < 0:
@@ -79,7 +106,7 @@ def _add_arena(profile: Profile, text: str) -> None:
 
 
 def _from_tag_table(profile: Profile, text: str) -> list[list[Event]]:
-    """The totals by tag, which serve only where there are no events: until August 2025 they could be stale."""
+    """The totals by tag serve only where there are no events: until August 2025 they could be stale."""
     start = text.rfind(_TAG_TABLE)
     if start < 0:
         return []
@@ -107,12 +134,7 @@ def _from_tag_table(profile: Profile, text: str) -> list[list[Event]]:
 
 def _from_wrapper(profile: Profile, text: str) -> list[list[Event]]:
     """A program that times only its call to the interpreter."""
-    runs = [
-        [Event("", int(found[1]), int(found[2]))]
-        for found in re.finditer(
-            rf"(?i:invoke|inference)(?:\(\))? took ({WHOLE}) ticks \(({WHOLE}) ms\)", text
-        )
-    ]
+    runs = [[Event("", int(ticks), int(ms))] for ticks, ms in _WHOLE_INFERENCE.findall(text)]
     if runs:
         profile.settings["layers"] = "none"
         profile.warn(
@@ -130,7 +152,7 @@ def _add_time(profile: Profile, text: str, runs: list[list[Event]], clock_hz: fl
             profile.warn(
                 "clock_mismatch",
                 f"The firmware's own ms mean {low_hz / 1e6:.4g} to {high_hz / 1e6:.4g} MHz, not the "
-                f"{clock_hz / 1e6:.4g} MHz given. A tick need not be a cycle: --clock is the rate of the ticks.",
+                f"{clock_hz / 1e6:.4g} MHz given. --clock is the rate of the ticks, which need not be cycles.",
             )
     elif low_hz < high_hz <= low_hz * _RATE_SPREAD:
         clock_hz = _roundest(low_hz, high_hz)
@@ -144,15 +166,16 @@ def _add_time(profile: Profile, text: str, runs: list[list[Event]], clock_hz: fl
         profile.settings["cycles_per_tick"] = cycles_per_tick
         profile.warn(
             "coarse_ticks",
-            f"The log's cycle total shows that a tick is {cycles_per_tick} cycles. --clock is the rate of the ticks: "
-            f"for a core at 100 MHz, give {1e5 / cycles_per_tick:.5g}kHz, or times are {cycles_per_tick} times short.",
+            f"The log's cycle total shows that a tick is {cycles_per_tick} cycles. --clock is the rate of "
+            f"the ticks: for a core at 100 MHz, give {1e5 / cycles_per_tick:.5g}kHz, or every time is "
+            f"{cycles_per_tick} times too short.",
         )
     if clock_hz and len(runs) > 1:
         profile.latency.samples_ms = [sum(event.ticks for event in run) / clock_hz * 1e3 for run in runs]
 
 
 def _rate_bounds(events: list[Event]) -> tuple[float, float]:
-    """Each line gives ticks / (ms + 1) < ticks per ms <= ticks / ms. The bounds cross if its ms mean nothing."""
+    """Each line gives ticks / (ms + 1) < ticks per ms <= ticks / ms. They cross if its ms mean nothing."""
     timed = [(event.ticks, event.ms) for event in events if event.ms is not None and event.ms >= 0]
     low_hz = max((ticks / (ms + 1) * 1e3 for ticks, ms in timed), default=0)
     high_hz = min((ticks / ms * 1e3 for ticks, ms in timed if ms), default=math.inf)

@@ -99,7 +99,7 @@ def _csv_blocks(text: str) -> list[list[Event]]:
 
 
 def _without_wrappers(events: list[Event]) -> list[list[Event]]:
-    """Programs time their own steps too. Such an event has a telling name, or lasts as long as its neighbours."""
+    """Programs time their own steps too. Such an event has a telling name, or lasts as long as the rest."""
     named = [event.tag not in COMPILED_OPS and bool(_WRAPPER_NAME.search(event.tag)) for event in events]
     sums = [0, *accumulate(0 if wraps else event.ticks for event, wraps in zip(events, named, strict=True))]
     parts: list[list[Event]] = [[]]
@@ -134,9 +134,9 @@ def _inference_size(events: list[Event], period: int, ends: list[int]) -> int:
     count, ticks = len(events), [event.ticks for event in events]
     kinds = {event.tag for event in events}
     first_block_repeats = len(ends) > 1 and ends[0] % period == 0 and count >= ends[0] + min(ends[0], 2)
+    if len(kinds) == 1 and not kinds & set(COMPILED_OPS) and alike(ticks, 1, 0.1):
+        return ends[0]  # a stack of equal layers looks like many inferences of one
     for size in range(period, min(count, period * _PERIODS_TRIED + 1), period):
-        if size == 1 and not kinds & set(COMPILED_OPS):
-            continue
         repeated = count - size
         if repeated >= size and len(kinds) > 2:
             return size
@@ -150,7 +150,7 @@ def _inference_size(events: list[Event], period: int, ends: list[int]) -> int:
         block_end < count and events[block_end].tag == events[0].tag for block_end in ends
     ):
         raise InputError(
-            "The log is ambiguous: its inferences differ in their layers, so it is truncated or of several models. "
-            "Keep one whole inference in the file."
+            "The log is ambiguous: its inferences differ in their layers, so it is truncated or of several "
+            "models. Keep one whole inference in the file."
         )
     return count

@@ -46,7 +46,8 @@ def read(text: str) -> Profile:
         totals_us = [record.elapsed_us or 0 for record in records]
     else:
         raise InputError(
-            f"The log has the VeriSilicon driver's counters, but no layers and no count of inferences. {RECAPTURE}"
+            f"The log has the VeriSilicon driver's counters, but no layers and no count of inferences.\n"
+            + RECAPTURE
         )
     if not any(totals_us):
         raise InputError(f"The VeriSilicon driver's log has no times. {RECAPTURE}")
@@ -92,7 +93,7 @@ def attach(profile: Profile, text: str, *, inferences: int | None, warmup: int =
 
 
 def _operations_per_inference(records: list[Record], text: str, inferences: int | None, warmup: int) -> int:
-    """Bare counters have no marks between inferences, so only a count of runs can divide them. 0 if none does."""
+    """Bare counters have no marks between inferences, so only a count of runs divides them. Else 0."""
     if any(None in record.counters for record in records):
         raise InputError(CUT_OFF)
     if inferences and len(records) % inferences == 0:
@@ -234,5 +235,6 @@ def _warn_of_the_source(profile: Profile, text: str) -> None:
             profile.warn("simulator", "This is VeriSilicon's simulator: the times are a PC's, not a board's.")
     profile.warn(
         "instrumented",
-        "The driver's profiling slows each operation and adds idle cycles. Use it to rank layers, not for latency.",
+        "The driver's profiling slows each operation and adds idle cycles. "
+        "Use it to rank layers, not for latency.",
     )

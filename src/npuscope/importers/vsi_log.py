@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import chain
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import REAL, WHOLE, last_line
@@ -9,9 +10,9 @@ from npuscope.importers.capture import REAL, WHOLE, last_line
 RECAPTURE = "Set VIV_VX_DEBUG_LEVEL=1 CNN_PERF=1 VIV_VX_PROFILE=1, and save the whole output of the run."
 CUT_OFF = f"The VeriSilicon driver's log is truncated. {RECAPTURE}"
 
-# One search serves the whole log, and passes over the lines that carry nothing of use.
+# One search serves the whole log. It starts with a line end, which is found far faster than `^`.
 _LINE = re.compile(
-    r"^[ \t]{0,8}(?:\[ {0,12}\d{1,12}\] )?(?:"
+    r"\n[ \t]{0,8}+(?:\[ {0,12}+\d{1,12}+\] )?+(?:"
     rf"layer[ _]id: {{1,8}}-?\d{{1,12}} layer name:(?P<header>[^\n]{{0,600}})"
     rf"|(?:abs_op_id|op_abs_id): {{1,8}}(?P<number>{WHOLE})"
     rf"|execution time:[ \t]{{0,40}}(?P<us>{WHOLE}) us"
@@ -21,15 +22,14 @@ _LINE = re.compile(
     rf"|(?:VPC_)?GPUIDLECYCLES: {{1,8}}(?P<idle_cycles>{WHOLE})"
     rf"|VPC_ELAPSETIME: {{1,8}}(?P<elapsed_us>{WHOLE})"
     r"|\*{3,20} (?P<recap>per command) profiler"
-    r")",
-    re.MULTILINE,
+    r")"
 )
 _HEADER = re.compile(r"(.*) operation\[\d+\]:(.*) target:(.*)\.\s*")
 _SIZES = r" {0,8}(\d{1,9}) {1,8}(\d{1,9}) {1,8}(\d{1,9}) {1,8}(\d{1,9}),"
 _TABLE_ROW = re.compile(
-    rf"^ {{0,8}}(\d{{1,6}}) (?:\( {{0,8}}-?\d{{1,9}}\))? {{0,16}}[A-Z]{{2,3}} \[\({_SIZES}[^>\n]{{0,200}}>{_SIZES}"
-    r"[^\]\n]{0,300}\](?: P\[([\d, ]{0,2000})\])?(?: C\[([\d, ]{0,2000})\])?",
-    re.MULTILINE,
+    rf"\n {{0,8}}(\d{{1,6}}) (?:\( {{0,8}}-?\d{{1,9}}\))? {{0,16}}[A-Z]{{2,3}} "
+    rf"\[\({_SIZES}[^>\n]{{0,200}}>{_SIZES}"
+    r"[^\]\n]{0,300}\](?: P\[([\d, ]{0,2000})\])?(?: C\[([\d, ]{0,2000})\])?"
 )
 
 
@@ -99,7 +99,8 @@ class _Reader:
 
 def read_records(text: str) -> list[Record]:
     reader = _Reader()
-    for line in _LINE.finditer(text):
+    first_line = "\n" + text[:1000].partition("\n")[0]
+    for line in chain(_LINE.finditer(first_line), _LINE.finditer(text)):
         kind = line.lastgroup
         assert kind
         value = line[kind]
@@ -124,13 +125,16 @@ def read_records(text: str) -> list[Record]:
 
 
 def _ends_inside_a_record(text: str) -> bool:
-    """Whether the last line is the start of a header or block, or a count that may have lost digits."""
+    """Whether a block of counters is left open, or the last line is part of one that a record needs."""
+    if max(text.count("TOTAL_READ_BANDWIDTH"), text.count(" profiler ***")) > text.count("GPUIDLECYCLES:"):
+        return True
     end = last_line(text)
-    starts = ("layer_id: ", "layer id: ", "************ total", "************ per command")
-    return bool(end) and (
-        any(start.startswith(end[: len(start)]) for start in starts if end != "*" * 9)
-        or bool(re.search(r"GPU(?:IDLE|TOTAL)CYCLES: *\d+$|^VPC_ELAPSETIME: *\d+$", end))
-    )
+    starts = ("layer_id: ", "layer id: ", "************ total", "************ per command", "TOTAL_READ")
+    if not end or end == "*" * 9:
+        return False
+    end = re.sub(r"^\[ *\d*\]? ?", "", end)
+    opens = any(start.startswith(end[: len(start)]) for start in starts)
+    return opens or end.startswith(("GPUIDLECYCLES", "VPC_GPUIDLECYCLES", "VPC_ELAPSETIME"))
 
 
 def read_tables(text: str) -> list[list[Edges]]:

@@ -1,4 +1,4 @@
-"""A trace from Zephelin, Antmicro's profiler for Zephyr, in Chrome's JSON form. Its times are microseconds."""
+"""A trace from Zephelin, Antmicro's profiler for Zephyr, in Chrome's JSON form. Times are microseconds."""
 
 import re
 import statistics
