@@ -21,8 +21,11 @@ from npuscope.targets.catalog import BUILT_IN_FOLDER, built_in_targets
 ENGINE_SPREAD = 1.2
 # Independent sources differ by this much on one model, so no range is narrower.
 NARROWEST = 1.12
-# An engine's range is drawn toward this factor as if one more family had been seen to need it.
-UNSEEN = 1.6
+# Each engine counts one further model that missed by this factor, which widens a range that rests on few.
+UNSEEN = 1.5
+T3_80 = 1.638
+# The cost of a call is the driver's, and differs between releases however well its mean is known.
+CALL_DOUBT = 2.0
 
 
 @dataclass
@@ -54,6 +57,10 @@ def priors():
     }
 
 
+def doubt(solution, key):
+    return max(solution.doubts[key], CALL_DOUBT if key[2] == "cycles_per_call" else 1.0)
+
+
 def left_out_scores(rows):
     scores = []
     for family in dict.fromkeys(row.family for row in rows):
@@ -62,7 +69,7 @@ def left_out_scores(rows):
             if row.family == family and not row.is_layer:
                 ms, shares = solution.predict(row.observation)
                 scores.append(
-                    Score(row, ms, [(share, solution.doubts[key]) for key, share in shares.items()])
+                    Score(row, ms, [(share, doubt(solution, key)) for key, share in shares.items()])
                 )
     return scores
 
@@ -83,13 +90,22 @@ def coverage(scores, factor_of):
 
 
 def range_factor(scores):
-    """The narrowest factor whose ranges hold 80% of `scores`, widened where there are few families."""
-    families = len({score.row.family for score in scores})
-    factor = NARROWEST
-    while scores and coverage(scores, lambda _, factor=factor: factor) < 0.8:
-        factor *= 1.01
-    blended = (families * math.log(factor) ** 2 + math.log(max(UNSEEN, factor)) ** 2) / (families + 1)
-    return math.exp(math.sqrt(blended))
+    """The factor whose ranges would hold 80% of errors like these.
+
+    A dozen models give no usable quantile, so this fits the scale of Student's t with three degrees of freedom.
+    """
+    models = grouped(scores, lambda row: row.model).values()
+
+    def surprise(error, width):
+        return math.log(width) + 2 * math.log1p((T3_80 * error / width) ** 2 / 3)
+
+    def total(factor):
+        seen = (
+            surprise(math.log1p(each.error), each.width(factor)) / len(own) for own in models for each in own
+        )
+        return sum(seen) + surprise(math.log(UNSEEN), math.log(factor))
+
+    return min((NARROWEST * 1.01**step for step in range(130)), key=total)
 
 
 def model_errors(scores, error):
@@ -147,7 +163,7 @@ def write(rows, scores):
                 unit = header[1]
             key = (path.stem, unit, line.partition(" = ")[0])
             if key in solution.values:
-                fitted = f"value = {float(f'{solution.values[key]:.4g}')}, doubt = {solution.doubts[key]:.2f}"
+                fitted = f"value = {float(f'{solution.values[key]:.4g}')}, doubt = {doubt(solution, key):.2f}"
                 line = re.sub(r"value = [^,]+, doubt = [^,]+", fitted, line)
             elif key[2] == "evidence" and (own := engines.get(key[:2])):
                 families = len({score.row.family for score in own})

@@ -25,6 +25,7 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("NPUSCOPE_HOME", str(folder))
     monkeypatch.delenv("NPUSCOPE_DATABASE_URL", raising=False)
+    monkeypatch.delenv("NPUSCOPE_NEUTRON_COMPILER", raising=False)
     monkeypatch.setenv("COLUMNS", "80")
     scratch = str(tmp_path_factory.mktemp("tmp"))
     monkeypatch.setenv("TMPDIR", scratch)

@@ -36,10 +36,11 @@ def decode_text(data: bytes) -> str:
     for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
         if len(head) >= 4 and not any(high_bytes) and head.count(0) == len(high_bytes):
             return data.decode(encoding, errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    text = data.decode("utf-8-sig", errors="replace")
+    # A stray byte from a serial line is no code page: text in one has no valid UTF-8 sequence at all.
+    if "\ufffd" in text and text.replace("\ufffd", "").isascii() and not data.startswith(codecs.BOM_UTF8):
+        return data.decode("cp1252", errors="replace")
+    return text
 
 
 def write_whole(path: Path, data: bytes) -> None:

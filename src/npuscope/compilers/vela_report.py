@@ -41,7 +41,7 @@ class VelaReport:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "VelaReport":
         layers = [VelaLayer(**layer) for layer in stored["layers"]]
-        return cls(**stored | {"layers": layers, "unattributed": VelaLayer(**stored["unattributed"])})
+        return cls(layers, VelaLayer(**stored["unattributed"]), stored["sram_bytes"])
 
 
 def read_report(database: str, summary: str, console: str, subgraph: Subgraph) -> VelaReport:

@@ -37,6 +37,8 @@ _STEPS = {
     Kind.OTHER: 2.0,
 }
 _BROADCAST_STEPS, _LSTM_CELL_STEPS = 2.0, 20.0
+# The reciprocal of a row's sum, by Newton's method, costs as much as this many of its elements.
+_SOFTMAX_ROW_ELEMENTS = 4
 
 
 def operator_cost(operator: Operator, target: Target, *, external_arena: bool) -> Cost:
@@ -80,7 +82,8 @@ def _kernel(operator: Operator, kind: Kind) -> Cost:
         case Kind.POOL:
             return work("cpu", pool_cycles_per_element=elements)
         case Kind.SOFTMAX:
-            return work("cpu", softmax_cycles_per_element=elements)
+            rows = elements // max(1, *operator.outputs[0].shape[-1:], 1)
+            return work("cpu", softmax_cycles_per_element=elements + _SOFTMAX_ROW_ELEMENTS * rows)
     broadcast = kind in (Kind.ARITHMETIC, Kind.CLAMP, Kind.RECTIFY) and kinds.broadcasts(operator)
     return work("cpu", scalar_cycles_per_step=elements * (_STEPS[kind] + _BROADCAST_STEPS * broadcast))
 

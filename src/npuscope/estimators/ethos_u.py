@@ -39,14 +39,21 @@ def modelled_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
 
 
 def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step:
-    # DRAM keeps its own pace when the NPU's clock changes.
-    waiting = layer.cycles if layer.cycles > layer.compute_cycles else min(layer.cycles, layer.dram_cycles)
+    """Vela charges a whole DRAM burst for each narrow read, and boards wait far less than that.
+
+    So only a share of its stalls is counted, and the bytes that must cross the bus set a floor.
+    """
+    pace = npu.clock_hz / _VELA_CLOCK_HZ  # DRAM keeps its own when the NPU's clock changes
+    moved = (
+        weight_bytes(operator) + kinds.input_bytes(operator) + kinds.output_bytes(operator) if operator else 0
+    )
+    stalls = (layer.cycles - layer.compute_cycles) * pace
     return Step(
         operator,
         "npu",
         serial=work("npu", cycles_per_command=layer.rows),
-        compute=work("npu", compute_slowdown=layer.compute_cycles),
-        memory=work("npu", memory_slowdown=waiting * npu.clock_hz / _VELA_CLOCK_HZ),
+        compute=work("npu", compute_slowdown=layer.compute_cycles, stall_slowdown=stalls),
+        memory=work("npu", dram_slowdown=min(layer.dram_cycles, moved / _DRAM_BYTES_PER_CYCLE) * pace),
     )
 
 

@@ -19,7 +19,7 @@ Vector = NDArray[np.float64]
 
 NOISE = 0.12
 """The spread of an honest measurement around a right model, as a logarithm."""
-_TAIL_DEGREES = 3.0
+_TAIL_DEGREES = 2.0
 
 Key = Hashable
 """Names one coefficient. Chips whose engines share coefficients give them the same key."""
@@ -107,7 +107,9 @@ def solve(observations: Sequence[Observation], priors: dict[Key, Prior]) -> Solu
         ftol=1e-7,
         max_nfev=80,
     )
-    variances = np.einsum("ij,ji->i", basis, np.linalg.solve(found.jac.T @ found.jac, basis.T))
+    # Each doubt holds the other coefficients fixed. Two that always appear together are each uncertain, but their
+    # errors cancel in any estimate; what matters is the doubt in work that the data have hardly seen.
+    variances = np.diag(basis) ** 2 / (found.jac**2).sum(axis=0)[: len(priors)]
     values, doubts = np.exp(centre + basis @ found.x), np.exp(np.sqrt(variances))
     return Solution(
         dict(zip(priors, values.tolist(), strict=True)), dict(zip(priors, doubts.tolist(), strict=True))

@@ -16,7 +16,8 @@ def estimate_memory(scenario: Scenario, plan: Schedule) -> tuple[Memory, list[No
     arena_bytes = plan.arena_bytes or _arena_bytes(scenario, plan)
     # Linux maps the whole model into RAM. An MCU reads it from flash, unless its weights are copied.
     in_ram = scenario.target.kind == "linux" or scenario.options.weights == "ram"
-    ram_bytes = arena_bytes + graph.size_bytes * in_ram
+    model_bytes = plan.weights_bytes or graph.size_bytes
+    ram_bytes = arena_bytes + model_bytes * in_ram
     problems = []
     if ram_bytes > scenario.ram_limit_bytes:
         what = "The arena and model need" if in_ram else "The arena needs"
@@ -26,13 +27,13 @@ def estimate_memory(scenario: Scenario, plan: Schedule) -> tuple[Memory, list[No
         if ram_bytes <= (limits.external_ram_bytes or 0):
             message += " It would fit in external SDRAM, which the time assumes."
         problems.append(Notice(code="ram_exceeded", message=message))
-    if limits.flash_bytes and graph.size_bytes > limits.flash_bytes:
-        message = f"The model needs {format_bytes(graph.size_bytes)} of flash; there is {format_bytes(limits.flash_bytes)}."
+    if limits.flash_bytes and model_bytes > limits.flash_bytes:
+        message = f"The model needs {format_bytes(model_bytes)} of flash; there is {format_bytes(limits.flash_bytes)}."
         problems.append(Notice(code="flash_exceeded", message=message))
     memory = Memory(
         arena_bytes=arena_bytes,
         activation_bytes=scenario.arena.head_bytes,
-        weights_bytes=graph.weights_bytes,
+        weights_bytes=plan.weights_bytes or graph.weights_bytes,
         ram_limit_bytes=scenario.ram_limit_bytes,
         flash_limit_bytes=limits.flash_bytes,
         peak_tensors=scenario.arena.peak_tensors,

@@ -58,7 +58,7 @@ def _compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
         results = work("npu", cycles_per_result=passes)
         if layer.depthwise:
             # Each unit has one channel, so all but one of its multipliers idle.
-            return results + work("npu", depthwise_cycles_per_tap=passes * layer.taps)
+            return results + work("npu", depthwise_cycles_per_tap=passes * layer.taps * _halo(operator))
         dots = passes * layer.taps * round_up(layer.depth, npu.input_lanes) / npu.input_lanes
         return results + work("npu", cycles_per_dot=dots)
     channels = max(1, *operator.outputs[0].shape[-1:], 1)
@@ -67,6 +67,12 @@ def _compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
         return work("npu", cycles_per_dot=passes)
     reads = 4 if kind is Kind.INTERPOLATE else len(operator.data_inputs) if kind is Kind.ARITHMETIC else 1
     return work("npu", vector_cycles_per_pass=passes * reads)
+
+
+def _halo(operator: Operator) -> float:
+    """A window must fill before each row's first result, which counts in a narrow image."""
+    weights, width = operator.input(1), operator.outputs[0].shape[-2]
+    return 1 + (weights.shape[2] - 1) / max(1, width) if weights else 1.0
 
 
 def _passes(layer: Matmul, npu: Accelerator) -> int:

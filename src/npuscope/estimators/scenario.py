@@ -1,6 +1,5 @@
 """A model, a chip and the user's options, checked against each other."""
 
-import weakref
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +12,6 @@ from npuscope.profile import Unit
 from npuscope.targets.schema import Accelerator, Target
 
 _MIN_SRAM_BYTES, _MAX_SRAM_BYTES = 16 << 10, 64 << 20
-# `fit` estimates one graph some twenty times.
-_PLANS: weakref.WeakKeyDictionary[Graph, ArenaPlan] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -31,9 +28,7 @@ class Scenario:
 
     @property
     def arena(self) -> ArenaPlan:
-        if self.graph not in _PLANS:
-            _PLANS[self.graph] = plan_arena(self.graph)
-        return _PLANS[self.graph]
+        return plan_arena(self.graph)
 
     @property
     def ram_limit_bytes(self) -> int:

@@ -29,7 +29,8 @@ class Schedule:
     range_factor: float = 1.0
     """Doubt beyond the target's own, as a factor either way."""
     arena_bytes: int | None = None
-    """A compiler's figure, which replaces ours."""
+    weights_bytes: int | None = None
+    """A compiler's figures, which replace the arena that we plan and the size of the unconverted file."""
 
 
 def schedule(scenario: Scenario, progress: Progress = quiet) -> Schedule:

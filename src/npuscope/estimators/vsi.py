@@ -8,20 +8,21 @@ from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, Step, work
 from npuscope.estimators.cpu import CpuModel
 from npuscope.estimators.kinds import Kind
-from npuscope.estimators.offload import folds_into_reader, offload, unlisted
-from npuscope.graph.model import Operator, Subgraph
+from npuscope.estimators.offload import offload, unlisted
+from npuscope.graph.model import Operator
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Accelerator
 
 _ON_TENSOR_PROCESSOR = (Kind.COPY, Kind.PAD, Kind.SHUFFLE, Kind.CLAMP, Kind.POOL)
 # An NN core works on a patch of pixels at once, so a small feature map leaves most of it idle.
 _PATCH_PIXELS = 64
+_SHADER_THREADS = 16
 
 
 def npu_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
     main = cpu.graph.main
     reasons = [_refusal(operator, npu) or _float_layer(operator, npu) for operator in main.operators]
-    return offload(cpu, "npu", reasons, lambda operator: _npu_step(operator, main, npu))
+    return offload(cpu, "npu", reasons, lambda operator: _npu_step(operator, npu))
 
 
 def gpu_steps(cpu: CpuModel, gpu: Accelerator) -> list[Step]:
@@ -45,9 +46,9 @@ def _float_layer(operator: Operator, npu: Accelerator) -> str | None:
     return None
 
 
-def _npu_step(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> Step:
+def _npu_step(operator: Operator, npu: Accelerator) -> Step:
     kind = kinds.kind_of(operator)
-    if kind in (Kind.VIEW, Kind.METADATA) or folds_into_reader(operator, subgraph):
+    if kind is Kind.METADATA or (kind is Kind.VIEW and not _changes_layout(operator)):
         return Step(operator, "npu")
     activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
     moved = weight_bytes(operator) + max(0, activations - npu.sram_bytes)
@@ -70,22 +71,43 @@ def _npu_compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
     if kind is Kind.RECURRENT:
         return work("npu", matrix_vector_cycles_per_mac=macs(operator) or 0)
     if kind is Kind.INTERPOLATE:
-        source, output = operator.data_inputs[0] if operator.data_inputs else None, operator.outputs[0]
-        whole_scale = source is not None and output.elements % max(1, source.elements) == 0
-        # Only whole scale factors have vectorised shaders.
-        return work(
-            "npu", **{"shader_cycles_per_element" if whole_scale else "scalar_cycles_per_element": elements}
-        )
-    if kind in (Kind.REDUCE, Kind.SOFTMAX, Kind.OTHER):
-        return work("npu", reduce_cycles_per_element=elements)
+        return _interpolation(operator)
+    if kind is Kind.SOFTMAX or (kind is Kind.REDUCE and operator.op != "MEAN"):
+        return _reduction(operator, kind)
     if not kinds.is_8_bit(operator):
         return work("npu", shader_cycles_per_element=elements)
-    if operator.op == "ADD" and not kinds.broadcasts(operator):
-        return work("npu", cycles_per_output=2 * elements)  # the driver turns it into a convolution
-    if kind in _ON_TENSOR_PROCESSOR or operator.op in ("LOGISTIC", "TANH", "LEAKY_RELU"):
+    if kind is Kind.VIEW or operator.op == "TRANSPOSE":
+        return work("npu", permute_cycles_per_element=elements)
+    if kind is Kind.ARITHMETIC and not kinds.broadcasts(operator):
+        return work("npu", tensor_cycles_per_element=2 * elements)  # two streams, with no index arithmetic
+    if kind in _ON_TENSOR_PROCESSOR or operator.op in ("LOGISTIC", "TANH", "LEAKY_RELU", "MEAN"):
         moved = kinds.output_elements(operator) if kind in (Kind.COPY, Kind.SHUFFLE) else elements
         return work("npu", tensor_cycles_per_element=moved)
     return work("npu", shader_cycles_per_element=elements)
+
+
+def _changes_layout(operator: Operator) -> bool:
+    """The driver keeps images channel by channel, so to reshape one it must first restore TFLite's order."""
+    return any(
+        len(tensor.shape) == 4 and 1 < tensor.shape[3] < tensor.elements
+        for tensor in (*operator.data_inputs, *operator.outputs)
+    )
+
+
+def _interpolation(operator: Operator) -> Cost:
+    small, large = sorted((max(1, kinds.input_elements(operator)), kinds.output_elements(operator)))
+    # Only whole scale factors have vectorised shaders.
+    price = "scalar_cycles_per_element" if large % max(1, small) else "shader_cycles_per_element"
+    return work("npu", **{price: kinds.output_elements(operator)})
+
+
+def _reduction(operator: Operator, kind: Kind) -> Cost:
+    """One shader thread walks each row, so a few long rows leave the others idle."""
+    elements = kinds.input_elements(operator)
+    rows = kinds.output_elements(operator)
+    if kind is Kind.SOFTMAX:
+        rows //= max(1, *operator.outputs[0].shape[-1:], 1)
+    return work("npu", reduce_cycles_per_step=elements / max(1, min(rows, _SHADER_THREADS)))
 
 
 def _convolution(operator: Operator, npu: Accelerator) -> Cost:
@@ -93,13 +115,14 @@ def _convolution(operator: Operator, npu: Accelerator) -> Cost:
     if layer.rows == 1 and not layer.depthwise:
         return work("npu", matrix_vector_cycles_per_mac=layer.macs)
     spent = layer.padded_macs(npu.cores, 1) * kinds.round_up(layer.rows, _PATCH_PIXELS) / max(1, layer.rows)
-    if layer.depthwise:
-        cost = work("npu", depthwise_cycles_per_mac=layer.macs)
-    else:
-        cost = work("npu", array_slowdown=spent / npu.macs_per_cycle)
-    cost += work("npu", cycles_per_output=layer.outputs)
+    # Per-channel scales slow the stage that rescales results, not the MAC array.
+    cost = work("npu", cycles_per_output=layer.outputs)
     if layer.per_channel:
         cost = cost.times("per_channel_factor")
+    if layer.depthwise:
+        cost += work("npu", depthwise_cycles_per_mac=layer.macs)
+    else:
+        cost += work("npu", array_slowdown=spent / npu.macs_per_cycle)
     if kinds.dtype_of(operator) == "int16":
         cost *= 4  # four 8-bit products make one of 16 bits
     # The NN cores have no stride, so a tensor processor first reshuffles the input.

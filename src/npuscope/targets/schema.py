@@ -53,6 +53,8 @@ class Engine(_Section):
     clock_hz: Positive
     coefficients: dict[str, Coefficient]
     evidence: Evidence
+    input_lanes: Count = 1
+    """The input channels that one dot product takes at a time."""
     like: str | None = None
     """The chip whose engine this one takes its unstated values from."""
 
@@ -68,8 +70,6 @@ class Accelerator(Engine):
     family: Literal["neutron", "ethos-u", "vsi", "vivante-gpu"]
     macs_per_cycle: Positive
     cores: Count = 1
-    input_lanes: Count = 1
-    """The input channels that one core takes in a cycle."""
     output_lanes: Count = 1
     """The output channels that one core works on at once."""
     sram_bytes: Annotated[int, Field(ge=0)] = 0

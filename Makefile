@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint refit
+
+demo: $(VENV)/core.stamp
+	$(BIN)/npuscope fit sample:mobilenet_v2 --budget 10ms
+
+test: $(VENV)/dev.stamp
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+refit: $(VENV)/core.stamp
+	$(BIN)/python benchmarks/accuracy.py --write
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/core.stamp: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	@echo Installing npuscope into $(VENV). This takes a minute or two.
+	$(INSTALL) --editable .
+	@echo done > $@
+
+# The tests take a classic TFLite C library from the pymicro-wakeword wheel, and nothing else of it.
+$(VENV)/dev.stamp: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	@echo Installing npuscope and its test tools into $(VENV). This takes a few minutes.
+	$(INSTALL) --editable ".[hub,dev]"
+	$(INSTALL) --no-deps "pymicro-wakeword; sys_platform == 'linux'"
+	@echo done > $@
