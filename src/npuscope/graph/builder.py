@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 
 from npuscope.files import write_whole
 from npuscope.graph import schema, values, weights
+from npuscope.graph.edits.rewrite import new_operator
 from npuscope.graph.model import Graph, Operator, Quantisation, Shape, Subgraph, Tensor
 from npuscope.graph.reader import read_graph
 from npuscope.graph.shapes import output_shapes
@@ -272,12 +273,11 @@ class ModelBuilder:
         return tensor
 
     def _draft(self, op: str, inputs: Sequence[Operand], options: dict[str, Any]) -> Operator:
-        kind = schema.options_type_of(op)
         operands = tuple(
             given if given is None or isinstance(given, Tensor) else self.constant(np.array(given))
             for given in inputs
         )
-        return Operator(len(self._operators), op, operands, (), schema.default_options(kind) | options, kind)
+        return replace(new_operator(op, operands, (), **options), index=len(self._operators))
 
     def _computed(
         self, op: str, inputs: Sequence[Operand], dtype: str, spread: Spread, name: str | None, **options: Any

@@ -40,14 +40,14 @@ class Refitter:
             window = {"filterHeight": resized[1], "filterWidth": resized[2], "padding": VALID}
             return replace(new, options=new.options | window)
         if old.op in RESIZES and is_image:
-            return _with_numbers(new, 1, self._image(source, resized, result))
+            return with_numbers(new, 1, self._image(source, resized, result))
         if old.op == "TRANSPOSE_CONV" and is_image:
-            return _with_numbers(new, 0, (resized[0], *self._image(source, resized, result), result[3]))
+            return with_numbers(new, 0, (resized[0], *self._image(source, resized, result), result[3]))
         if old.op == "RESHAPE" and source != resized and len(new.data_inputs) == 1:
             return self._reshape(new, source, resized, result)
         if old.op in ("SLICE", "STRIDED_SLICE") and (ends := value_of(new.input(2))) is not None:
             spans = zip(ends.ravel().tolist(), source, resized, strict=False)
-            return _with_numbers(new, 2, [now if end == was else end for end, was, now in spans])
+            return with_numbers(new, 2, [now if end == was else end for end, was, now in spans])
         if old.op in ("UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN", "RNN", "SVDF"):
             return _with_batch(new, resized[bool(old.options.get("timeMajor")) % max(len(resized), 1)])
         return self._reweighted(old, new) if self._new_weights else new
@@ -141,7 +141,7 @@ def _with_input(operator: Operator, position: int, tensor: Tensor) -> Operator:
     return replace(operator, inputs=(*operator.inputs[:position], tensor, *operator.inputs[position + 1 :]))
 
 
-def _with_numbers(operator: Operator, position: int, numbers: ArrayLike) -> Operator:
+def with_numbers(operator: Operator, position: int, numbers: ArrayLike) -> Operator:
     stated = value_of(operator.input(position))
     if stated is None or np.shape(numbers) != stated.shape or np.array_equal(stated, numbers):
         return operator

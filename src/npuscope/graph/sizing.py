@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from npuscope.errors import InputError
-from npuscope.graph.arena import OFFLINE_PLAN
 from npuscope.graph.checks import check_ranks, describe
 from npuscope.graph.decode import MAX_ELEMENTS
+from npuscope.graph.edits.rewrite import with_subgraphs
 from npuscope.graph.flat import DamageError
 from npuscope.graph.model import Graph, Shape, Tensor, format_shape
 from npuscope.graph.propagate import Propagation, propagate
@@ -48,8 +48,7 @@ def _propagate(graph: Graph, shapes: Mapping[Tensor, Shape], refitter: Refitter 
 
 
 def _resized(graph: Graph, result: Propagation) -> Graph:
-    metadata = {name: content for name, content in graph.metadata.items() if name != OFFLINE_PLAN}
-    resized = replace(graph, subgraphs=tuple(result.subgraphs), data=b"", metadata=metadata)
+    resized = with_subgraphs(graph, result.subgraphs)
     check_ranks(resized)
     return resized
 

@@ -1,0 +1,110 @@
+"""The parts of a model that advice talks about: its learned body, what comes before and after, and islands."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from npuscope.graph.model import Operator, Subgraph, Tensor
+from npuscope.graph.work import macs
+
+# Detection heads decode their boxes with a convolution of a few fixed weights.
+_LEAST_LEARNED_WEIGHTS = 32
+_KINDS_NAMED = 4
+
+
+def is_learned(operator: Operator) -> bool:
+    """Whether it is part of the network itself. Control flow and state count, since they cannot be moved out."""
+    if not operator.outputs or operator.op in ("IF", "WHILE"):
+        return True
+    taps = operator.input(1)
+    return bool(macs(operator)) and taps is not None and taps.elements > _LEAST_LEARNED_WEIGHTS
+
+
+def producers(subgraph: Subgraph, operator: Operator) -> Iterator[Operator]:
+    return filter(None, (subgraph.producers.get(tensor.index) for tensor in operator.data_inputs))
+
+
+def readers(subgraph: Subgraph, operator: Operator) -> Iterator[Operator]:
+    return (reader for tensor in operator.outputs for reader in subgraph.consumers.get(tensor.index, ()))
+
+
+def leading(subgraph: Subgraph, belongs: Callable[[Operator], bool]) -> list[Operator]:
+    """The operators that `belongs` accepts, with nothing else between them and the inputs."""
+    found: dict[Operator, None] = {}
+    inputs = set(subgraph.inputs)
+    for operator in subgraph.operators:
+        sources = operator.data_inputs
+        if sources and belongs(operator):
+            if all(tensor in inputs or subgraph.producers.get(tensor.index) in found for tensor in sources):
+                found[operator] = None
+    return list(found)
+
+
+def trailing(subgraph: Subgraph, belongs: Callable[[Operator], bool]) -> list[Operator]:
+    """The operators that `belongs` accepts, with nothing else between them and the outputs."""
+    found: dict[Operator, None] = {}
+    for operator in reversed(subgraph.operators):
+        if belongs(operator) and all(reader in found for reader in readers(subgraph, operator)):
+            found[operator] = None
+    return list(found)[::-1]
+
+
+def downstream(subgraph: Subgraph, seeds: Iterable[Operator]) -> list[Operator]:
+    """The seeds, and every operator that depends on one."""
+    found = set(seeds)
+    for operator in subgraph.operators:
+        if any(producer in found for producer in producers(subgraph, operator)):
+            found.add(operator)
+    return [operator for operator in subgraph.operators if operator in found]
+
+
+def islands(subgraph: Subgraph, operators: Sequence[Operator]) -> list[list[Operator]]:
+    """Groups the operators that feed one another."""
+    unvisited, groups = set(operators), []
+    for first in operators:
+        group = [first] * (first in unvisited)
+        unvisited.discard(first)
+        for member in group:
+            neighbours = unvisited & {*producers(subgraph, member), *readers(subgraph, member)}
+            unvisited -= neighbours
+            group += neighbours
+        if group:
+            groups.append(sorted(group, key=lambda operator: operator.index))
+    return groups
+
+
+def heads(subgraph: Subgraph) -> set[Operator]:
+    """The last learned layers, whose widths are the model's outputs."""
+    tail = set(trailing(subgraph, lambda operator: not is_learned(operator)))
+    return {
+        operator for operator in subgraph.operators if tail.issuperset(readers(subgraph, operator))
+    } - tail
+
+
+def width_setters(subgraph: Subgraph, tensors: Iterable[Tensor]) -> list[Operator]:
+    """The layers that decide how many channels these tensors have, through any that only pass them on."""
+    queue = list(dict.fromkeys(filter(None, (subgraph.producers.get(tensor.index) for tensor in tensors))))
+    seen, setters = set(queue), []
+    for operator in queue:
+        if operator.op in ("CONV_2D", "FULLY_CONNECTED"):
+            setters.append(operator)
+            linked = []
+        else:
+            linked = list(producers(subgraph, operator))
+        # The other side of a residual sum must change with it.
+        linked += [reader for reader in readers(subgraph, operator) if reader.op in ("ADD", "MUL", "SUB")]
+        queue += [each for each in dict.fromkeys(linked) if each not in seen]
+        seen.update(linked)
+    return sorted(setters, key=lambda operator: operator.index)
+
+
+def kinds_text(operators: Iterable[Operator]) -> str:
+    """As in "3 TRANSPOSE, SOFTMAX and 2 others"."""
+    counts = Counter(operator.op[:60] for operator in operators)
+    named = [f"{count} {op}" if count > 1 else op for op, count in list(counts.items())[:_KINDS_NAMED]]
+    if rest := sum(list(counts.values())[_KINDS_NAMED:]):
+        named.append(f"{rest} more")
+    return listed(named)
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

@@ -1,0 +1,37 @@
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit, progress
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def advise(
+    model: options.Model,
+    target: options.Target,
+    engine: options.Engine = None,
+    threads: options.Threads = 1,
+    budget: options.Budget = None,
+    reserve: options.Reserve = "0",
+    input_shapes: options.InputShapes = None,
+    no_vendor_tools: options.NoVendorTools = False,
+    as_json: options.Json = False,
+) -> None:
+    """Rank what to change in a model by the time or memory it would gain."""
+    from npuscope.api.advice import advise as advise_model
+    from npuscope.reports.terminal.advice import advice_view
+
+    with progress() as step:
+        advice = advise_model(
+            model,
+            target,
+            engine=engine,
+            threads=threads,
+            budget=budget,
+            reserve=reserve,
+            input_shapes=input_shapes or (),
+            vendor_tools=not no_vendor_tools,
+            progress=step,
+        )
+    emit(advice, advice_view, as_json=as_json)

@@ -1,0 +1,134 @@
+"""Turns float operators into int8 ones, as post-training quantisation does."""
+
+import random
+from collections.abc import Collection
+from dataclasses import replace
+
+from npuscope.graph import weights
+from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, rewrite
+from npuscope.graph.model import Graph, Operator, Quantisation, Tensor
+from npuscope.graph.shapes import RESIZES
+
+# Their kernels do not rescale, so the output is quantised like the input.
+_MOVING = frozenset({
+    *RESIZES, "AVERAGE_POOL_2D", "BATCH_TO_SPACE_ND", "BROADCAST_TO", "CONCATENATION", "DEPTH_TO_SPACE",
+    "EXPAND_DIMS", "GATHER", "GATHER_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "MIRROR_PAD", "PACK", "PAD",
+    "PADV2", "REDUCE_MAX", "REDUCE_MIN", "RESHAPE", "REVERSE_V2", "SLICE", "SPACE_TO_BATCH_ND",
+    "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "SQUEEZE", "STRIDED_SLICE", "TILE", "TRANSPOSE", "UNPACK",
+})  # fmt: skip
+_RESCALING = frozenset({
+    "ABS", "ADD", "ARG_MAX", "ARG_MIN", "BATCH_MATMUL", "EXP", "GELU", "HARD_SWISH", "L2_NORMALIZATION",
+    "LEAKY_RELU", "LOGISTIC", "LOG_SOFTMAX", "MEAN", "MUL", "PRELU", "RELU", "RELU6", "RELU_0_TO_1",
+    "RELU_N1_TO_1", "RSQRT", "SHAPE", "SOFTMAX", "SQUARED_DIFFERENCE", "SUB", "SUM", "TANH",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+})  # fmt: skip
+# The position of the activation, and the filter's axis of output channels.
+_LAYERS = {
+    "CONV_2D": (0, 0),
+    "DEPTHWISE_CONV_2D": (0, 3),
+    "FULLY_CONNECTED": (0, 0),
+    "TRANSPOSE_CONV": (2, 0),
+}
+_GENERIC = Quantisation((1 / 16,), (0,))
+_LSTM_TYPES = {**dict.fromkeys(range(12, 16), "int32"), 19: "int16"}
+
+
+def can_quantise(operator: Operator) -> bool:
+    """Whether it works on floats, and TFLite has an int8 kernel for it."""
+    has_kernel = operator.op in _MOVING or operator.op in _RESCALING or operator.op in _LAYERS
+    return has_kernel and any(tensor.is_float for tensor in operator.data_inputs)
+
+
+def quantised(graph: Graph, chosen: Collection[Operator]) -> Edit:
+    """The graph with the chosen operators in int8. Inputs and outputs that only they use become int8 too."""
+    return _Quantiser(graph, set(chosen)).edit()
+
+
+class _Quantiser:
+    def __init__(self, graph: Graph, chosen: set[Operator]) -> None:
+        self._graph, self._chosen = graph, chosen
+        self._operators: list[Operator] = []
+        self._twins: dict[Tensor, Tensor] = {}
+        self._aliases: dict[Tensor, Tensor] = {}
+        # A DEQUANTIZE is written only when something still needs its floats.
+        self._deferred: dict[Tensor, Operator] = {}
+        self._stored_narrower: set[Tensor] = set()
+
+    def edit(self) -> Edit:
+        main = self._graph.main
+        for tensor in main.inputs:
+            if tensor.is_float and self._chosen.issuperset(main.consumers.get(tensor.index, ())):
+                self._aliases[tensor] = self._twins[tensor] = _int8(tensor, _GENERIC)
+        for operator in main.operators:
+            self._take(operator)
+        outputs = [
+            self._twins.get(tensor, tensor)
+            if main.producers.get(tensor.index) in self._chosen
+            else self._float(tensor)
+            for tensor in main.outputs
+        ]
+        return rewrite(self._graph, self._operators, outputs=outputs, aliases=self._aliases)
+
+    def _take(self, operator: Operator) -> None:
+        source = operator.input(0)
+        if operator in self._chosen:
+            self._operators.append(self._converted(operator))
+        elif operator.op == "DEQUANTIZE" and source:
+            self._deferred[operator.outputs[0]] = operator
+            if source.is_constant:
+                self._stored_narrower.add(operator.outputs[0])
+            elif source.dtype == "int8":
+                self._twins[operator.outputs[0]] = self._aliases.get(source, source)
+        elif operator.op == "QUANTIZE" and source in self._twins and operator.outputs[0].dtype == "int8":
+            self._aliases[operator.outputs[0]] = self._twins[source]
+        else:
+            for tensor in operator.data_inputs:
+                self._float(tensor)
+            self._operators.append(operator)
+
+    def _float(self, tensor: Tensor) -> Tensor:
+        if tensor in self._deferred:
+            self._operators.append(self._deferred.pop(tensor))
+        return tensor
+
+    def _twin(self, tensor: Tensor, dtype: str = "int8") -> Tensor:
+        if tensor.is_float and tensor not in self._twins:
+            twin = replace(_int8(tensor, _GENERIC), dtype=dtype)
+            if tensor.is_constant or tensor in self._stored_narrower:
+                content = weights.random_levels(random.Random(0), (twin.size_bytes,)).tobytes()
+                twin = replace(twin, data=content or None)
+            elif not tensor.is_variable:
+                self._operators.append(new_operator("QUANTIZE", [self._float(tensor)], [twin]))
+            self._twins[tensor] = twin
+        return self._twins.get(tensor, tensor)
+
+    def _converted(self, operator: Operator) -> Operator:
+        inputs = self._inputs(operator)
+        source = next(tensor for tensor in inputs if tensor and tensor.dtype == "int8")
+        quantisation: Quantisation | None = _GENERIC
+        if operator.op in _MOVING:
+            quantisation = source.quantisation
+        elif operator.op in ("SOFTMAX", "LOGISTIC"):
+            quantisation = weights.probability_quantisation("int8")
+        for tensor in operator.outputs:
+            if tensor.is_float:
+                self._twins[tensor] = _int8(tensor, quantisation)
+                self._deferred[tensor] = new_operator("DEQUANTIZE", [self._twins[tensor]], [tensor])
+        outputs = tuple(self._twins.get(tensor, tensor) for tensor in operator.outputs)
+        return replace(operator, inputs=tuple(inputs), outputs=outputs)
+
+    def _inputs(self, operator: Operator) -> list[Tensor | None]:
+        taps = operator.input(1)
+        if operator.op in _LAYERS and taps and (taps.is_constant or taps in self._stored_narrower):
+            at, axis = _LAYERS[operator.op]
+            source = self._twin(operator.inputs[at] or taps)
+            taps, bias = new_weights(taps.shape, source, axis)
+            return [operator.inputs[0], taps, source, bias] if at else [source, taps, bias]
+        types = _LSTM_TYPES if operator.op == "UNIDIRECTIONAL_SEQUENCE_LSTM" else {}
+        return [
+            tensor and self._twin(tensor, types.get(at, "int8")) for at, tensor in enumerate(operator.inputs)
+        ]
+
+
+def _int8(tensor: Tensor, quantisation: Quantisation | None) -> Tensor:
+    return replace(tensor, dtype="int8", quantisation=quantisation, data=None, buffer=0, sparsity=None)

@@ -1,0 +1,76 @@
+"""Advice in the terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from npuscope.reports import wording
+from npuscope.reports.terminal.listing import Column, Listing
+from npuscope.reports.terminal.parts import VERDICT_STYLES, facts, findings_list, section, text
+from npuscope.results.advice import Advice, Sweep, SweepPoint
+from npuscope.units import format_bytes, format_count, format_ms
+
+
+def advice_view(advice: Advice) -> RenderableType:
+    return Group(facts(_header(advice)), *_sections(advice))
+
+
+def _header(advice: Advice) -> Iterator[tuple[str, str | Text]]:
+    memory = advice.memory
+    yield "Model", str(advice.model.name)
+    yield "Target", advice.target
+    yield "Engine", wording.engine_text(advice.engine, advice.accelerator)
+    yield "Total time", text(wording.latency_text(advice.latency), "bold")
+    yield "Arena", f"{format_bytes(memory.arena_bytes)} of {format_bytes(memory.ram_limit_bytes)}"
+    if advice.budget_ms is not None:
+        yield "Budget", format_ms(advice.budget_ms)
+    if advice.budget_ms is not None or advice.verdict != "pass":
+        yield "Verdict", text(advice.verdict, VERDICT_STYLES[advice.verdict])
+
+
+def _sections(advice: Advice) -> Iterator[RenderableType]:
+    content: list[RenderableType] = [findings_list(advice.findings)]
+    if not advice.findings:
+        content = [text("No change that was tried gains enough to matter.")]
+    elif len(advice.findings) > 1:
+        content.append(text("Each gain is for that change alone, so they do not add up.", "dim"))
+    yield section("Findings", *content)
+    if advice.sweep:
+        yield section("Input sizes", _points(advice.sweep, advice), *map(text, _notes(advice.sweep, advice)))
+    elif advice.budget_ms is not None:
+        yield section("Input sizes", text("The model has no image input that can be resized."))
+
+
+def _time(point: SweepPoint) -> str:
+    latency = point.latency
+    return f">{format_ms(latency.lower_bound_ms)}" if latency.lower_bound_ms else format_ms(latency.ms)
+
+
+def _points(sweep: Sweep, advice: Advice) -> Listing:
+    points = sweep.points
+    styles = ["bold" * point.is_current for point in points]
+    notes = [", ".join(["now"] * point.is_current + ["cliff"] * bool(point.cliff)) for point in points]
+    columns = [
+        Column("Input", [wording.shapes_text([point.shape]) for point in points], styles=styles),
+        Column("MACs", [format_count(point.macs) for point in points], right=True),
+        Column("Time", [_time(point) for point in points], right=True, styles=styles),
+        Column("Arena", [format_bytes(point.arena_bytes) for point in points], right=True),
+    ]
+    verdicts = [point.verdict for point in points]
+    if advice.budget_ms is not None or set(verdicts) != {"pass"}:
+        columns.append(Column("Verdict", verdicts, styles=[VERDICT_STYLES[each] for each in verdicts]))
+    return Listing([*columns, Column("", notes, styles=styles)])
+
+
+def _notes(sweep: Sweep, advice: Advice) -> Iterator[str]:
+    for point in sweep.points:
+        if point.cliff:
+            yield f"Cliff at {wording.shapes_text([point.shape])}: {point.cliff}."
+    goal = "fits" if advice.budget_ms is None else f"safely meets {format_ms(advice.budget_ms)}"
+    if sweep.largest_passing is None:
+        yield f"No size that was tried {goal}."
+    elif sweep.largest_passing != sweep.points[-1].shape:
+        yield f"The largest size that {goal} is {wording.shapes_text([sweep.largest_passing])}."
+    elif advice.budget_ms is not None:
+        yield f"Even {wording.shapes_text([sweep.largest_passing])}, the largest size tried, {goal}."

@@ -1,0 +1,43 @@
+"""What to change in a model for one chip, and what each change would gain."""
+
+from pydantic import Field
+
+from npuscope.profile import Finding, Latency, Memory, ModelInfo, Notice, Record, Unit
+from npuscope.results.fit import Verdict
+
+
+class SweepPoint(Record):
+    """The same architecture at one input size."""
+
+    shape: list[int]
+    is_current: bool
+    macs: int
+    latency: Latency
+    arena_bytes: int | None
+    fits: bool | None
+    verdict: Verdict
+    cliff: str | None = Field(None, description="Why the step up from the size before costs unusually much")
+
+
+class Sweep(Record):
+    input: str
+    points: list[SweepPoint] = Field(description="Smallest first")
+    largest_passing: list[int] | None = Field(
+        description="The largest shape that fits in memory and has its whole range inside the budget"
+    )
+
+
+class Advice(Record):
+    model: ModelInfo
+    target: str
+    engine: Unit | None
+    accelerator: str | None
+    latency: Latency = Field(description="Of the model as it is")
+    memory: Memory
+    budget_ms: float | None
+    verdict: Verdict
+    findings: list[Finding] = Field(
+        description="By time gained, then by bytes. Each gain is for that change alone"
+    )
+    sweep: Sweep | None = Field(description="Null if the model has no image input that can be resized")
+    warnings: list[Notice] = []
