@@ -145,6 +145,11 @@ def test_a_failed_or_damaged_run_is_refused_with_its_cause(text, cause):
         read_log(text)
 
 
+def test_an_mcu_cannot_have_run_the_tool():
+    with pytest.raises(InputError, match="is an MCU"):
+        read_log(benchmark_log(), target=get_target("mcxn94x"))
+
+
 def test_a_chip_without_that_npu_is_refused():
     with pytest.raises(InputError, match="VeriSilicon, which the i.MX 93 does not have"):
         read_log(benchmark_log(VX_ROWS, before=VX), target=get_target("imx93"))

@@ -93,7 +93,11 @@ def test_a_zephelin_layer_lasts_from_its_begin_to_its_end(times, runs, wrapped):
     events = [event for run in range(runs) for event in zephelin_events(layers, run * 1e9 + 0.125)]
     profile = read_log(json.dumps({"traceEvents": events} if wrapped else events))
     assert [node.ms for node in profile.nodes] == pytest.approx([us / 1000 for us in times])
-    assert (profile.latency.runs, profile.memory.arena_bytes, codes(profile)) == (runs, 999 + len(times), [])
+    assert (profile.latency.runs, profile.memory.arena_bytes, codes(profile)) == (
+        runs,
+        999 + len(times),
+        ["untried_on_hardware"],
+    )
 
 
 def test_a_zephelin_subgraph_is_not_counted_twice():

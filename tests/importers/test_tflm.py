@@ -69,6 +69,12 @@ def test_a_wrapper_is_not_a_layer(wrapper):
     assert cycles(read_log(tflm_log([(wrapper, "", 990), *LAYERS]))) == cycles(read_log(tflm_log()))
 
 
+def test_a_subgraphs_events_are_not_counted_twice():
+    body = [("LESS", "", 5), ("IF", "", 50), ("ADD", "", 45)] * 2
+    profile = read_log(tflm_log([("WHILE", "", 112), *body, ("MEAN", "", 30)]))
+    assert (cycles(profile), codes(profile)[0]) == ([("WHILE", 112), ("MEAN", 30)], "control_flow")
+
+
 def test_a_custom_operator_is_a_layer():
     assert cycles(read_log(tflm_log([("my-op", "", 5000), *LAYERS])))[0] == ("my-op", 5000)
 

@@ -69,6 +69,13 @@ def read_log(
     profile = found.read(cleaned)
     profile.settings = {"format": found.name, **profile.settings}
     profile.raw_log = text
+    if found.name == "zephelin" or "ethos_u_counters" in profile.settings:
+        profile.warn(
+            "untried_on_hardware",
+            "This format is read as its documentation describes it, and is untried on a board's own output.",
+        )
+    if found.name == "benchmark_model" and target and target.kind == "mcu":
+        raise InputError(f"benchmark_model runs on Linux, and the {target.name} is an MCU. Correct --target.")
     if graph:
         found.join(profile, graph)
         describe_nodes(profile, graph)

@@ -1,6 +1,7 @@
 """The table of operators that `benchmark_model --enable_op_profiling=true` prints."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from npuscope.errors import InputError
@@ -15,6 +16,8 @@ _CUT_OFF = "The table of operators is truncated. Save all that benchmark_model p
 # terminal has lost its tabs.
 _SHARE = r"(?:[\d.e+-]{1,16}|-?nan|inf)%[ \t,]{1,40}"
 _FROM_SHARES = re.compile(rf"[ \t,]{_SHARE}{_SHARE}-?{REAL}[ \t,]{{1,40}}({WHOLE})[ \t,]{{1,40}}")
+_ROW_END = re.compile(r"[\])a-zA-Z][:/]\d+$")
+_MOST_PIECES = 100
 _NUMBERED = re.compile(rf"\[(.*)\]:({WHOLE})")
 
 
@@ -50,23 +53,27 @@ def read_rows(text: str) -> list[Row]:
     if "node type" not in header:
         raise InputError(_CUT_OFF)
     times = 3 if "start" in header else 2
-    whole_rows: list[str] = []
-    for line in lines:
-        # A terminal breaks long rows, and other programs' lines can land between them.
-        if whole_rows and not _is_whole(whole_rows[-1]) and len(whole_rows[-1]) < 20_000:
-            whole_rows[-1] += line
-        elif line[0] in " \t" or "%" in line:
-            whole_rows.append(line)
-    rows = [_row(line, times) for line in whole_rows]
+    rows = [_row(line, times) for line in _unwrapped(lines)]
     stated = re.compile(rf"Number of nodes executed: ({WHOLE})\n").search(text, end)
     if not rows or (stated and int(stated[1]) != len(rows)):
         raise InputError(_CUT_OFF)
     return rows
 
 
-def _is_whole(line: str) -> bool:
-    shares = _FROM_SHARES.search(line)
-    return bool(shares and re.search(r"(?:\]:\d+|\):\d+|[a-zA-Z][:/]\d+)$", line.rstrip()[-24:]))
+def _unwrapped(lines: list[str]) -> Iterator[str]:
+    """A terminal breaks long rows, and other programs' lines can land between rows."""
+    pieces: list[str] = []
+    for line in lines:
+        if pieces or line[0] in " \t" or "%" in line:
+            pieces.append(line)
+            row = "".join(pieces)
+            if len(pieces) > _MOST_PIECES or (
+                _ROW_END.search(row.rstrip()[-24:]) and _FROM_SHARES.search(row)
+            ):
+                yield row
+                pieces = []
+    if pieces:
+        yield "".join(pieces)
 
 
 def _row(line: str, times: int) -> Row:

@@ -11,15 +11,21 @@ from npuscope.profile import Profile
 from npuscope.results.saved import parse_profile
 from npuscope.targets.schema import Target
 
+_START = re.compile(r"^[ \t]{0,8}\{", re.MULTILINE)
+_HEAD_CHARS = 1 << 16
+
 
 def is_saved_profile(text: str) -> bool:
-    return bool(re.match(r"\s*+\{", text) and re.search(r'"schema" ?: ?\d', text))
+    return bool(_START.search(text, 0, _HEAD_CHARS) and re.search(r'"schema" ?: {0,2}\d', text))
 
 
 def read_saved_profile(
     text: str, source: str, *, target: Target | None, graph: Graph | None, clock_hz: float | None
 ) -> Profile:
     """The options can add what the profile lacks, but cannot contradict it."""
+    start = _START.search(text)
+    if start and text[: start.start()].strip():  # warnings, or a whole terminal session, were saved with it
+        text = text[start.start() : text.rfind("}") + 1]
     check_depth(text)
     profile = parse_profile(text, source)
     if graph and graph.sha256 != profile.model.sha256:

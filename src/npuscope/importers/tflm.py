@@ -6,7 +6,15 @@ import re
 from npuscope.errors import InputError
 from npuscope.importers import tflm_events
 from npuscope.importers.capture import WHOLE, last_line
-from npuscope.importers.nodes import NO_TIMER, add_node, apply_clock, mean_count, name_engine, unit_of
+from npuscope.importers.nodes import (
+    CONTROL_FLOW,
+    NO_TIMER,
+    add_node,
+    apply_clock,
+    mean_count,
+    name_engine,
+    unit_of,
+)
 from npuscope.importers.tflm_events import Event
 from npuscope.profile import Latency, Profile
 
@@ -85,6 +93,11 @@ def _check_wholeness(profile: Profile, text: str, runs: list[list[Event]]) -> No
             "layers_do_not_add_up",
             f"The layers add up to {sum(sums)} ticks, but the call around them took {whole[1]}. "
             "The log may be truncated.",
+        )
+    if any(event.tag in CONTROL_FLOW for event in runs[0]):
+        profile.warn(
+            "control_flow",
+            "Events that fit into the time of a WHILE, IF or CALL_ONCE before them count as part of it.",
         )
     if re.fullmatch(r"\d+[,;\t].*\d", last_line(text)):
         profile.warn("truncated", "The last row has no line end, so the table may be truncated.")

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import WHOLE, last_line
-from npuscope.importers.nodes import COMPILED_OPS
+from npuscope.importers.nodes import COMPILED_OPS, CONTROL_FLOW
 from npuscope.importers.repeats import alike, shortest_period
 
 CSV_HEADER = re.compile(r'"?Event"?[,;\t] ?"?Tag"?[,;\t] ?"?Ticks', re.IGNORECASE)
@@ -98,8 +98,21 @@ def _csv_blocks(text: str) -> list[list[Event]]:
     return [part for block in blocks for part in _without_wrappers(block)]
 
 
+def _without_called(events: list[Event]) -> list[Event]:
+    """A subgraph's events follow the operator that calls it, whose own ticks already cover them."""
+    kept, inside = [], 0
+    for event in events:
+        if inside and event.ticks <= inside:
+            inside -= 0 if event.tag in CONTROL_FLOW else event.ticks
+        else:
+            kept.append(event)
+            inside = event.ticks if event.tag in CONTROL_FLOW else 0
+    return kept
+
+
 def _without_wrappers(events: list[Event]) -> list[list[Event]]:
     """Programs time their own steps too. Such an event has a telling name, or lasts as long as the rest."""
+    events = _without_called(events)
     named = [event.tag not in COMPILED_OPS and bool(_WRAPPER_NAME.search(event.tag)) for event in events]
     sums = [0, *accumulate(0 if wraps else event.ticks for event, wraps in zip(events, named, strict=True))]
     parts: list[list[Event]] = [[]]

@@ -46,7 +46,7 @@ def read(text: str) -> Profile:
         totals_us = [record.elapsed_us or 0 for record in records]
     else:
         raise InputError(
-            f"The log has the VeriSilicon driver's counters, but no layers and no count of inferences.\n"
+            "The log has the VeriSilicon driver's counters, but no layers and no count of inferences.\n"
             + RECAPTURE
         )
     if not any(totals_us):
