@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
@@ -105,6 +107,15 @@ def test_a_saved_estimate_can_be_compared_checked_and_exported_by_name(cli, tmp_
         path = tmp_path / f"run{description.suffix}"
         assert cli("export", "fast", "-o", path).code == 0
         assert path.read_bytes() == export("fast", name)
+
+
+def test_the_commands_of_the_manuals_ci_job_work(cli, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "ci.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^ +npuscope (.*)", manual.replace("\\\n", ""), re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    codes = [cli(*re.sub(r"\S+\.tflite", "sample:kws", command).split()).code for command in commands]
+    assert codes == [0, 0, 0, 0]
+    assert sorted(os.listdir("reports")) == ["check.md", "check.xml", "diff.html"]
 
 
 def test_export_prints_json_by_default_and_any_format_on_request(cli, saved):

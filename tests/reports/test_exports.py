@@ -29,6 +29,12 @@ def test_the_published_schema_is_current():
     assert json.loads(SCHEMA.read_text(encoding="utf-8")) == json.loads(profile_schema()), hint
 
 
+def test_the_manual_names_every_key_of_the_schema():
+    schema, manual = json.loads(profile_schema()), SCHEMA.with_name("export.md").read_text(encoding="utf-8")
+    keys = {key for record in (schema, *schema["$defs"].values()) for key in record.get("properties", ())}
+    assert {key for key in keys if f"`{key}`" not in manual and f"`{key}[]`" not in manual} == set()
+
+
 @pytest.mark.parametrize("profile", [network(5), hostile(), BARE], ids=["estimate", "hostile", "bare"])
 def test_json_meets_the_schema_and_loses_nothing(profile):
     validator = jsonschema_rs.validator_for(json.loads(profile_schema()))
@@ -101,8 +107,10 @@ def test_a_name_stays_text_in_markdown(name):
         return parsed(export(profile, "markdown").decode())
 
     kinds, texts = report(name)
-    assert kinds == report("plain")[0]
-    assert texts.count(printable(name).strip()) == 3
+    plain_kinds, plain_texts = report("plain")
+    assert kinds == plain_kinds
+    shown = [text for text, plain in zip(texts, plain_texts, strict=True) if plain == "plain"]
+    assert shown == [printable(name).strip()] * 3
 
 
 def test_names_stay_text_in_the_markdown_of_a_diff_and_a_check():

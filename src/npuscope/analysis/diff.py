@@ -10,9 +10,7 @@ from npuscope.results.diff import Change, ComparedRun, Diff, LayerDiff, LayerSid
 
 def diff_profiles(a: Profile, b: Profile) -> Diff:
     change, interval = noise.relative_change(a, b)
-    noise_share = None
-    if interval is not None:
-        noise_share = interval.value - interval.low if interval.value > 0 else interval.high - interval.value
+    noise_share = None if interval is None else noise.explained_share(interval)
     verdict, reason = _judge(a, b, change, noise_share)
     # A layer that one run lacks is only known to be new, or gone, if the other run lists the whole model.
     whole = not same_model(a, b) and a.latency.scope == b.latency.scope

@@ -63,12 +63,12 @@ def total(profile: Profile, *, in_cycles: bool = False) -> Interval | None:
     """The run's total, with its noise or its range. `None` when either is unknown."""
     latency = profile.latency
     value = latency.cycles if in_cycles else latency.ms
-    if value is None:
+    if value is None or value <= 0:
         return None
     if latency.basis == "measured":
         factor = 1 + _measured_noise(profile)
         return Interval(value, value / factor, value * factor)
-    if in_cycles or latency.low_ms is None or latency.high_ms is None:
+    if in_cycles or latency.low_ms is None or latency.high_ms is None or latency.low_ms <= 0:
         return None
     return Interval(value, min(value, latency.low_ms), max(value, latency.high_ms))
 
@@ -96,7 +96,7 @@ def relative_change(a: Profile, b: Profile) -> tuple[float | None, Interval | No
         latency.ms is None and latency.lower_bound_ms is None for latency in (first, second)
     )
     before, after = (first.cycles, second.cycles) if in_cycles else (first.ms, second.ms)
-    if not before or not after or first.scope != second.scope:
+    if not before or not after or min(before, after) < 0 or first.scope != second.scope:
         return None, None
     change = (after - before) / before
     if is_exact(a, b):
@@ -104,6 +104,13 @@ def relative_change(a: Profile, b: Profile) -> tuple[float | None, Interval | No
     old, new = total(a, in_cycles=in_cycles), total(b, in_cycles=in_cycles)
     if old is None or new is None:
         return change, None
-    down = math.hypot(new.value - new.low, old.high - old.value) / before
-    up = math.hypot(new.high - new.value, old.value - old.low) / before
-    return change, Interval(change, change - down, change + up)
+    # Errors of time are factors, so two independent ones combine on a logarithmic scale.
+    down = math.exp(math.hypot(math.log(new.value / new.low), math.log(old.high / old.value)))
+    up = math.exp(math.hypot(math.log(new.high / new.value), math.log(old.value / old.low)))
+    return change, Interval(change, (1 + change) / down - 1, (1 + change) * up - 1)
+
+
+def explained_share(change: Interval) -> float:
+    """How large a change in the same direction noise alone could make."""
+    nearest = change.low if change.value > 0 else change.high
+    return abs((1 + change.value) / (1 + nearest) - 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from npuscope.profile import Node, Profile
 from npuscope.reports.breakdown import Breakdown
-from npuscope.reports.wording import list_text, shapes_text, share_text
+from npuscope.reports.wording import list_text, shapes_text, share_text, short_name
 from npuscope.units import UNKNOWN, format_bytes, format_count, format_ms
 
 
@@ -56,7 +56,7 @@ def detail_columns(breakdown: Breakdown, *, finer: bool = False) -> list[NodeCol
     nodes = [row.node for row in breakdown.rows]
     hidden = {"cycles"} if breakdown.in_cycles else set()
     # Counts say something only of a driver's operations, or where the shapes are not all listed.
-    if not any(node.hardware_op or (node.input_count or 0) > len(node.input_shapes) for node in nodes):
+    if not any(node.processing or (node.input_count or 0) > len(node.input_shapes) for node in nodes):
         hidden |= {"input_count", "output_count"}
     return [
         column
@@ -78,7 +78,11 @@ class Sheet:
 def peak_sheet(profile: Profile, most: int = 8) -> Sheet:
     tensors = sorted(profile.memory.peak_tensors, key=lambda tensor: -tensor.bytes)
     rows: list[tuple[str, ...]] = [
-        (tensor.name, shapes_text([tensor.shape]) if tensor.shape else "", format_bytes(tensor.bytes))
+        (
+            short_name(tensor.name),
+            shapes_text([tensor.shape]) if tensor.shape else "",
+            format_bytes(tensor.bytes),
+        )
         for tensor in tensors[:most]
     ]
     if rest := tensors[most:]:

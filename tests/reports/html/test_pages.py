@@ -1,6 +1,7 @@
 """The exported files in real Chromium. The `page` fixture fails a test that reaches outside the file."""
 
 import re
+import socket
 
 import pytest
 from playwright.sync_api import expect
@@ -187,6 +188,9 @@ def test_a_fit_with_no_passing_chip_names_the_close_ones():
     assert "has room for the model" in fit_fragment(chips(budget_ms=None))
 
 
-def test_a_page_that_reaches_outside_fails_its_test(browser):
-    with pytest.raises(AssertionError, match="outside request"), open_page(browser) as page:
-        page.set_content('<img src="http://outside.invalid/a.png">')
+def test_a_page_that_reaches_outside_fails_its_test(browser, monkeypatch):
+    monkeypatch.setattr("tests.support.browser._LOOPBACK", ())
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/a.png"
+        with pytest.raises(AssertionError, match="outside request"), open_page(browser) as page:
+            page.set_content(f'<img src="{url}">')

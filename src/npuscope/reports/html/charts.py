@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from npuscope.reports.text import printable
+from npuscope.reports.wording import short_name
 
 Json = dict[str, Any]
 
@@ -24,6 +25,9 @@ def label(text: str, most: int = 70) -> str:
 
 
 def hover(title: str, *lines: str) -> str:
+    title = short_name(title)
+    if len(title) > 70 and "/" in title[-68:]:
+        title = "\u2026" + title[-68:].partition("/")[2]
     return "<br>".join((f"<b>{label(title)}</b>", *(label(line, 90) for line in lines)))
 
 

@@ -41,6 +41,7 @@ def _chart(fit: Fit) -> Chart | None:
     layout = {
         "height": 110 + 28 * len(names),
         "showlegend": True,
+        "legend": {"orientation": "v"},
         "xaxis": {
             "type": "log",
             "title": {"text": "ms, logarithmic"},

@@ -8,12 +8,12 @@ from npuscope.reports.breakdown import Breakdown
 from npuscope.reports.html import profile_charts as charts
 from npuscope.reports.html.page import fragment, whole_page
 
-_SLOWEST = 8
-
 
 def profile_fragment(profile: Profile) -> Markup:
     breakdown = Breakdown(profile)
     costed = [row for row in breakdown.layers if row.cost]
+    # Enough layers to fill the space beside the table of operator types.
+    named = min(max(5, len(breakdown.by_op) - 5), 15)
     others = (
         charts.memory(profile, breakdown),
         charts.ddr(breakdown),
@@ -27,7 +27,7 @@ def profile_fragment(profile: Profile) -> Markup:
         breakdown=breakdown,
         columns=columns,
         details=columns.detail_columns(breakdown, finer=True),
-        slowest=sorted(costed, key=lambda row: -(row.cost or 0))[:_SLOWEST],
+        slowest=sorted(costed, key=lambda row: -(row.cost or 0))[:named],
         largest_share=max((row.share or 0 for row in costed), default=0) or 1,
         timeline=charts.timeline(profile, breakdown),
         by_layer=charts.cost_by_layer(breakdown),

@@ -54,7 +54,7 @@ def _needed(widths: Sequence[int]) -> int:
 
 @dataclass
 class Listing:
-    """`extras` join the table while they fit. The rest go in further tables, each led by `keys`."""
+    """`extras` join the table if they fit. If not, they go in further tables, led by `keys` or by the first key."""
 
     columns: Sequence[Column]
     extras: Sequence[Column] = ()
@@ -67,14 +67,18 @@ class Listing:
             yield from _lines(console, columns, options.max_width)
 
     def _split(self, room: int) -> list[list[Column]]:
-        tables = [list(self.columns)]
-        if _needed([column.narrowest for column in (*self.columns, *self.extras)]) <= room:
+        def fit(*columns: Column) -> bool:
+            return _needed([column.narrowest for column in columns]) <= room
+
+        if not self.extras or fit(*self.columns, *self.extras):
             return [[*self.columns, *self.extras]]
+        groups: list[list[Column]] = []
         for extra in self.extras:
-            if len(tables) == 1 or _needed([column.narrowest for column in (*tables[-1], extra)]) > room:
-                tables.append(list(self.keys))
-            tables[-1].append(extra)
-        return tables
+            if not groups or not fit(*self.keys[:1], *groups[-1], extra):
+                groups.append([])
+            groups[-1].append(extra)
+        further = [[*(self.keys if fit(*self.keys, *group) else self.keys[:1]), *group] for group in groups]
+        return [list(self.columns), *further]
 
 
 def _lines(console: Console, columns: Sequence[Column], room: int) -> RenderResult:

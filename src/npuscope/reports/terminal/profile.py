@@ -74,10 +74,11 @@ def _nodes(profile: Profile, breakdown: Breakdown) -> Listing:
     indents = ["  " * (row.depth - 1) + "\u2514 " if row.depth else "" for row in rows]
     names = [indent + node.name for indent, node in zip(indents, nodes, strict=True)]
     ids = Column("Id", [str(node.id) for node in nodes], right=True)
+    ops = Column("Operator", [node.op for node in nodes], least=17)
     columns = [
         ids,
         Column("Name", names, least=24, keep_end=True),
-        Column("Operator", [node.op for node in nodes], least=17),
+        ops,
         Column("Unit", [node.unit.upper() for node in nodes], styles=styles),
         Column(breakdown.cost_title, [breakdown.cost_text(row.cost) for row in rows], right=True),
         Column("Share", [wording.share_text(row.share) for row in rows], right=True),
@@ -93,7 +94,7 @@ def _nodes(profile: Profile, breakdown: Breakdown) -> Listing:
             extras.insert(0, order)
         else:
             columns.insert(1, order)
-    return Listing(columns, extras, keys=[ids])
+    return Listing(columns, extras, keys=[ids, ops])
 
 
 def _totals(breakdown: Breakdown, kind: str, totals: list[Total]) -> Listing:

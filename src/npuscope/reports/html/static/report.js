@@ -23,6 +23,7 @@
     const themed = {
       height: 250,
       showlegend: false,
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
       ...layout,
       margin: { l: 10, r: 10, t: 24, b: 10 },
       paper_bgcolor: "transparent",
@@ -30,7 +31,6 @@
       font: { family: getComputedStyle(chart).fontFamily, size: 12, color: muted },
       hovermode: "closest",
       hoverlabel: { bgcolor: colour("--raised"), bordercolor: border, align: "left", font: { color: text } },
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
       modebar: { bgcolor: "transparent", color: muted, activecolor: text },
       xaxis: { ...axis, showgrid: false, zeroline: false, ...layout.xaxis },
       yaxis: { ...axis, fixedrange: true, zeroline: !layout.yaxis?.ticktext, ...layout.yaxis },
@@ -75,7 +75,7 @@
   function makeFilterable(filters) {
     const rows = [...filters.parentElement.querySelector("tbody").rows];
     const texts = rows.map((row) =>
-      [...row.querySelectorAll("td:not(.num)")].map((cell) => cell.textContent).join(" ").toLowerCase(),
+      [...row.querySelectorAll("td:not(.num)")].map((cell) => cell.title || cell.textContent).join(" ").toLowerCase(),
     );
     const [search, kind, status] = ["input", "select", "[role=status]"].map((s) => filters.querySelector(s));
     const apply = () => {
