@@ -13,8 +13,9 @@ from statistics import median
 
 from calibration_set import Row, load, owner
 
-from npuscope.estimators.fitting import Prior, is_multiplier, solve
-from npuscope.estimators.uncertainty import half_width
+from npuscope.estimators.cost import is_multiplier
+from npuscope.estimators.fitting import Prior, solve
+from npuscope.estimators.uncertainty import Share, half_width
 from npuscope.targets.catalog import BUILT_IN_FOLDER, built_in_targets
 
 # How far a whole engine may be from its priors, as when its compiler is better than assumed.
@@ -24,22 +25,20 @@ NARROWEST = 1.12
 # Each engine counts one further model that missed by this factor, which widens a range that rests on few.
 UNSEEN = 1.5
 T3_80 = 1.638
-# The cost of a call is the driver's, and differs between releases however well its mean is known.
-CALL_DOUBT = 2.0
 
 
 @dataclass
 class Score:
     row: Row
     ms: float
-    doubts: list[tuple[float, float]]
+    shares: list[Share]
 
     @property
     def error(self):
         return self.ms / self.row.observation.ms - 1
 
     def width(self, factor):
-        return half_width([(1.0, factor)], self.doubts)
+        return half_width(factor, self.shares)
 
     def held(self, factor):
         return abs(math.log1p(self.error)) <= self.width(factor)
@@ -57,10 +56,6 @@ def priors():
     }
 
 
-def doubt(solution, key):
-    return max(solution.doubts[key], CALL_DOUBT if key[2] == "cycles_per_call" else 1.0)
-
-
 def left_out_scores(rows):
     scores = []
     for family in dict.fromkeys(row.family for row in rows):
@@ -69,7 +64,11 @@ def left_out_scores(rows):
             if row.family == family and not row.is_layer:
                 ms, shares = solution.predict(row.observation)
                 scores.append(
-                    Score(row, ms, [(share, doubt(solution, key)) for key, share in shares.items()])
+                    Score(
+                        row,
+                        ms,
+                        [Share(*key[1:], share, solution.doubts[key]) for key, share in shares.items()],
+                    )
                 )
     return scores
 
@@ -163,7 +162,7 @@ def write(rows, scores):
                 unit = header[1]
             key = (path.stem, unit, line.partition(" = ")[0])
             if key in solution.values:
-                fitted = f"value = {float(f'{solution.values[key]:.4g}')}, doubt = {doubt(solution, key):.2f}"
+                fitted = f"value = {float(f'{solution.values[key]:.4g}')}, doubt = {solution.doubts[key]:.2f}"
                 line = re.sub(r"value = [^,]+, doubt = [^,]+", fitted, line)
             elif key[2] == "evidence" and (own := engines.get(key[:2])):
                 families = len({score.row.family for score in own})

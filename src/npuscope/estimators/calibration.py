@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 from npuscope.errors import InputError
-from npuscope.estimators.cost import Step
-from npuscope.estimators.fitting import Key, Observation, Prior, Solution, is_multiplier, solve
+from npuscope.estimators.cost import Step, is_multiplier
+from npuscope.estimators.fitting import Key, Observation, Prior, Solution, solve
 from npuscope.estimators.options import Options
 from npuscope.estimators.scenario import prepare
 from npuscope.estimators.schedule import schedule

@@ -43,6 +43,11 @@ def work(unit: Unit, **amounts: float) -> Cost:
     return Cost({(unit, name): amount for name, amount in amounts.items() if amount})
 
 
+def is_multiplier(name: str) -> bool:
+    """Whether a coefficient only scales another one."""
+    return name.endswith(("_factor", "_share"))
+
+
 @dataclass
 class Step:
     """One operator on one unit. It takes `serial + handoff + max(compute, memory)`."""

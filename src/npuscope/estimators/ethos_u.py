@@ -7,7 +7,7 @@ from npuscope.estimators import kinds
 from npuscope.estimators.cost import Step, work
 from npuscope.estimators.cpu import CpuModel
 from npuscope.estimators.kinds import Kind
-from npuscope.estimators.offload import folds_into_reader, offload, over_limit, unlisted, wrong_type
+from npuscope.estimators.offload import folds_into_reader, offload, over_limit, precomputed, unsupported
 from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Accelerator
@@ -16,7 +16,8 @@ from npuscope.targets.schema import Accelerator
 _VELA_CLOCK_HZ = 1e9
 _DRAM_BYTES_PER_CYCLE = 3.75
 _DEPTHWISE_MACS_PER_CYCLE = 32
-_ELEMENTS_PER_CYCLE = 4
+_ELEMENTS_PER_CYCLE = 2
+_ARRAY_UTILISATION = 0.75
 _SOFTMAX_ROWS, _LSTM_ROWS_PER_STEP = 30, 26
 
 
@@ -34,7 +35,8 @@ def vela_steps(cpu: CpuModel, npu: Accelerator, report: VelaReport) -> list[Step
 def modelled_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
     """An estimate without Vela, for when it fails or there is no time to run it."""
     main = cpu.graph.main
-    reasons = [_refusal(operator, npu) for operator in main.operators]
+    free = precomputed(main)
+    reasons = [None if operator in free else _refusal(operator, npu) for operator in main.operators]
     return offload(cpu, "npu", reasons, lambda operator: _step(operator, _imitated(operator, main, npu), npu))
 
 
@@ -60,20 +62,19 @@ def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step
 def _explained(reason: str | None, operator: Operator, npu: Accelerator) -> str:
     if reason and not reason.startswith("Unsupported opType"):
         return f"Vela: {reason}"
-    if reason or operator.is_custom:
-        return wrong_type(operator, npu, npu.types) or f"{npu.name} has no {operator.op} operator"
+    if reason:
+        return unsupported(operator, npu) or f"{npu.name} has no {operator.op} operator"
     return _refusal(operator, npu) or "Vela left it on the CPU, with no reason given"
 
 
 def _refusal(operator: Operator, npu: Accelerator) -> str | None:
-    allowed = (*npu.types, "int32", "int64") if operator.op == "ARG_MAX" else npu.types
-    if reason := wrong_type(operator, npu, allowed) or unlisted(operator, npu):
+    if reason := unsupported(operator, npu):
         return reason
     if not operator.data_inputs or not operator.outputs:
         return "it has no activation to work on"
     source, output = operator.data_inputs[0], operator.outputs[0]
-    if operator.op == "ARG_MAX" and output.elements * math.prod(source.shape[-1:]) != source.elements:
-        return "the axis is not the last; only the last is supported"
+    if operator.op == "ARG_MAX" and output.shape != source.shape[:-1]:
+        return f"the axis is not the last of {len(source.shape)}; only the last is supported"
     if kinds.kind_of(operator) in (Kind.MATMUL, Kind.POOL) and len(output.shape) == 4:
         return over_limit("the batch size", output.shape[0], 1)
     return None
@@ -90,7 +91,8 @@ def _imitated(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> VelaL
         if layer.depthwise:
             compute = layer.padded_macs(npu.output_lanes, 1) / _DEPTHWISE_MACS_PER_CYCLE
         else:
-            compute = max(compute, layer.padded_macs(npu.output_lanes, npu.input_lanes) / npu.macs_per_cycle)
+            spent = layer.padded_macs(npu.output_lanes, npu.input_lanes)
+            compute = max(compute, spent / npu.macs_per_cycle / _ARRAY_UTILISATION)
     elif kind is Kind.RECURRENT:
         rows = _LSTM_ROWS_PER_STEP * math.prod(operator.outputs[0].shape[:-1])
         compute = (macs(operator) or 0) / _DEPTHWISE_MACS_PER_CYCLE

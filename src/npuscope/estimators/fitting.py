@@ -116,11 +116,6 @@ def solve(observations: Sequence[Observation], priors: dict[Key, Prior]) -> Solu
     )
 
 
-def is_multiplier(name: str) -> bool:
-    """Whether a coefficient scales another one, and so stays put when a whole engine is slower."""
-    return name.endswith(("_factor", "_share"))
-
-
 def _basis(priors: list[Prior]) -> Vector:
     """How far one standard deviation of each independent cause moves each coefficient's logarithm."""
     causes = list(dict.fromkeys(cause for prior in priors for cause, _ in prior.shared))

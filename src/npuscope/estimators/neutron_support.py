@@ -8,7 +8,7 @@ import math
 
 from npuscope.estimators import kinds
 from npuscope.estimators.kinds import Kind
-from npuscope.estimators.offload import over_limit, partitions, unlisted, wrong_type
+from npuscope.estimators.offload import over_limit, partitions, precomputed, unsupported
 from npuscope.graph.model import Operator, Subgraph, Tensor
 from npuscope.targets.schema import Accelerator
 
@@ -18,16 +18,17 @@ _RESIZE_SCALES = (1, 2, 4, 8)
 
 
 def fallback_reasons(subgraph: Subgraph, npu: Accelerator) -> list[str | None]:
-    reasons = [_refusal(operator, npu) for operator in subgraph.operators]
+    free = precomputed(subgraph)
+    reasons = [None if operator in free else _refusal(operator, npu) for operator in subgraph.operators]
     for partition in partitions(subgraph, [reason is None for reason in reasons]):
-        if all(kinds.kind_of(operator) is Kind.VIEW for operator in partition.operators):
+        if all(operator in free or kinds.kind_of(operator) is Kind.VIEW for operator in partition.operators):
             for operator in partition.operators:
                 reasons[operator.index] = "it only reshapes, and its neighbours run on the CPU"
     return reasons
 
 
 def _refusal(operator: Operator, npu: Accelerator) -> str | None:
-    if reason := wrong_type(operator, npu, npu.types) or unlisted(operator, npu):
+    if reason := unsupported(operator, npu):
         return reason
     source = kinds.activation(operator)
     if source is None or not operator.outputs:
@@ -43,7 +44,9 @@ def _refusal(operator: Operator, npu: Accelerator) -> str | None:
         reason = reason or over_limit(
             "a dimension", max((1, *source.shape, *output.shape)), npu.max_dimension
         )
-    return reason or (_matmul(operator, npu) if kind is Kind.MATMUL else _other(operator, source, output))
+    return reason or (
+        _matmul(operator, npu) if kind is Kind.MATMUL else _other(operator, source, output, npu)
+    )
 
 
 def _largest(operator: Operator, *options: str) -> int:
@@ -79,7 +82,7 @@ def _matmul(operator: Operator, npu: Accelerator) -> str | None:
     )
 
 
-def _other(operator: Operator, source: Tensor, output: Tensor) -> str | None:
+def _other(operator: Operator, source: Tensor, output: Tensor, npu: Accelerator) -> str | None:
     match operator.op:
         case "AVERAGE_POOL_2D" | "MAX_POOL_2D":
             return over_limit(
@@ -98,7 +101,9 @@ def _other(operator: Operator, source: Tensor, output: Tensor) -> str | None:
                     return f"the scale is {after / max(1, before):.3g}; it must be 1, 2, 4 or 8"
         case "CONCATENATION" if kinds.requantises(operator):
             return "its inputs differ in quantisation; they must share the output's"
-        case "PAD" if len(source.shape) == 4 and source.shape[::3] != output.shape[::3]:
+        case "PAD" if (
+            not npu.pads_channels and len(source.shape) == 4 and source.shape[::3] != output.shape[::3]
+        ):
             return (
                 f"it pads the batch or channels, from {source.shape[::3]} to {output.shape[::3]}; "
                 "only height and width may be padded"

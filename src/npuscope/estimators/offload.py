@@ -70,8 +70,13 @@ def offload(
 ) -> list[Step]:
     """A step for each main operator: on the CPU if it has a reason to be there, else on the accelerator."""
     main = cpu.graph.main
+    free = precomputed(main)
     steps = [
-        cpu.step(operator, reason) if reason else accelerated(operator)
+        cpu.step(operator, reason)
+        if reason
+        else Step(operator, unit)
+        if operator in free
+        else accelerated(operator)
         for operator, reason in zip(main.operators, reasons, strict=True)
     ]
     for partition in partitions(main, [reason is None for reason in reasons]):
@@ -83,20 +88,34 @@ def offload(
     return steps
 
 
-def unlisted(operator: Operator, accelerator: Accelerator) -> str | None:
-    """The reason for an operator that the accelerator does not have at all."""
+def precomputed(subgraph: Subgraph) -> set[Operator]:
+    """SHAPE operators, and the arithmetic on their results, which a compiler turns into constants."""
+    known: set[int] = set()
+    found = set()
+    for operator in subgraph.operators:
+        inputs = [tensor.index for tensor in operator.data_inputs]
+        if not operator.is_custom and (operator.op == "SHAPE" or (inputs and known.issuperset(inputs))):
+            found.add(operator)
+            known.update(tensor.index for tensor in operator.outputs)
+    return found
+
+
+def unsupported(operator: Operator, accelerator: Accelerator) -> str | None:
+    """The reason for an operator, or a type, that the accelerator does not have at all."""
+    causes = []
     if operator.is_custom or operator.op not in accelerator.operators:
-        return f"{accelerator.name} has no {operator.op} operator"
-    return None
-
-
-def wrong_type(operator: Operator, accelerator: Accelerator, allowed: Sequence[str]) -> str | None:
-    for tensor in (*operator.data_inputs, *operator.outputs):
-        # A shape or an index that the compiler can work out is no activation.
-        is_index = tensor.dtype == "int32" and tensor not in operator.outputs and tensor.elements <= 8
-        if tensor.dtype not in allowed and not is_index:
-            return f"the type is {tensor.dtype}; {accelerator.name} takes {' or '.join(allowed)}"
-    return None
+        causes.append(f"{accelerator.name} has no {operator.op} operator")
+    # Further 32-bit inputs are shapes and indices, and an ARG_MAX writes one.
+    activations = [
+        *operator.data_inputs[:1],
+        *(tensor for tensor in operator.data_inputs[1:] if tensor.dtype != "int32"),
+        *(tensor for tensor in operator.outputs if operator.op != "ARG_MAX" or tensor.dtype != "int32"),
+    ]
+    if wrong := next((tensor for tensor in activations if tensor.dtype not in accelerator.types), None):
+        causes.append(
+            f"the type is {wrong.dtype}, and {accelerator.name} takes only {', '.join(accelerator.types)}"
+        )
+    return "; ".join(causes) or None
 
 
 def over_limit(what: str, actual: int, limit: int) -> str | None:

@@ -15,7 +15,7 @@ from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Accelerator
 
 # Against Vela, on the calibration models, the imitation of it is within this factor four times in five.
-_WITHOUT_VELA_RANGE = 1.6
+_WITHOUT_VELA_RANGE = 1.35
 
 
 @dataclass

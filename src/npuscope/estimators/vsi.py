@@ -8,7 +8,7 @@ from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, Step, work
 from npuscope.estimators.cpu import CpuModel
 from npuscope.estimators.kinds import Kind
-from npuscope.estimators.offload import offload, unlisted
+from npuscope.estimators.offload import offload, unsupported
 from npuscope.graph.model import Operator
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Accelerator
@@ -21,22 +21,13 @@ _SHADER_THREADS = 16
 
 def npu_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
     main = cpu.graph.main
-    reasons = [_refusal(operator, npu) or _float_layer(operator, npu) for operator in main.operators]
+    reasons = [unsupported(operator, npu) or _float_layer(operator, npu) for operator in main.operators]
     return offload(cpu, "npu", reasons, lambda operator: _npu_step(operator, npu))
 
 
 def gpu_steps(cpu: CpuModel, gpu: Accelerator) -> list[Step]:
-    reasons = [_refusal(operator, gpu) for operator in cpu.graph.main.operators]
+    reasons = [unsupported(operator, gpu) for operator in cpu.graph.main.operators]
     return offload(cpu, "gpu", reasons, lambda operator: _gpu_step(operator, gpu))
-
-
-def _refusal(operator: Operator, engine: Accelerator) -> str | None:
-    if reason := unlisted(operator, engine):
-        return reason
-    for tensor in (*operator.data_inputs, *operator.outputs):
-        if tensor.dtype not in engine.types:
-            return f"the type is {tensor.dtype}; the VX delegate takes {', '.join(engine.types)}"
-    return None
 
 
 def _float_layer(operator: Operator, npu: Accelerator) -> str | None:
@@ -52,16 +43,19 @@ def _npu_step(operator: Operator, npu: Accelerator) -> Step:
         return Step(operator, "npu")
     activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
     moved = weight_bytes(operator) + max(0, activations - npu.sram_bytes)
-    layers = 1
-    if kind is Kind.RECURRENT and len(shape := operator.outputs[0].shape) == 3:
-        layers = 6 * shape[0] * shape[1]  # unrolled: two products, and four passes over the gates, each step
     return Step(
         operator,
         "npu",
-        serial=work("npu", cycles_per_layer=layers),
+        serial=work("npu", cycles_per_layer=_layers(operator)),
         compute=_npu_compute(operator, kind, npu),
         memory=work("npu", dram_cycles_per_byte=moved),
     )
+
+
+def _layers(operator: Operator) -> int:
+    """The driver unrolls a recurrent layer: two products, and four passes over the gates, for each step."""
+    shape = operator.outputs[0].shape
+    return 6 * shape[0] * shape[1] if kinds.kind_of(operator) is Kind.RECURRENT and len(shape) == 3 else 1
 
 
 def _npu_compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
@@ -139,4 +133,4 @@ def _gpu_step(operator: Operator, gpu: Accelerator) -> Step:
         array_slowdown=products / gpu.macs_per_cycle,
         shader_cycles_per_element=kinds.touched_elements(operator) / gpu.cores,
     )
-    return Step(operator, "gpu", serial=work("gpu", cycles_per_layer=1), compute=compute)
+    return Step(operator, "gpu", serial=work("gpu", cycles_per_layer=_layers(operator)), compute=compute)

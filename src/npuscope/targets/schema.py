@@ -80,6 +80,7 @@ class Accelerator(Engine):
     """The operators that it runs only when one operand is a constant."""
     types: tuple[str, ...] = ("int8", "uint8")
     """The types of activation that it takes."""
+    pads_channels: bool = False
     max_dimension: Count | None = None
     compiler_target: str | None = None
     """Its name in the vendor's compiler."""
