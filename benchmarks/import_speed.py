@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.importers import logs
 
@@ -68,6 +68,7 @@ def measure(path: Path) -> tuple[float, float, float]:
 def main() -> None:
     sizes = [int(size) for size in sys.argv[1:]] or [25, 50, 100]
     missed = False
+    print(f"Goal: 100 MB in under {GOAL_S} s and {GOAL_MB} MB, at no more s/100 MB than smaller logs take.")
     print(f"{'log':18}{'MB':>6}{'wall s':>9}{'CPU s':>8}{'s/100 MB':>10}{'peak MB':>9}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "driver.log")
@@ -76,8 +77,9 @@ def main() -> None:
                 write_log(path, kind, megabytes)
                 size_mb = path.stat().st_size / 1e6
                 wall_s, cpu_s, peak_mb = measure(path)
+                rate = cpu_s / size_mb * 100
                 print(
-                    f"{kind:18}{size_mb:6.0f}{wall_s:9.1f}{cpu_s:8.1f}{cpu_s / size_mb * 100:10.1f}{peak_mb:9.0f}"
+                    f"{kind:18}{size_mb:6.0f}{wall_s:9.1f}{cpu_s:8.1f}{rate:10.1f}{peak_mb:9.0f}", flush=True
                 )
                 missed |= megabytes <= 100 and (wall_s > GOAL_S or peak_mb > GOAL_MB)
     sys.exit("The goal is missed." if missed else 0)

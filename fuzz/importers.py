@@ -3,7 +3,7 @@
     pip install atheris
     python fuzz/importers.py modelrunner -max_total_time=60
 
-The first argument names a log of tests/importers/logs.py, which seeds the run. The rest go to libFuzzer.
+The first argument names the seed: a log of tests/importers/logs.py, or `saved`. The rest go to libFuzzer.
 """
 
 import sys
@@ -12,33 +12,33 @@ from pathlib import Path
 
 import atheris
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 with atheris.instrument_imports(include=["npuscope.importers"], enable_loader_override=False):
-    from npuscope.importers.detect import read_log
-
-from npuscope.errors import NpuscopeError
-from npuscope.files import decode_text
-from tests.importers.logs import compiled_model, one_of_each, small_model
+    from npuscope.api.importing import import_profile
+    from npuscope.errors import NpuscopeError
+    from tests.importers.logs import compiled_model, one_of_each, small_model
 
 MODELS = (None, small_model(), compiled_model())
 
 
 def check(data: bytes) -> None:
     try:
-        profile = read_log(
-            decode_text(data), graph=MODELS[len(data) % 3], clock_hz=len(data) % 2 * 1e8 or None
+        profile = import_profile(
+            data, model=MODELS[len(data) % 3], clock=len(data) % 2 * 1e8 or None, save=False
         )
     except NpuscopeError as error:
         assert str(error).count("\n") <= 1, "an error is one or two lines"
         return
-    assert profile.latency.ms is None or profile.latency.ms > 0, "unknown is never 0"
-    assert all((node.ms or 0) >= 0 for node in profile.nodes)
-    profile.model_validate(profile.model_dump())
+    if b'"schema"' not in data:  # a saved profile keeps the figures that it has
+        assert profile.latency.ms is None or profile.latency.ms > 0, "unknown is never 0"
+        assert all((node.ms or 0) >= 0 for node in profile.nodes)
+    profile.model_validate_json(profile.model_dump_json())
 
 
 def main() -> None:
     seeds = one_of_each()
+    seeds["saved"] = import_profile(seeds["modelrunner"].encode(), save=False).model_dump_json()
     if len(sys.argv) < 2 or sys.argv[1] not in seeds:
         sys.exit(f"Name one of: {', '.join(seeds)}")
     with tempfile.TemporaryDirectory() as corpus:

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from pytest import approx
 
@@ -155,3 +159,17 @@ def test_the_real_log_of_a_dropped_graph_never_gives_its_tiny_figure(install_com
     install_compiler(log.read_bytes(), (shared / "models/yolov8n-int8_neutron_imx95.tflite").read_bytes())
     profile = estimate(load_graph(shared / "models/yolov8n-int8.tflite"), "imx95")
     assert profile.latency.ms > 100 and "graph_dropped" in codes(profile)
+
+
+def test_an_estimate_without_the_compiler_loads_no_importer():
+    script = (
+        "import sys\n"
+        "from npuscope.api.estimating import estimate\n"
+        "from npuscope.graph.builder import ModelBuilder\n"
+        "model = ModelBuilder()\n"
+        "estimate(model.build(model.dense(model.input([1, 8]), 4)), target='mcxn94x', save=False)\n"
+        "print(*sys.modules)"
+    )
+    environment = os.environ | {"PATH": "", "NPUSCOPE_NEUTRON_COMPILER": ""}
+    loaded = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+    assert "npuscope.estimators.neutron_vendor" in loaded and "npuscope.importers" not in loaded

@@ -50,8 +50,9 @@ def test_the_summary_is_in_milliseconds_and_no_footprint_is_an_arena():
         lambda log: re.sub(r"(?m)^\t *(.*)", lambda row: re.sub(r"\t *", ", ", row[1]), log),
         lambda log: re.sub(r"(?m)^(\t.*0\.000\t.*\t.{4})(.+)", r"\1\n\2", log),
         lambda log: log + "Subgraph (index: 1) profile:\n" + op_table([("ADD", "[sum]:0", 9)]),
+        lambda log: re.sub(r"(?m)^", "    ", log),
     ],
-    ids=["spaces", "csv", "wrapped", "subgraph"],
+    ids=["spaces", "csv", "wrapped", "subgraph", "indented"],
 )
 def test_the_table_is_read_in_other_forms(saved):
     log = benchmark_log([*ROWS, *KERNELS])
@@ -89,7 +90,7 @@ def test_the_vx_delegate_is_on_the_gpu_where_the_log_or_chip_shows_it(evidence, 
     "line",
     [
         "NeutronDelegate delegate: 0 nodes delegated out of 3 nodes with 0 partitions.",
-        "Though EXTERNAL delegate is explicitly applied, the model graph will not be executed by the delegate.",
+        "Though EXTERNAL delegate is explicitly applied, the model graph will not be executed.",
     ],
 )
 def test_a_delegate_that_took_nothing_is_the_first_warning(line):
@@ -137,6 +138,7 @@ def test_of_two_runs_of_a_model_the_last_is_used():
         ("STARTING!\nSegmentation fault\n", "Segmentation fault"),
         (benchmark_log() + benchmark_log().replace("small", "large"), "different models"),
         (benchmark_log().replace("      0.080", "   ?"), "Cannot read this row"),
+        (benchmark_log(rows=(), before=NEUTRON).partition("curr=70000")[2], "its beginning"),
         (re.sub(r".*logits.*\n", "", benchmark_log()), "truncated"),
     ],
 )
@@ -151,5 +153,5 @@ def test_an_mcu_cannot_have_run_the_tool():
 
 
 def test_a_chip_without_that_npu_is_refused():
-    with pytest.raises(InputError, match="VeriSilicon, which the i.MX 93 does not have"):
+    with pytest.raises(InputError, match=r"VeriSilicon, which the i\.MX 93 does not have"):
         read_log(benchmark_log(VX_ROWS, before=VX), target=get_target("imx93"))

@@ -124,6 +124,19 @@ def test_too_many_layers_or_values_are_refused_by_naming_the_limit(monkeypatch):
         read_log(runner_json())
 
 
+# The limits on layers and on JSON values bound the other two.
+@pytest.mark.parametrize("name", sorted(LOGS.keys() - {"benchmark", "zephelin"}))
+def test_too_many_records_are_refused_by_naming_the_limit(name, monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_LIMIT", 0)
+    with pytest.raises(InputError, match="more than 0 records"):
+        read_log(LOGS[name])
+
+
+def test_records_may_reach_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_LIMIT", 3)
+    assert len(read_log(tflm_csv()).nodes) == 3
+
+
 @pytest.mark.parametrize(
     ("figures", "fits"),
     [({}, True), ({"ktensor_arena_size": 600_000}, False), ({"model_size": 3 << 20}, False)],

@@ -79,6 +79,7 @@ def test_an_old_compiler_gives_an_unknown_latency():
         (compiler_log()[:90] + "\nERROR: no such target\n", "failed: no such target"),
         ("eIQ neutron-compiler version 9.1.0+0Xab\n", r"only .* version, 9\.1\.0\+0Xab"),
         (tick_table()[40:], "truncated"),
+        (compiler_log().partition("Statistics for NeutronGraph")[2], "its beginning"),
     ],
 )
 def test_an_unusable_log_is_refused_with_its_cause(text, cause):

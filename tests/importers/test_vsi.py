@@ -114,7 +114,8 @@ def test_bare_counters_that_do_not_divide_are_not_used():
 
 
 def test_counters_for_whole_graphs_give_a_time_and_no_layers():
-    profile = read_log("".join(f"{driver_counters()}VPC_ELAPSETIME: {us}\n" for us in (9000, 2000)))
+    counters = "".join(f"{driver_counters()}VPC_ELAPSETIME: {us}\n" for us in (9000, 2000))
+    profile = read_log(f"#productname=VIPNano-SI+, pid=0x9f\n{counters}")
     assert (profile.latency.ms, profile.nodes, codes(profile)[0]) == (2, [], "no_layers")
 
 
@@ -127,6 +128,7 @@ def test_counters_for_whole_graphs_give_a_time_and_no_layers():
         driver_run() + driver_run()[:-25],
         driver_run(counters="")[:-4],
         driver_table(),
+        f"{driver_counters()}VPC_ELAPSETIME: 250\n",
     ],
 )
 def test_a_truncated_log_is_refused(text):

@@ -1,4 +1,7 @@
-"""Runs NXP's Neutron compiler, which is proprietary and so is used only where the user has installed it."""
+"""Runs NXP's Neutron compiler, which is proprietary and so is used only where the user has installed it.
+
+Every estimate looks for it, so what only a compile needs is imported when one starts.
+"""
 
 import os
 import re
@@ -11,9 +14,6 @@ from npuscope.compilers.cache import Files, cached
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES
-from npuscope.graph.writer import write_graph
-from npuscope.importers.capture import clean
-from npuscope.importers.neutron_log import read_version
 from npuscope.process import run_child
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Target
@@ -63,6 +63,8 @@ def compile_for_board(
 def convert(
     graph: Graph, target: Target, *, profiling: bool = False, progress: Progress = quiet
 ) -> Converted:
+    from npuscope.graph.writer import write_graph
+
     if target.npu is None or target.npu.family != "neutron":
         raise InputError(f"The {target.name} has no Neutron, so NXP's compiler cannot compile for it.")
     program = find_compiler()
@@ -86,6 +88,9 @@ def convert(
 
 
 def _run(program: Path, model: bytes, flags: list[str]) -> Files:
+    from npuscope.importers.capture import clean
+    from npuscope.importers.neutron_log import read_version
+
     try:
         with tempfile.TemporaryDirectory(prefix="npuscope-neutron-", ignore_cleanup_errors=True) as name:
             folder = Path(name)

@@ -1,6 +1,7 @@
 """The output of TFLite's `benchmark_model`, from 2.4 on. Its own figures are in microseconds."""
 
 import re
+from collections import deque
 
 from npuscope.errors import InputError
 from npuscope.importers import ethos_u, op_table, vsi
@@ -11,6 +12,8 @@ from npuscope.profile import Latency, Profile, Unit
 
 _RECAPTURE = "Save all that benchmark_model prints, with `> run.log 2>&1`."
 _MARKS = ("STARTING!", "Inference timings in us", "Running benchmark for at least", op_table.HEADING)
+# Each comes before the lines of any delegate.
+_OPENINGS = ("STARTING!", "Graph: [", "Loaded model ")
 _FAILURES = (
     "Benchmarking failed", "Failed to apply", "failed to invoke", "failed to prepare",
     "Failed to allocate tensors", "Segmentation fault", "Aborted (core dumped)", "Failed to invoke ethos_u",
@@ -61,10 +64,15 @@ def read(text: str) -> Profile:
         raise InputError(
             f"benchmark_model failed: {cause}\nMend that and run it again; this log has no valid times."
         )
+    if not any(mark in text for mark in _OPENINGS):
+        raise InputError(
+            "The benchmark_model log is truncated: its beginning, which shows what hardware ran the model, "
+            f"is missing. {_RECAPTURE}"
+        )
     placement = read_placement(text)
     loops = [
         {"count": float(match[1])} | {key: float(value) for key, value in _FIGURE.findall(match[2])}
-        for match in _STATISTICS.finditer(text)
+        for match in deque(_STATISTICS.finditer(text), maxlen=2)  # the warm-up, and the timed runs
     ]
     profile = Profile(
         type="on_device",

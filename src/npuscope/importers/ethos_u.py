@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import WHOLE, last_line
+from npuscope.importers.limits import bounded
 from npuscope.importers.nodes import add_node, mean_count
 from npuscope.importers.repeats import alike
 from npuscope.profile import Latency, Node, Profile
@@ -38,7 +39,7 @@ def recognises(text: str) -> bool:
 
 def read_records(text: str) -> list[Record]:
     records: list[Record] = []
-    for line in _LINE.finditer(text):
+    for line in bounded(_LINE.finditer(text)):
         if line["counters"]:
             records.append(Record(counters=tuple(int(count[:18]) for count in line["counters"].split())))
         elif line["cycles"]:
@@ -112,7 +113,7 @@ def attach(
 
 def _events(text: str) -> list[int]:
     """The delegate drops the events that are set to 0, and moves the rest up."""
-    slots = {int(slot): int(event) for slot, event in _EVENT_OPTION.findall(text)}
+    slots = {int(slot): int(event) for slot, event in map(re.Match.groups, _EVENT_OPTION.finditer(text))}
     return [event for _, event in sorted(slots.items()) if event]
 
 

@@ -4,6 +4,7 @@ import re
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import REAL, WHOLE, last_line
+from npuscope.importers.limits import check_record_count
 from npuscope.importers.nodes import mean_count, measured
 from npuscope.profile import Latency, Profile
 
@@ -22,6 +23,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str) -> Profile:
+    check_record_count(sum(map(text.count, ("Profile for ", "NPU ", "CPU ", "DURATION", "Time"))))
     parts = _HEADING.split(text)
     named = list(zip(parts[1::2], parts[2::2], strict=True)) or [("", text)]
     blocks = [block for name, block in named if "inference" in name.lower()] or [block for _, block in named]

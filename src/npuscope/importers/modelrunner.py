@@ -11,6 +11,7 @@ from typing import Any
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import line_at
+from npuscope.importers.limits import bounded, check_record_count
 from npuscope.importers.loose_json import Found, find_objects, number
 from npuscope.importers.nodes import CONTROL_FLOW, add_node, measured, name_engine, unit_of
 from npuscope.profile import Memory, ModelInfo, Profile
@@ -77,6 +78,7 @@ def _without_chunk_sizes(text: str) -> str:
         while size := _CHUNK_SIZE.match(text, position):
             end = text.find("\n", size.end()) + 1 or len(text)
             parts.append(text[size.end() : end])
+            check_record_count(len(parts))
             position = end
     return "".join([*parts, text[position:]])
 
@@ -88,7 +90,7 @@ def _escape_name(match: re.Match[str]) -> str:
 
 def _last_profile(flat: str, text: str) -> tuple[Found, bool]:
     chosen, broken, has_run_reply = None, None, False
-    for found in find_objects(flat):
+    for found in bounded(find_objects(flat)):
         if found.value is None:
             if not broken or any(mark in flat[found.start : found.end] for mark in _MARKS[:3]):
                 broken = found

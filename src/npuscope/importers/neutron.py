@@ -66,6 +66,10 @@ def _add_tables(profile: Profile, tables: list[TickTable]) -> None:
 
 
 def _add_conversion(profile: Profile, conversion: Conversion, tables: list[TickTable]) -> None:
+    if conversion.cycles and not conversion.graphs:
+        raise InputError(
+            f"The Neutron compiler's log is truncated: its beginning is missing. {neutron_log.RECAPTURE}"
+        )
     profile.target = conversion.target
     profile.model.name = file_name(conversion.input) if conversion.input else None
     profile.latency.cycles = conversion.cycles

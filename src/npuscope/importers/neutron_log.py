@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import REAL, WHOLE, last_line
-from npuscope.importers.limits import check_node_count
+from npuscope.importers.limits import bounded, check_node_count, check_record_count
 
 RECAPTURE = "Save all that the compiler prints, with `> compile.log 2>&1`."
 
@@ -13,6 +13,7 @@ _VERSION = re.compile(r"neutron[-_](?:converter|compiler)(?:\.exe)? version (\d[
 _GRAPH_HEADING = re.compile(r'Statistics for NeutronGraph "([^"\n]{1,200})":')
 _OVERALL_HEADING = re.compile(r'Overall statistics for graph "[^"\n]{0,200}":|Conversion statistics:')
 _FIGURE = re.compile(r"^ {0,12}([A-Z][A-Za-z ]{1,60})= (\d[\d,]{0,22})(?![\d,.])", re.MULTILINE)
+_OPTION = re.compile(r"^ {0,8}(Input|Target) {1,8}= ([^\n]{1,1000})", re.MULTILINE)
 _WARNING = re.compile(r"WARNING: (?:\S{1,200}\.(?:cpp|h):\d{1,6} )?([^\n]{1,1000})")
 _TABLE_NAME = re.compile(r"= (\w{1,200}) ={3,200}\s{1,8}$")
 _TABLE_START = "Number of Jobs:"
@@ -129,11 +130,9 @@ def read_conversion(text: str) -> Conversion:
     if graphs and count is not None and len(graphs) != count:
         raise cut_off
     clock = re.search(rf"\(@ ({REAL}) MHz\)", rest)
-    options = dict(
-        re.findall(r"^ {0,8}(Input|Target) {1,8}= ([^\n]{1,1000})", text[: overall.start()], re.MULTILINE)
-    )
+    options = {line[1]: line[2] for line in _OPTION.finditer(text, 0, overall.start())}
     # The warnings are printed once more at the end, where the last may have been cut short.
-    warnings = list(dict.fromkeys(warning.strip() for warning in _WARNING.findall(text)))
+    warnings = list(dict.fromkeys(line[1].strip() for line in bounded(_WARNING.finditer(text))))
     if "WARNING" in last_line(text) and any(other.startswith(warnings[-1]) for other in warnings[:-1][:100]):
         warnings.pop()
     return Conversion(
@@ -156,12 +155,12 @@ def read_conversion(text: str) -> Conversion:
 
 
 def _figures(text: str) -> dict[str, int]:
-    return {label.strip(): int(value.replace(",", "")) for label, value in _FIGURE.findall(text)}
+    return {line[1].strip(): int(line[2].replace(",", "")) for line in bounded(_FIGURE.finditer(text))}
 
 
 def _graphs(text: str) -> list[NeutronGraph]:
+    check_node_count(text.count("Statistics for NeutronGraph"))
     parts = _GRAPH_HEADING.split(text)
-    check_node_count(len(parts) // 2)
     graphs = []
     for name, block in zip(parts[1::2], parts[2::2], strict=True):
         figures = _figures(block)
@@ -173,6 +172,7 @@ def _graphs(text: str) -> list[NeutronGraph]:
 
 def read_tick_tables(text: str) -> list[TickTable]:
     """Each graph's schedule, from `--dump-statistics` or from statistics files."""
+    check_record_count(sum(map(text.count, ("Number ", "Cycles ", "|\n"))))
     before, *blocks = text.split(_TABLE_START)
     if "| Absolute Cycle Count |" in before:
         raise InputError(

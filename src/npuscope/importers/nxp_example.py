@@ -4,6 +4,7 @@ import re
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import REAL, WHOLE, last_line
+from npuscope.importers.limits import bounded, check_record_count
 from npuscope.importers.nodes import measured
 from npuscope.profile import Profile
 
@@ -24,6 +25,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str) -> Profile:
+    check_record_count(text.count(_LABEL))
     times = _TIME.findall(text)
     end = last_line(text)
     if not times or len(times) < text.count(_LABEL) or (end and _LABEL.startswith(end)):
@@ -31,7 +33,7 @@ def read(text: str) -> Profile:
             "The example's console is truncated: an 'Inference time:' line, with us or ms, is missing. "
             "Save the console from the reset to the result."
         )
-    names = {name.strip() for name in _MODEL.findall(text)}
+    names = {line[1].strip() for line in bounded(_MODEL.finditer(text))}
     if len(names) > 1:
         raise InputError(f"The console shows {len(names)} different models. Give each a file of its own.")
     # Older examples print milliseconds, newer ones microseconds.

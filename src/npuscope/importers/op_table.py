@@ -17,6 +17,7 @@ _CUT_OFF = "The table of operators is truncated. Save all that benchmark_model p
 _SHARE = r"(?:[\d.e+-]{1,16}|-?nan|inf)%[ \t,]{1,40}"
 _FROM_SHARES = re.compile(rf"[ \t,]{_SHARE}{_SHARE}-?{REAL}[ \t,]{{1,40}}({WHOLE})[ \t,]{{1,40}}")
 _ROW_END = re.compile(r"[\])a-zA-Z][:/]\d+$")
+_BANNER = re.compile(r"\n[ \t]{0,16}=====")
 _MOST_PIECES = 100
 _NUMBERED = re.compile(rf"\[(.*)\]:({WHOLE})")
 
@@ -45,9 +46,10 @@ class Row:
 def read_rows(text: str) -> list[Row]:
     """The main graph's nodes in run order. Later tables repeat them, or break down what they called."""
     start = text.find("= Run Order =", max(text.find(HEADING), 0))
-    end = text.find("\n=====", start)
-    if HEADING not in text or start < 0 or end < 0:
+    banner = _BANNER.search(text, max(start, 0))
+    if HEADING not in text or start < 0 or banner is None:
         raise InputError(_CUT_OFF)
+    end = banner.start()
     check_node_count(text.count("\n", start, end) // 2)
     header, *lines = [line for line in text[start:end].split("\n")[1:] if line.strip()] or [""]
     if "node type" not in header:

@@ -6,6 +6,7 @@ import re
 from npuscope.errors import InputError
 from npuscope.importers import tflm_events
 from npuscope.importers.capture import WHOLE, last_line
+from npuscope.importers.limits import bounded
 from npuscope.importers.nodes import (
     CONTROL_FLOW,
     NO_TIMER,
@@ -124,11 +125,8 @@ def _from_tag_table(profile: Profile, text: str) -> list[list[Event]]:
     if start < 0:
         return []
     total = _TAG_TOTAL.search(text, start)
-    rows = (
-        [Event(tag.strip(), int(ticks)) for tag, ticks in _TAG_ROW.findall(text, start, total.start())]
-        if total
-        else []
-    )
+    lines = _TAG_ROW.finditer(text, start, total.start() if total else start)
+    rows = [Event(line[1].strip(), int(line[2])) for line in bounded(lines)]
     if not total or not rows or any("::" in row.tag for row in rows):
         raise InputError(tflm_events.CUT_OFF)
     if sum(row.ticks for row in rows) != int(total[1]):
@@ -147,7 +145,7 @@ def _from_tag_table(profile: Profile, text: str) -> list[list[Event]]:
 
 def _from_wrapper(profile: Profile, text: str) -> list[list[Event]]:
     """A program that times only its call to the interpreter."""
-    runs = [[Event("", int(ticks), int(ms))] for ticks, ms in _WHOLE_INFERENCE.findall(text)]
+    runs = [[Event("", int(line[1]), int(line[2]))] for line in bounded(_WHOLE_INFERENCE.finditer(text))]
     if runs:
         profile.settings["layers"] = "none"
         profile.warn(
@@ -165,7 +163,8 @@ def _add_time(profile: Profile, text: str, runs: list[list[Event]], clock_hz: fl
             profile.warn(
                 "clock_mismatch",
                 f"The firmware's own ms mean {low_hz / 1e6:.4g} to {high_hz / 1e6:.4g} MHz, not the "
-                f"{clock_hz / 1e6:.4g} MHz given. --clock is the rate of the ticks, which need not be cycles.",
+                f"{clock_hz / 1e6:.4g} MHz given. "
+                "--clock is the rate of the ticks, which need not be cycles.",
             )
     elif low_hz < high_hz <= low_hz * _RATE_SPREAD:
         clock_hz = _roundest(low_hz, high_hz)

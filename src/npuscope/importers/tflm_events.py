@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import WHOLE, last_line
+from npuscope.importers.limits import bounded
 from npuscope.importers.nodes import COMPILED_OPS, CONTROL_FLOW
 from npuscope.importers.repeats import alike, shortest_period
 
@@ -24,7 +25,6 @@ _CSV_ROW = re.compile(
 _LOGGER_PREFIX = re.compile(r"^(?:(?:INFO|DEBUG|[IDWE] \(\d+\) \w+|I)(?: -|:) |\[\w{1,12}\] )")
 _BUILTIN = re.compile(r"[A-Z][A-Z0-9_]*")
 _WRAPPER_NAME = re.compile(r"::|[ (]|init|invoke|infer|run|set_?up|alloc|total", re.IGNORECASE)
-_EVENT_LIMIT = 2_000_000
 _PERIODS_TRIED = 64
 
 
@@ -38,10 +38,6 @@ class Event:
 
 def read_blocks(text: str) -> list[list[Event]]:
     """Each run of operator events with no wrapper, other line or new table inside it."""
-    if text.count("\n") > _EVENT_LIMIT:
-        raise InputError(
-            f"The log has more than {_EVENT_LIMIT:,} lines, which is the limit. Capture fewer runs."
-        )
     blocks = _log_blocks(text) or _csv_blocks(text)
     # Events pile up until the firmware clears them, so a block can begin with all of the one before it.
     return [
@@ -60,7 +56,7 @@ def _event(tag: str, ticks: str, ms: str | None = None) -> Event:
 def _log_blocks(text: str) -> list[list[Event]]:
     blocks: list[list[Event]] = []
     line_end = -1
-    for found in EVENT.finditer(text):
+    for found in bounded(EVENT.finditer(text)):
         if found.start() < line_end:
             continue
         start = text.rfind("\n", max(line_end, 0), found.start()) + 1
@@ -84,7 +80,7 @@ def _csv_blocks(text: str) -> list[list[Event]]:
         return []
     blocks: list[list[Event]] = []
     end = header.end()
-    for row in _CSV_ROW.finditer(text, header.end()):
+    for row in bounded(_CSV_ROW.finditer(text, header.end())):
         if int(row[1]) == 0:
             blocks.append([])
         if not blocks or int(row[1]) != len(blocks[-1]):

@@ -17,11 +17,11 @@ Graph = list[Record]
 """One run of one of the driver's graphs. A model has a graph for each partition."""
 Inference = list[Graph]
 
+_COMPILING = ("Begin VerifyTiling", "Groups Info =")
+
 
 def recognises(text: str) -> bool:
-    return any(
-        mark in text for mark in (" layer name:", "_READ_BANDWIDTH", "Begin VerifyTiling", "Groups Info =")
-    )
+    return any(mark in text for mark in (" layer name:", "_READ_BANDWIDTH", *_COMPILING))
 
 
 def read(text: str) -> Profile:
@@ -42,6 +42,9 @@ def read(text: str) -> Profile:
         _add_operations(profile, text, runs, warmup=1, parents=[])
         totals_us = [sum(record.us or 0 for graph in run for record in graph) for run in runs]
     elif all(record.elapsed_us is not None for record in records):
+        # One operation's counters look like a whole graph's, once the lines before them are lost.
+        if not any(mark in text for mark in ("#productname=", *_COMPILING)):
+            raise InputError(CUT_OFF)
         _warn_of_whole_graph_counters(profile, records[-1])
         totals_us = [record.elapsed_us or 0 for record in records]
     else:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from npuscope.errors import InputError
 from npuscope.importers.capture import REAL, WHOLE, last_line
+from npuscope.importers.limits import bounded, check_record_count
 
 RECAPTURE = "Set VIV_VX_DEBUG_LEVEL=1 CNN_PERF=1 VIV_VX_PROFILE=1, and save the whole output of the run."
 CUT_OFF = f"The VeriSilicon driver's log is truncated. {RECAPTURE}"
@@ -98,6 +99,7 @@ class _Reader:
 
 
 def read_records(text: str) -> list[Record]:
+    check_record_count(max(text.count("DDR_READ_BANDWIDTH"), text.count(" layer name:")))
     reader = _Reader()
     first_line = "\n" + text[:1000].partition("\n")[0]
     for line in chain(_LINE.finditer(first_line), _LINE.finditer(text)):
@@ -142,7 +144,7 @@ def read_tables(text: str) -> list[list[Edges]]:
     tables: list[list[Edges]] = []
     if " pool(" not in text:
         return tables
-    for row in _TABLE_ROW.finditer(text):
+    for row in bounded(_TABLE_ROW.finditer(text)):
         if int(row[1]) == 0:
             if len(tables) > 1 and tables[-1] == tables[-2]:
                 tables.pop()
