@@ -56,7 +56,7 @@ def _best(candidates: list[ChipFit]) -> ChipFit:
 
 
 def _row(profile: Profile, target: Target, threads: int, budget_ms: float | None) -> ChipFit:
-    verdict, reason = _judge(profile, budget_ms)
+    verdict, reason = judge(profile, budget_ms)
     return ChipFit(
         target=target.id,
         name=target.name,
@@ -72,7 +72,8 @@ def _row(profile: Profile, target: Target, threads: int, budget_ms: float | None
     )
 
 
-def _judge(profile: Profile, budget_ms: float | None) -> tuple[Verdict, str]:
+def judge(profile: Profile, budget_ms: float | None) -> tuple[Verdict, str]:
+    """An estimate's verdict, and the reason for it."""
     latency = profile.latency
     if not profile.memory.fits:
         return "fail", " ".join(

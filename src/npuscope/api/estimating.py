@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from npuscope.analysis.advice import quick_findings
 from npuscope.analysis.fit import fit_chips
 from npuscope.api.runs import finish_run
 from npuscope.estimators.options import Options, Placement
@@ -48,6 +49,7 @@ def estimate(
     )
     graph = load_graph(model, input_shapes)
     profile = estimate_graph(graph, chip, options, progress)
+    profile.findings = quick_findings(graph, chip, options, profile)
     if input_shapes:
         profile.settings["input_shapes"] = list(input_shapes)
     return finish_run(profile, name=name, save=save, graph=graph)

@@ -37,6 +37,12 @@ class _Verbs(TyperGroup):
         command.name, command.rich_help_panel = cmd_name, _PANEL_OF[cmd_name]
         return command
 
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Typer would end with 130, and say nothing
+            raise CancelledError("Cancelled.") from None
+
 
 app = typer.Typer(
     cls=_Verbs,

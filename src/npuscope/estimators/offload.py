@@ -106,9 +106,9 @@ def unsupported(operator: Operator, accelerator: Accelerator) -> str | None:
     if operator.is_custom or operator.op not in accelerator.operators:
         causes.append(f"{accelerator.name} has no {operator.op} operator")
     # Further 32-bit inputs are shapes and indices, and an ARG_MAX writes one.
+    main = operator.input(2) if operator.op == "TRANSPOSE_CONV" else next(iter(operator.data_inputs), None)
     activations = [
-        *operator.data_inputs[:1],
-        *(tensor for tensor in operator.data_inputs[1:] if tensor.dtype != "int32"),
+        *(tensor for tensor in operator.data_inputs if tensor is main or tensor.dtype != "int32"),
         *(tensor for tensor in operator.outputs if operator.op != "ARG_MAX" or tensor.dtype != "int32"),
     ]
     if wrong := next((tensor for tensor in activations if tensor.dtype not in accelerator.types), None):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from npuscope.errors import InputError
 from npuscope.files import write_whole
@@ -34,7 +34,7 @@ def save_calibrated(new_id: str, base: Target, runs: int, engines: dict[str, Any
         "based_on": base.id,
         "source": f"{_SOURCE} as {new_id}, on {runs} of your runs",
     }
-    write_whole(_path(new_id), tomli_w.dumps(table | engines).encode())
+    write_whole(_path(new_id), tomlkit.dumps(table | engines).encode())
     return _path(new_id)
 
 
