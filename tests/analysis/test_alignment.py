@@ -97,6 +97,14 @@ def test_a_fused_node_of_another_model_version_takes_in_its_padding():
     assert layers(a, b) == [("matched", [0, 1], [0]), ("matched", [2], [1])]
 
 
+def test_the_delegate_of_an_npu_only_run_does_not_take_in_cpu_layers():
+    whole = estimate([node(0), node(1, "ADD"), node(2, "SOFTMAX", unit="cpu")])
+    latency = Latency(ms=1, basis="vendor", scope="npu_only")
+    part = estimate([node(0, "NeutronGraph", operators=[])], sha256=None, latency=latency)
+    assert layers(whole, part) == [("matched", [0, 1], [0]), ("unmatched", [2], [])]
+    assert layers(part, whole) == [("matched", [0], [0, 1]), ("unmatched", [], [2])]
+
+
 def test_layers_missing_from_a_partial_run_are_not_called_removed():
     a = estimate([node(0), node(1, "SOFTMAX", unit="cpu")])
     b = estimate([node(0)], sha256=None, latency=Latency(ms=1, basis="vendor", scope="npu_only"))

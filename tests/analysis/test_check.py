@@ -52,6 +52,24 @@ def test_an_unknown_total_is_inconclusive(run):
     assert verdict(estimate([node(0)]), baseline=run, max_regression="5%") == "inconclusive"
 
 
+@pytest.mark.parametrize("code", ["simulator", "instrumented"])
+def test_a_time_that_is_not_the_boards_latency_neither_passes_nor_fails(code):
+    distorted, plain = measured([40.0]), measured([10.0])
+    distorted.warn(code, "Not for latency.")
+    assert [verdict(distorted, budget=budget) for budget in (1, 1000)] == ["inconclusive"] * 2
+    assert verdict(distorted, baseline=plain, max_regression="5%") == "inconclusive"
+    result = api.check(plain, baseline=distorted, max_regression="5%")
+    assert (result.verdict, result.warnings[0].message) == ("inconclusive", "Baseline: Not for latency.")
+
+
+def test_the_budget_gate_says_whether_its_figure_was_measured():
+    messages = [api.check(run, budget=9).gates[0].message for run in (estimate([node(0)]), measured([1.0]))]
+    assert [message.split(" (")[0] for message in messages] == [
+        "The estimated 1.000 ms",
+        "The measured 1.000 ms",
+    ]
+
+
 def test_a_model_that_does_not_fit_meets_no_budget():
     assert verdict(estimate([node(0)], memory=Memory(fits=False)), budget=1000) == "fail"
 

@@ -9,7 +9,7 @@ def lone(type="on_device", **latency):
     return Profile(type=type, latency=Latency(**{"basis": "measured"} | latency))
 
 
-def test_the_smallest_difference_between_like_estimates_is_real():
+def test_the_smallest_difference_between_like_estimates_counts():
     a = estimate([node(0, ms=10.0)], settings={"threads": 1, "vela_cycles": 1})
     b = estimate([node(0, ms=10.01)], sha256="b", settings={"threads": 1, "vela_cycles": 2})
     b.memory = Memory(arena_bytes=a.memory.arena_bytes - 512)
@@ -81,6 +81,27 @@ def test_an_unknown_or_partial_total_is_never_called_faster(b, reason):
     result = diff_profiles(estimate([node(0, ms=10.0)]), b)
     assert (result.verdict, result.delta_ms, result.delta_share) == ("unknown", None, None)
     assert reason in result.reason
+
+
+@pytest.mark.parametrize("code", ["simulator", "instrumented"])
+def test_a_time_that_is_not_the_boards_latency_gives_no_verdict(code):
+    distorted = lone(ms=40)
+    distorted.warn(code, "Not for latency.")
+    result = diff_profiles(lone(ms=10), distorted)
+    assert (result.verdict, result.delta_ms, result.noise_ms) == ("unknown", 30, None)
+    assert "but the time of B" in result.reason
+
+
+def test_the_warnings_of_both_runs_carry_over_with_their_labels():
+    a, b = estimate([node(0)]), estimate([node(0)])
+    b.warn("fell_back_to_cpu", "No delegate.")
+    for run in (a, b):
+        run.warn("dynamic_shape", "Batch 1 is assumed.")
+    messages = {warning.code: warning.message for warning in diff_profiles(a, b).warnings}
+    assert messages == {
+        "dynamic_shape": "A and B: Batch 1 is assumed.",
+        "fell_back_to_cpu": "B: No delegate.",
+    }
 
 
 def test_an_estimate_without_a_range_gives_a_difference_but_no_verdict():

@@ -57,6 +57,13 @@ def test_csv_has_a_row_for_each_node_and_leaves_unknown_cells_empty():
     assert [rows[1][key] for key in keys] == ["1", "0", "0", "4.0", "0.5", "1x224x224x3", "", "1048576"]
 
 
+def test_csv_and_the_overlay_tell_an_estimate_from_a_measurement():
+    runs = (network(2), delegated())
+    assert [csv_rows(run)[0]["basis"] for run in runs] == ["vendor", "measured"]
+    names = [json.loads(export(run, "model-explorer"))["name"] for run in runs]
+    assert names == ["net.tflite (estimated ms)", "net.tflite (measured ms)"]
+
+
 @pytest.mark.parametrize("name", [HOSTILE, "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", "a;=1", 'a;"=1'])
 @pytest.mark.parametrize("delimiter", [",", ";"])
 def test_no_csv_cell_is_a_formula(name, delimiter):

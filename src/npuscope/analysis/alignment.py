@@ -56,6 +56,12 @@ def align(a: Profile, b: Profile) -> list[Match]:
     left, right = _pieces(a, b, tied), _pieces(b, a, tied)
     matches = _by_operators(left, right) if tied else []
     taken = {piece for match in matches for piece in match.a + match.b}
+    # A run of the NPU alone says nothing of the other run's CPU layers, so its delegate cannot take them in.
+    for pieces, side, other in ((left, "a", b), (right, "b", a)):
+        if other.latency.scope == "npu_only" and all(node.unit != "cpu" for node in other.nodes):
+            apart = [piece for piece in pieces if piece.node.unit == "cpu" and piece not in taken]
+            matches += [Match(**{side: [piece]}) for piece in apart]
+            taken.update(apart)
     left, right = ([piece for piece in side if piece not in taken] for side in (left, right))
     return _in_order(matches + _by_structure(left, right))
 

@@ -32,7 +32,11 @@ def check_profile(run: Profile, limits: Limits, baseline: Profile | None = None)
         for name, unit, limit, (verdict, actual, message) in _gates(run, limits, baseline)
     ]
     verdicts = {gate.verdict for gate in gates}
-    warnings = list(run.warnings)
+    warnings = list(run.warnings) + [
+        Notice(code=warning.code, message=f"Baseline: {warning.message}")
+        for warning in (baseline.warnings if baseline else ())
+        if warning not in run.warnings
+    ]
     if baseline and (differences := noise.setup_differences(baseline, run)):
         message = f"The baseline differs from the run in more than its model: {', '.join(differences)}."
         warnings.append(Notice(code="baseline_differs", message=message))
@@ -73,7 +77,8 @@ def _partial(run: Profile) -> tuple[float, str] | None:
             f"The total is unknown, but at least {format_ms(latency.lower_bound_ms)}",
         )
     if latency.ms is not None and latency.scope == "npu_only":
-        return latency.ms, f"The NPU alone takes {format_ms(latency.ms)}"
+        estimated = "" if latency.basis == "measured" else "an estimated "
+        return latency.ms, f"The NPU alone takes {estimated}{format_ms(latency.ms)}"
     return None
 
 
@@ -81,6 +86,8 @@ def _budget(run: Profile, budget_ms: float) -> _Outcome:
     ms, budget = run.latency.ms, f"the budget of {format_ms(budget_ms)}"
     if run.memory.fits is False:
         return "fail", ms, "The model does not fit in the chip's memory, so it meets no budget."
+    if cause := noise.distortion(run):
+        return "inconclusive", None, f"The run's time {cause}, so it is not the board's latency."
     if partial := _partial(run):
         if partial[0] > budget_ms:
             return "fail", partial[0], f"{partial[1]}, which is over {budget}."
@@ -88,12 +95,15 @@ def _budget(run: Profile, budget_ms: float) -> _Outcome:
     if not ms:
         hint = " Import the run again with --clock." if run.latency.cycles else ""
         return "inconclusive", None, f"The total time is unknown.{hint}"
+    measured = run.latency.basis == "measured"
+    figure = f"The {'measured' if measured else 'estimated'} {format_ms(ms)}"
     if (total := noise.total(run)) is None:
         if ms > budget_ms:
-            return "fail", ms, f"{format_ms(ms)} is over {budget}."
-        return "inconclusive", ms, f"{format_ms(ms)} is within {budget}, but the estimate has no range."
-    kind = "with its noise" if run.latency.basis == "measured" else "range"
-    figure = f"{format_ms(ms)} ({kind} {format_ms(total.low)} to {format_ms(total.high)})"
+            return "fail", ms, f"{figure} is over {budget}."
+        return "inconclusive", ms, f"{figure} is within {budget}, but the estimate has no range."
+    figure += (
+        f" ({'with its noise' if measured else 'range'} {format_ms(total.low)} to {format_ms(total.high)})"
+    )
     if total.high <= budget_ms:
         return "pass", ms, f"{figure} is within {budget}."
     if total.low > budget_ms:
@@ -118,11 +128,13 @@ def _arena(run: Profile, most_bytes: int) -> _Outcome:
 
 def _regression(run: Profile, baseline: Profile, most: float) -> _Outcome:
     limit = f"the limit of {most:+.1%}"
+    for which, each in (("run", run), ("baseline", baseline)):
+        if cause := noise.distortion(each):
+            return "inconclusive", None, f"The {which}'s time {cause}, so it is not the board's latency."
     if partial := _partial(run):
         before = None if _partial(baseline) else noise.total(baseline)
-        if before and partial[0] > (before.value if noise.is_exact(baseline, run) else before.high) * (
-            1 + most
-        ):
+        exact = noise.is_exact(baseline, run)
+        if before and partial[0] > (1 + most) * (before.value if exact else before.high):
             message = f"{partial[1]}, against {format_ms(before.value)} for the whole baseline: over {limit}."
             return "fail", None, message
         return "inconclusive", None, f"{partial[1]}, and a part cannot show that the whole is no slower."
@@ -132,11 +144,7 @@ def _regression(run: Profile, baseline: Profile, most: float) -> _Outcome:
         return "inconclusive", None, f"The {which}'s time for the whole inference is unknown."
     figure = f"{change:+.1%} against the baseline"
     if interval is None:
-        return (
-            "inconclusive",
-            change,
-            f"{figure}, but an estimate with no range cannot show whether that is real.",
-        )
+        return "inconclusive", change, f"{figure}, but an estimate with no range cannot confirm that."
     if interval.low < interval.high:
         figure += f" ({interval.low:+.1%} to {interval.high:+.1%} with {doubt_name(baseline, run)})"
     if interval.high <= most + noise.ROUNDING:

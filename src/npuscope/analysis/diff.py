@@ -1,5 +1,6 @@
 """Compares two runs: their totals against the noise, and their layers."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from npuscope.analysis import noise
@@ -54,16 +55,20 @@ def _judge(a: Profile, b: Profile, change: float | None, noise_share: float | No
         amount = f"{abs(change):.1%}" if abs(change) >= 0.0005 else "under 0.1%"
         figure = f"{subject} takes {amount} {'more' if change > 0 else 'less'} time than A"
     real: Verdict = "slower" if change > 0 else "faster"
+    for label, run in (("A", a), ("B", b)):
+        if cause := noise.distortion(run):
+            return "unknown", f"{figure}, but the time of {label} {cause}."
     if noise_share is None:
         return "unknown", f"{figure}, but an estimate with no range cannot show whether that is real."
     if noise.is_exact(a, b):
         if abs(change) < noise.ROUNDING:
             return "same", f"{figure}."
-        return real, f"{figure}. Both are estimated the same way, so the difference is real."
+        return real, f"{figure}. Both are estimates, made the same way, so none of this is noise."
     doubt = doubt_name(a, b).capitalize()
+    explained = f"a factor of {1 + noise_share:,.2f}" if change >= 1 else f"{noise_share:.1%}"
     if abs(change) <= noise_share:
-        return "within_noise", f"{figure}. {doubt} alone could explain {noise_share:.1%}."
-    return real, f"{figure}. {doubt} could explain only {noise_share:.1%}."
+        return "within_noise", f"{figure}. {doubt} alone could explain {explained}."
+    return real, f"{figure}. {doubt} could explain only {explained}."
 
 
 def _side(pieces: list[Piece]) -> LayerSide | None:
@@ -108,7 +113,19 @@ def _layer(match: Match, whole: bool) -> LayerDiff:
     )
 
 
+def _own_warnings(a: Profile, b: Profile) -> Iterator[Notice]:
+    """What qualifies either run qualifies the comparison. The diff has its own word on missing layers."""
+    labels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for label, run in (("A", a), ("B", b)):
+        for warning in run.warnings:
+            if warning.code != "no_layers":
+                labels[warning.code, warning.message][label] = None
+    for (code, message), runs in labels.items():
+        yield Notice(code=code, message=f"{' and '.join(runs)}: {message}")
+
+
 def _warnings(a: Profile, b: Profile, layers: list[LayerDiff]) -> Iterator[Notice]:
+    yield from _own_warnings(a, b)
     if bare := [label for label, run in (("A", a), ("B", b)) if not run.nodes]:
         message = f"{' and '.join(bare)} {'has' if len(bare) == 1 else 'have'} no layers to line up."
         yield Notice(code="no_layers", message=message)

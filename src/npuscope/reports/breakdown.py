@@ -32,6 +32,7 @@ class Breakdown:
     """A node's cost is its time in milliseconds, or its cycles where no node has a time."""
 
     def __init__(self, profile: Profile) -> None:
+        self._npu_only = profile.latency.scope == "npu_only"
         nodes = sorted(profile.nodes, key=lambda node: node.order)
         timed = any(node.ms is not None for node in nodes)
         self.in_cycles = not timed and any(_cycles(node) is not None for node in nodes)
@@ -63,6 +64,17 @@ class Breakdown:
     @property
     def cost_title(self) -> str:
         return "Cycles" if self.in_cycles else "Time"
+
+    @property
+    def share_note(self) -> str:
+        """What the shares leave out, where they are not of the whole inference."""
+        if not any(row.share for row in self.rows):
+            return ""
+        if self._npu_only:
+            return "Shares are of the NPU's part alone. The CPU's part is unknown."
+        if any(total.unknown for total in self.by_unit):
+            return "Shares leave out the nodes of unknown cost."
+        return ""
 
     @cached_property
     def rows(self) -> list[Row]:

@@ -16,9 +16,10 @@ _FORMULA = re.compile(r'(^|;)(?=[\s"]*[-=+@\uff1d\uff0b\uff0d\uff20])')
 def profile_csv(profile: Profile) -> str:
     file = io.StringIO()
     writer = csv.writer(file)
-    writer.writerow([*Node.model_fields, "share"])
+    writer.writerow([*Node.model_fields, "share", "basis"])
     for row in Breakdown(profile).rows:
-        writer.writerow([*(_cell(getattr(row.node, key)) for key in Node.model_fields), row.share])
+        cells = (_cell(getattr(row.node, key)) for key in Node.model_fields)
+        writer.writerow([*cells, row.share, profile.latency.basis])
     return file.getvalue()
 
 

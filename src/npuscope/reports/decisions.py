@@ -61,11 +61,16 @@ def _signed(text: str, value: float) -> str:
     return ("+" if value > 0 else "-" if value < 0 else "") + text
 
 
+def _delta_ms_text(ms: float) -> str:
+    """A difference under a tenth of a microsecond is not worth a sign."""
+    return _signed(format_ms(abs(ms)), ms) if abs(ms) >= 1e-4 else format_ms(0)
+
+
 def diff_facts(diff: Diff) -> list[tuple[str, str]]:
     """What changed from A to B."""
     time = UNKNOWN if diff.delta_share is None else f"{diff.delta_share:+.1%}"
     if diff.delta_ms is not None:
-        time = f"{_signed(format_ms(abs(diff.delta_ms)), diff.delta_ms)} ({time})"
+        time = f"{_delta_ms_text(diff.delta_ms)} ({time})"
     arena = diff.delta_arena_bytes
     counts: Counter[str] = Counter(layer.change for layer in diff.layers)
     layers = ", ".join(f"{counts[key]:,} {name}" for key, name in CHANGE_NAMES.items() if key in counts)
@@ -108,6 +113,9 @@ def layer_rows(diff: Diff) -> list[LayerRow]:
     def cost_text(cost: float | None) -> str:
         return f"{cost:,.0f}" if cycles and cost is not None else format_ms(cost)
 
+    def delta_text(delta: float) -> str:
+        return _signed(cost_text(abs(delta)), delta) if cycles else _delta_ms_text(delta)
+
     def cost_of(side: LayerSide | None) -> float | None:
         return None if side is None else side.cycles if cycles else side.ms
 
@@ -126,7 +134,7 @@ def layer_rows(diff: Diff) -> list[LayerRow]:
         texts = (
             cost_text(before) if layer.a else "",
             cost_text(after) if layer.b else "",
-            UNKNOWN if delta is None else _signed(cost_text(abs(delta)), delta),
+            UNKNOWN if delta is None else delta_text(delta),
         )
         rows.append(
             LayerRow(

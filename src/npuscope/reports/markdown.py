@@ -68,6 +68,7 @@ def profile_markdown(profile: Profile) -> str:
         _table(fallback_sheet(profile, breakdown)),
         _table(_totals(breakdown, "By operator type", "Operator", breakdown.by_op)),
         _table(_totals(breakdown, "By unit", "Unit", breakdown.by_unit)),
+        [breakdown.share_note] if breakdown.share_note else [],
         _facts("Pipeline", wording.pipeline_facts(profile)),
         _table(stage_sheet(profile)),
         _table(sweep_sheet(profile)),

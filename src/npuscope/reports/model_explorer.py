@@ -7,7 +7,7 @@ from npuscope.errors import InputError
 from npuscope.profile import Profile
 from npuscope.reports.breakdown import Breakdown
 from npuscope.reports.text import printable
-from npuscope.reports.wording import run_title
+from npuscope.reports.wording import kind_text, run_title
 
 _GRADIENT = [
     {"stop": 0, "bgColor": "#ffffcc"},
@@ -33,8 +33,9 @@ def profile_overlay(profile: Profile) -> str:
             "No timed node of this run is tied to an operator of its model, so there is nothing to overlay.\n"
             "For an imported run, import it again with --model."
         )
+    unit = "cycles" if breakdown.in_cycles else "ms"
     overlay = {
-        "name": f"{printable(run_title(profile))} ({'cycles' if breakdown.in_cycles else 'ms'})",
+        "name": f"{printable(run_title(profile))} ({kind_text(profile.latency)} {unit})",
         "results": {str(index): {"value": float(f"{costs[index]:.6g}")} for index in sorted(costs)},
         "gradient": _GRADIENT,
     }

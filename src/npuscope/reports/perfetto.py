@@ -92,7 +92,8 @@ def profile_trace(profile: Profile) -> bytes:
     trace = _Trace()
     scope = ", NPU only" if profile.latency.scope == "npu_only" else ""
     scale = ", 1 ns is 1 cycle" if breakdown.in_cycles else ""
-    group = trace.track(f"{wording.run_title(profile)}: one inference, {profile.latency.basis}{scope}{scale}")
+    kind = wording.kind_text(profile.latency)
+    group = trace.track(f"{wording.run_title(profile)}: one inference, {kind}{scope}{scale}")
     names = sorted({each.track for each in inference}, key=lambda name: name == "CPU")
     ns_per_unit = 1 if breakdown.in_cycles else 1e6
     trace.add_slices(inference, {name: trace.track(name, group) for name in names}, ns_per_unit)

@@ -1,6 +1,7 @@
 """A profile's figures in words, so that the terminal, Markdown and HTML all say the same thing."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import JsonValue
@@ -12,7 +13,7 @@ Facts = list[tuple[str, str]]
 
 FELL_BACK = "fell_back_to_cpu"
 TYPE_NAMES = {"simulated": "simulated", "on_device": "on device", "mcu": "MCU profile"}
-_BASES = {"measured": "measured", "vendor": "from the vendor's compiler", "modelled": "modelled"}
+_BASES = {"measured": "measured", "vendor": "estimated from the vendor's compiler", "modelled": "modelled"}
 
 
 def count_text(count: int, noun: str) -> str:
@@ -55,6 +56,11 @@ def latency_text(latency: Latency, *, with_range: bool = True) -> str:
     return text + (", NPU only" if latency.scope == "npu_only" else "")
 
 
+def kind_text(latency: Latency) -> str:
+    """The basis in one word, for labels."""
+    return "measured" if latency.basis == "measured" else "estimated"
+
+
 def basis_text(latency: Latency) -> str:
     runs = latency.runs or len(latency.samples_ms)
     return _BASES[latency.basis] + (f", mean of {runs:,} runs" if runs > 1 else "")
@@ -91,11 +97,12 @@ def header_facts(profile: Profile) -> Facts:
     ]
     if (device := profile.device) and (parts := [*filter(None, (device.name, device.board, device.image))]):
         facts.append(("Device", ", ".join(dict.fromkeys(parts))))
+    total = latency_text(profile.latency)
     return [
         *facts,
         ("Model size", format_bytes(profile.model.size_bytes)),
         ("Arena size", format_bytes(profile.memory.arena_bytes)),
-        ("Total time", f"{latency_text(profile.latency)}, {basis_text(profile.latency)}"),
+        ("Total time", total if total == UNKNOWN else f"{total}, {basis_text(profile.latency)}"),
         *timing_facts(profile.latency),
     ]
 
@@ -117,12 +124,21 @@ def timing_facts(latency: Latency) -> Facts:
 
 
 def setting_facts(settings: Mapping[str, JsonValue]) -> Facts:
-    return [(key, _setting_text(value)) for key, value in settings.items() if value not in (None, "", [], {})]
+    """The settings that have a value. A group of them gives way to its members."""
+    facts = []
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            facts += [
+                (f"{key}.{name}" if name in settings else name, text) for name, text in setting_facts(value)
+            ]
+        elif value not in (None, "", []):
+            facts.append((key, _setting_text(value)))
+    return facts
 
 
 def _setting_text(value: JsonValue) -> str:
     if isinstance(value, float):
-        return f"{value:.12g}"
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -174,6 +190,13 @@ def metric_text(value: float | None) -> str:
 def list_text(items: Sequence[object], most: int = 8) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest
+
+
+def finding_nodes_text(finding: Finding) -> str:
+    """The nodes that a finding is about, unless its message names them all."""
+    if {str(node) for node in finding.nodes} <= set(re.findall(r"\bnode (\d+)", finding.message)):
+        return ""
+    return f"node{'s' * (len(finding.nodes) > 1)} {list_text(finding.nodes)}"
 
 
 def finding_notes(finding: Finding) -> list[str]:

@@ -8,10 +8,13 @@ from playwright.sync_api import expect
 
 from npuscope.api.decisions import check, diff
 from npuscope.profile import Latency, Memory, ModelInfo, Notice, Profile
+from npuscope.reports.breakdown import Breakdown
+from npuscope.reports.html.assets import asset_path
 from npuscope.reports.html.check import check_fragment
 from npuscope.reports.html.diff import diff_fragment, diff_html
 from npuscope.reports.html.fit import fit_fragment, fit_html
 from npuscope.reports.html.profile import profile_fragment, profile_html
+from npuscope.reports.html.profile_charts import pipeline_timeline
 from npuscope.reports.text import printable
 from npuscope.results.fit import ChipFit, Fit
 from tests.support.browser import browser, open_page, page, wait_for_charts  # noqa: F401
@@ -120,11 +123,21 @@ def test_the_fit_chart_shows_ranges_against_the_budget(show):
     expect(page.locator(".report-answer")).to_contain_text(
         "i.MX 93 is the smallest chip that meets the budget"
     )
-    chart = panel(page, "Latency by chip")
+    chart = panel(page, "Estimated latency by chip")
     line = chart.locator(".shape-group path").bounding_box()["x"]
     passing, close, failing = (chart.locator(".xerror").nth(index).bounding_box() for index in range(3))
     assert passing["x"] + passing["width"] < line < failing["x"]
     assert close["x"] < line < close["x"] + close["width"]
+
+
+def test_the_fit_table_needs_no_sideways_scrolling_in_a_narrow_window(browser):
+    fit = chips()
+    fit.targets[0].engine, fit.targets[0].accelerator, fit.targets[0].threads = "cpu", "Cortex-A53", 4
+    fit.targets[0].reason = "The arena needs 1.3 MiB of RAM; 512 KiB is free. " * 2
+    with open_page(browser, viewport={"width": 960, "height": 900}) as page:
+        page.set_content(fit_fragment(fit))
+        page.add_style_tag(path=asset_path("report.css"))
+        assert page.locator(".report-scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
 
 def test_a_diff_filters_its_layers_by_change(show):
@@ -133,6 +146,9 @@ def test_a_diff_filters_its_layers_by_change(show):
     page = show(diff_html(diff(a, b)))
     expect(page.locator(".report-answer")).to_contain_text("B is slower")
     expect(panel(page, "Change by layer").locator(".point")).to_have_count(2)
+    expect(panel(page, "Both runs by layer").locator(".legendtext")).to_have_text(
+        ["A, estimated", "B, estimated"]
+    )
     table = panel(page, "Layers")
     assert column(table, 2) == ["matched", "moved to CPU", "removed"]
     table.get_by_role("combobox").select_option("moved to CPU")
@@ -174,6 +190,13 @@ def test_a_run_with_nothing_known_has_no_charts_and_no_zeros():
     assert "report-chart" not in html
     assert "<dt>Total time</dt><dd>unknown</dd>" in html
     assert not re.search(r"\b0(\.0+)? ?(ms|B|%)<", html)
+
+
+def test_a_brief_stage_has_no_outline_to_hide_it():
+    profile = piped(frames=1)
+    profile.pipeline.spans[0].ms = 0.01
+    chart = pipeline_timeline(profile, Breakdown(profile))
+    assert (chart.data[0]["x"], chart.data[0]["marker"]["line"]["width"]) == ([0.01, 9.0], [0, 0.6])
 
 
 def test_a_limit_far_above_the_model_gets_a_logarithmic_scale():

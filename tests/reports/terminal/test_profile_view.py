@@ -1,7 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
-from npuscope.profile import Latency, Profile
+from npuscope.profile import Finding, Latency, Profile
 from npuscope.reports.terminal.parts import bar
 from npuscope.reports.terminal.profile import profile_view
 from tests.support.profiles import delegated, estimate, hostile, network, node, piped
@@ -17,24 +17,31 @@ def test_header_names_the_run_and_its_total_with_range_and_basis():
     assert line_with(text, "Engine") == "Engine NPU (Ethos-U65)"
     assert line_with(text, "Model size") == "Model size 52.7 KiB"
     assert line_with(text, "Arena size") == "Arena size 24 KiB"
-    assert (
-        line_with(text, "Total time") == "Total time 4.000 ms (3.200 to 5.000 ms), from the vendor's compiler"
-    )
+    total = "Total time 4.000 ms (3.200 to 5.000 ms), estimated from the vendor's compiler"
+    assert line_with(text, "Total time") == total
 
 
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({"ms": 2.0, "scope": "npu_only"}, "2.000 ms, NPU only"),
-        ({"lower_bound_ms": 3.0}, "unknown, at least 3.000 ms"),
+        ({"ms": 2.0, "scope": "npu_only"}, "2.000 ms, NPU only, modelled"),
+        ({"lower_bound_ms": 3.0}, "unknown, at least 3.000 ms, modelled"),
         ({"lower_bound_ms": 0.0}, "unknown"),
-        ({"cycles": 467_002}, "unknown (467,002 cycles)"),
+        ({"cycles": 467_002}, "unknown (467,002 cycles), modelled"),
     ],
 )
 def test_a_partial_total_says_so(fields, expected):
     text = shown(Profile(type="simulated", latency=Latency(basis="modelled", **fields)))
-    assert line_with(text, "Total time") == f"Total time {expected}, modelled"
+    assert line_with(text, "Total time") == f"Total time {expected}"
     assert line_with(text, "Arena size") == "Arena size unknown"
+
+
+def test_settings_are_flat_and_rounded():
+    settings = {"ratio": 0.991803278689, "clock_hz": 1.5e8, "none": None, "stats": {"ticks": 266, "ratio": 2}}
+    text = shown(estimate([node(0)], settings=settings))
+    assert (
+        line_with(text, "Settings") == "Settings ratio=0.9918, clock_hz=150000000, ticks=266, stats.ratio=2"
+    )
 
 
 def test_a_run_that_fell_back_says_so_first():
@@ -84,6 +91,22 @@ def test_an_unknown_time_is_never_zero_and_makes_its_totals_lower_bounds():
     text = shown(profile)
     assert line_with(text, "layer_1") == "1 layer_1 FlexAdd CPU unknown unknown"
     assert "at least 1.000 ms" in line_with(text.split("By unit")[1], "CPU")
+    assert text.rstrip().endswith("Shares leave out the nodes of unknown cost.")
+
+
+def test_shares_of_an_npu_only_run_say_so():
+    profile = estimate([node(0)])
+    assert "Shares" not in shown(profile)
+    profile.latency.scope = "npu_only"
+    assert "The CPU's part is unknown." in shown(profile)
+
+
+def test_a_finding_does_not_repeat_the_nodes_that_its_message_names():
+    profile = network(12)
+    profile.findings = [Finding(code="slow", message="ADD (node 11) is slow.", nodes=[11])]
+    assert shown(profile).split()[-1] == "slow."
+    profile.findings[0].nodes = [1, 11]
+    assert shown(profile).split()[-3:] == ["nodes", "1,", "11"]
 
 
 def test_memory_fallbacks_and_findings_come_in_that_order():

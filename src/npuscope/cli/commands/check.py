@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from npuscope.cli import options
+from npuscope.cli.pairs import parse_pairs
 
 app = typer.Typer(add_completion=False)
 
@@ -53,7 +54,7 @@ def check(
         max_regression=max_regression,
         no_new_fallbacks=no_new_fallbacks,
         min_fps=min_fps,
-        min_accuracy=dict(gate.partition("=")[::2] for gate in min_accuracy or ()),
+        min_accuracy=parse_pairs(min_accuracy, "--min-accuracy"),
         verified=verified,
     )
     for path, writer in ((markdown, check_markdown), (junit, check_junit)):

@@ -5,7 +5,8 @@ from markupsafe import Markup
 from npuscope.reports import decisions
 from npuscope.reports.html.charts import Chart, Json, hover
 from npuscope.reports.html.page import fragment, whole_page
-from npuscope.results.diff import Diff
+from npuscope.reports.wording import kind_text
+from npuscope.results.diff import ComparedRun, Diff
 
 
 def diff_fragment(diff: Diff) -> Markup:
@@ -21,16 +22,21 @@ def diff_fragment(diff: Diff) -> Markup:
         charts.append(Chart("Change by layer", data, _layout(len(rows), f"B - A, {unit}", "overlay")))
     if rows:
         numbered = list(enumerate(rows, 1))
-        data = [_bars("A", "--stage-0", numbered, 0), _bars("B", "--accent", numbered, 1)]
+        data = [
+            _bars(f"A, {kind_text(diff.a.latency)}", "--stage-0", numbered, 0),
+            _bars(f"B, {kind_text(diff.b.latency)}", "--accent", numbered, 1),
+        ]
         charts.append(Chart("Both runs by layer", data, _layout(len(rows), unit, "group")))
     return fragment("diff.html", diff=diff, decisions=decisions, rows=rows, charts=charts, unit=unit)
 
 
 def diff_html(diff: Diff) -> str:
-    names = (
-        run.name or f"{run.model.name or run.id} on {run.target or 'unknown'}" for run in (diff.a, diff.b)
-    )
-    return whole_page("Comparison", " \u2192 ".join(names), diff_fragment(diff))
+    return whole_page("Comparison", f"{_title(diff.a)} \u2192 {_title(diff.b)}", diff_fragment(diff))
+
+
+def _title(run: ComparedRun) -> str:
+    place = f" on {run.target}" if run.target else ""
+    return run.name or f"{run.model.name or run.id}, {kind_text(run.latency)}{place}"
 
 
 def _bars(name: str, colour: str, rows: list[tuple[int, decisions.LayerRow]], column: int) -> Json:

@@ -59,7 +59,7 @@ def _chart(fit: Fit) -> Chart | None:
     if any(chip.memory.fits is False for chip in fit.targets):
         note += " A hollow mark is a chip with too little memory."
     data = [_points(fit, verdict) for verdict in _COLOURS if any(c.verdict == verdict for c in fit.targets)]
-    return Chart("Latency by chip", data, layout, note)
+    return Chart("Estimated latency by chip", data, layout, note)
 
 
 def _points(fit: Fit, verdict: str) -> Json:

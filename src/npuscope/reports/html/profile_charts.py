@@ -15,6 +15,7 @@ from npuscope.units import format_bytes, format_ms
 _MOST_NESTED = 3000
 _MOST_SAMPLES = 5000
 _LEAST_LABELLED_SHARE = 0.05
+_LEAST_OUTLINED_SHARE = 0.003
 _PIXELS_PER_LANE = 26
 
 
@@ -53,6 +54,8 @@ def _lanes(title: str, slices: list[Slice], breakdown: Breakdown, unit: str, not
     data = []
     for colour, group in groups.items():
         labelled = [(each.length or 0) >= end * _LEAST_LABELLED_SHARE for each in group]
+        # An outline would hide a bar that is about a pixel wide.
+        outlines = [0.6 * ((each.length or 0) >= end * _LEAST_OUTLINED_SHARE) for each in group]
         data.append(
             {
                 "type": "bar",
@@ -67,22 +70,18 @@ def _lanes(title: str, slices: list[Slice], breakdown: Breakdown, unit: str, not
                 "textangle": 0,
                 "textfont": {"color": "--on-accent", "size": 11},
                 "hovertext": [_slice_hover(each, breakdown) for each in group],
-                "marker": {"color": f"--{colour}", "line": {"color": "--surface", "width": _outline(group)}},
+                "marker": {"color": f"--{colour}", "line": {"color": "--surface", "width": outlines}},
             }
         )
     ticks = {"tickvals": list(tops.values()), "ticktext": [label(track, 24) for track in tops]}
     layout = {
-        "height": round(70 + lanes * _PIXELS_PER_LANE),
+        "height": round(80 + max(lanes, 2) * _PIXELS_PER_LANE),
+        "uniformtext": {"mode": "hide", "minsize": 9},
         "barmode": "overlay",
         "xaxis": {"title": {"text": unit}, "showgrid": True},
         "yaxis": {**ticks, "range": [lanes - 0.6, -0.65], "showgrid": False},
     }
     return Chart(title, data, layout, note)
-
-
-def _outline(group: list[Slice]) -> float:
-    """Outlines would hide bars that are under a pixel wide."""
-    return 0.6 if len(group) <= 400 else 0
 
 
 def _caption(each: Slice) -> str:

@@ -11,7 +11,7 @@ from rich.text import Text
 from npuscope.profile import Finding
 from npuscope.reports.columns import Sheet
 from npuscope.reports.text import printable
-from npuscope.reports.wording import finding_notes, list_text
+from npuscope.reports.wording import finding_nodes_text, finding_notes
 
 UNIT_STYLES = {"npu": "cyan", "gpu": "magenta", "cpu": "yellow"}
 VERDICT_STYLES = {
@@ -76,8 +76,8 @@ def findings_list(findings: Sequence[Finding]) -> Table:
     grid.add_column(overflow="fold")
     for number, finding in enumerate(findings, 1):
         notes = finding_notes(finding)
-        if finding.nodes:
-            notes.append(f"node{'s' * (len(finding.nodes) > 1)} {list_text(finding.nodes)}")
+        if nodes := finding_nodes_text(finding):
+            notes.append(nodes)
         grid.add_row(f"{number}.", finding.message)
         if notes:
             grid.add_row("", text("; ".join(notes), "green" if finding_notes(finding) else "dim"))

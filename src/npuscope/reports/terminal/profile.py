@@ -29,6 +29,8 @@ def _sections(profile: Profile) -> Iterator[RenderableType]:
             yield section(fallbacks.title, sheet_table(fallbacks))
         yield section("By operator type", _totals(breakdown, "Operator", breakdown.by_op))
         yield section("By unit", _totals(breakdown, "Unit", breakdown.by_unit))
+        if breakdown.share_note:
+            yield text(breakdown.share_note, "dim")
     if profile.pipeline:
         yield section("Pipeline", facts(wording.pipeline_facts(profile)))
     for sheet in (stage_sheet(profile), sweep_sheet(profile)):
