@@ -56,7 +56,7 @@ def run_pipeline(
     Any other keyword of `run`, such as `delegate` or `threads`, works here too.
     """
     verify = verify or reference is not None
-    if depth is None and (images is not None or not verify):
+    if depth is None and (images is not None or not (verify or frames or budget)):
         depth = "auto"
     if frames is None and images is None and depth is not None:
         frames = run_options.get("runs")

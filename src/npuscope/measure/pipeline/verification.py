@@ -5,6 +5,7 @@ from typing import Any
 
 from npuscope.errors import InputError
 from npuscope.graph.model import Graph
+from npuscope.measure.pipeline.folder import listed
 from npuscope.measure.pipeline.heads import DETECTORS, Head
 from npuscope.measure.pipeline.inputs import describe, scale_of
 from npuscope.measure.pipeline.scores import Scores
@@ -13,6 +14,9 @@ from npuscope.profile import Notice
 # Integer kernels round differently from one another, so right outputs are close rather than equal.
 MIN_SIMILARITY = 0.8
 MIN_AGREEMENT = 0.75
+# Where the CPU's two sets of kernels differ more than that, an NPU may differ this many times as much.
+_LEEWAY = 1.5
+_MEANINGLESS_SIMILARITY = 0.2
 _CONFIDENT_SCORE = 0.5
 _SAME_OBJECT_IOU = 0.5
 _NUMERIC = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
@@ -56,29 +60,45 @@ def compared_outputs(graph: Graph, head: Head) -> list[int]:
 
 def judge(comparison: dict[str, Any], graph: Graph, head: Head) -> Scores:
     outputs = comparison["outputs"]
-    worst = min(outputs, key=_similarity)
-    similarity = _similarity(worst)
-    accuracy: dict[str, float | None] = {
-        "verify_similarity": similarity,
-        "verify_max_error": max(each["max_error"] for each in outputs) if worst["comparable"] else None,
-    }
+    similarities, causes, undecided = [], [], []
+    for output in outputs:
+        tensor, found = graph.main.outputs[output["position"]], output["found"]
+        similarities.append(similarity := _similarity(found, head))
+        least = min(MIN_SIMILARITY, 1 - _LEEWAY * (1 - _similarity(output["usual"], head)))
+        step = scale_of(tensor)[0] if tensor.quantisation and not tensor.is_float else 0
+        if similarity >= MIN_SIMILARITY or (found["comparable"] and found["max_error"] < 1.5 * step):
+            continue
+        if least < _MEANINGLESS_SIMILARITY:
+            undecided.append(tensor.name)
+        elif similarity < least:
+            causes.append(f"output {tensor.name!r} has a similarity of {similarity:.2f}, below {least:.2f}")
     agreement = _agreement(comparison["answers"], head)
+    # A detector's output is mostly coordinates, among which wrong scores would be lost.
+    if head.kind in DETECTORS and agreement is not None and agreement < MIN_AGREEMENT:
+        causes.append(f"only {agreement:.0%} of the detections agree")
+
+    sums = [output["found"] for output in outputs]
+    if not any(any(each["squares"]) for each in sums):
+        undecided = [graph.main.outputs[output["position"]].name for output in outputs]
+    accuracy = {
+        "verify_passed": 0.0 if causes else None if undecided else 1.0,
+        "verify_similarity": min(similarities),
+        "verify_max_error": max(each["max_error"] for each in sums)
+        if all(each["comparable"] for each in sums)
+        else None,
+    }
     if agreement is not None:
         accuracy["verify_agreement"] = agreement
-    causes = []
-    if similarity < MIN_SIMILARITY:
-        name = graph.main.outputs[worst["position"]].name
-        causes.append(f"output {name!r} has a similarity of {similarity:.2f}, below {MIN_SIMILARITY}")
-    if agreement is not None and agreement < MIN_AGREEMENT:
-        causes.append(f"only {agreement:.0%} of the answers agree")
-    scores = Scores({"verify_passed": float(not causes), **accuracy}, worst["inputs"])
+    scores = Scores(accuracy, sums[0]["inputs"])
     if causes:
-        message = f"The outputs differ from the CPU's: {' and '.join(causes)}. Do not trust this run's speed."
+        message = f"The outputs differ from the CPU's: {listed(causes)}. Do not trust this run's speed."
         scores.warnings.append(Notice(code="outputs_differ", message=message))
-    elif not any(each["trusted_squares"] for each in outputs):
-        scores.accuracy["verify_passed"] = None
-        message = "Every output was zero on both sides, which proves nothing. Verify with --images DIR."
-        scores.warnings.append(Notice(code="verification_empty", message=message))
+    elif undecided:
+        message = (
+            f"These inputs prove nothing about {listed(undecided)}: all is zero, or even the CPU's own "
+            "kernels disagree. Verify with --images that suit the model."
+        )
+        scores.warnings.append(Notice(code="outputs_undecided", message=message))
     return scores
 
 
@@ -86,12 +106,15 @@ def _inputs(graph: Graph) -> list[tuple[Any, ...]]:
     return [(tensor.elements, tensor.dtype, scale_of(tensor)) for tensor in graph.main.inputs]
 
 
-def _similarity(sums: dict[str, Any]) -> float:
+def _similarity(sums: dict[str, Any], head: Head) -> float:
     """One less the size of the difference over that of the output. Unlike a cosine, it sees a wrong scale."""
-    if not sums["comparable"]:
-        return 0.0
-    size = max(sums["tested_squares"], sums["trusted_squares"])
-    return max(0.0, 1 - math.sqrt(sums["error_squares"] / size)) if size else 1.0
+    if not sums["comparable"] or not sums["error_squares"]:
+        return float(sums["comparable"])
+    sizes = sums["squares"]
+    # Only how a classifier's scores differ from one another says anything.
+    if head.kind == "classifier":
+        sizes = [size - total**2 / sums["values"] for size, total in zip(sizes, sums["sums"], strict=True)]
+    return 1 - math.sqrt(sums["error_squares"] / max(*sizes, sums["error_squares"]))
 
 
 def _agreement(answers: list[list[Any]], head: Head) -> float | None:

@@ -6,26 +6,29 @@ import io
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from .resample import resample
 from .runner import SkipFrame
 
 _FORMATS = ("JPEG", "PNG", "BMP")
 _ORIENTATION_TAG = 0x0112
+# Older board images have a Pillow from before 9.1, which keeps these in the module itself.
+_TURNS: Any = getattr(Image, "Transpose", Image)
 _TO_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+    2: _TURNS.FLIP_LEFT_RIGHT,
+    3: _TURNS.ROTATE_180,
+    4: _TURNS.FLIP_TOP_BOTTOM,
+    5: _TURNS.TRANSPOSE,
+    6: _TURNS.ROTATE_270,
+    7: _TURNS.TRANSVERSE,
+    8: _TURNS.ROTATE_90,
 }
 _QUARTER_TURNS = (5, 6, 7, 8)
 # What YOLO models are trained with, and what ImageNet classifiers are scored with.
 _LETTERBOX_GREY = 114
 _CROP_SHARE = 0.875
+_KEPT_BLOCK_BYTES = 16 << 20
 
 
 class Placement(NamedTuple):
@@ -46,6 +49,7 @@ class ImageInput:
         self._resize, self._planar, self._bgr = spec["resize"], spec["layout"] == "nchw", spec["bgr"]
         self._mode = "L" if spec["channels"] == 1 else "RGB"
         self._table = _value_table(spec)
+        _keep_freed_memory()
         self._byte_table = None
         if self._table.itemsize == 1:
             as_bytes = self._table.view(np.uint8)
@@ -59,12 +63,13 @@ class ImageInput:
             order = -1 if orientation in _QUARTER_TURNS else 1
             placement = self._place(*image.size[::order])
             # A JPEG decodes at a half, a quarter or an eighth of its size for a part of the cost.
-            image.draft(self._mode, (placement.width, placement.height)[::order])
+            least_width, least_height = (placement.width, placement.height)[::order]
+            image.draft(self._mode, (least_width, least_height))
             # One block means one release of the GIL.
             image.decodermaxblock = len(data)
             image.load()
             upright = _convert(image, self._mode)
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise SkipFrame("not a JPEG, PNG or BMP file" if data else "empty") from None
         except Exception as error:  # Pillow's parsers raise many kinds on damaged files
             raise SkipFrame(str(error) or type(error).__name__) from None
@@ -104,6 +109,14 @@ class ImageInput:
         canvas = Image.new(self._mode, self.size, (_LETTERBOX_GREY,) * len(self._mode))
         canvas.paste(image, (left, top))
         return canvas
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives large freed blocks back to the system, and the page faults then triple a resize's cost.
+
+    It keeps blocks up to the largest size that it has seen freed. This one is never touched, so it is free.
+    """
+    bytes(_KEPT_BLOCK_BYTES)
 
 
 def _value_table(spec: dict[str, Any]) -> np.ndarray[Any, Any]:

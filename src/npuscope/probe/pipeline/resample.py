@@ -6,12 +6,14 @@ Pillow's own filter widens as it shrinks, which models are not trained with, and
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
-Array = np.ndarray[Any, Any]
+if TYPE_CHECKING:
+    Array = np.ndarray[Any, Any]
+
 Box = tuple[float, float, float, float]
 
 

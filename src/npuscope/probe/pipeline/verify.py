@@ -6,6 +6,7 @@ import math
 import operator
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from ..job import Job
@@ -15,6 +16,7 @@ from .workload import Workload
 
 SEEDED_INPUTS = 4
 IMAGE_INPUTS = 16
+COMPARED_VALUES = 100_000
 _CODES = {
     "bool": "B", "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I",
     "int64": "q", "uint64": "Q", "float16": "e", "float32": "f", "float64": "d",
@@ -22,37 +24,46 @@ _CODES = {
 
 
 def compare_with_cpu(job: Job, workload: Workload) -> dict[str, Any]:
+    """The CPU runs the reference twice, on both sets of kernels, to show how far right outputs can differ."""
     reference = job.params["reference"]
-    specs = (job.params["outputs"], reference["outputs"])
-    differences = {position: Difference() for position in reference["compared"]}
+    specs = (job.params["outputs"], reference["outputs"], reference["outputs"])
+    kernels = ("none", "xnnpack") if job.delegate == "xnnpack" else ("xnnpack", "none")
+    differences = {position: (Difference(), Difference()) for position in reference["compared"]}
     answers = []
-    with job.open() as tested, job.open(model=job.path("reference.tflite"), cpu=True) as trusted:
-        sessions = (tested, trusted)
-        for done, frame in enumerate(_load_inputs(job, workload, sessions), 1):
+    with ExitStack() as stack:
+        sessions = [stack.enter_context(job.open())]
+        sessions += [
+            stack.enter_context(job.open(model=job.path("reference.tflite"), cpu=each)) for each in kernels
+        ]
+        for frame in _load_inputs(job, workload, sessions):
             outputs = []
             for session in sessions:
                 session.invoke()
-                outputs.append([session.read(position) for position in range(len(specs[1]))])
-                job.emit({"phase": "verify", "done": done})
-            values = {
-                position: [_real(data[position], spec[position]) for data, spec in zip(outputs, specs)]
-                for position in differences
-            }
-            for position, difference in differences.items():
-                difference.add(*values[position])
+                outputs.append([session.read(position) for position in range(len(specs[0]))])
+                job.emit({"phase": "verify"})
+            for position, (found, usual) in differences.items():
+                tested, trusted, second = (
+                    _real(data[position], spec[position]) for data, spec in zip(outputs, specs)
+                )
+                found.add(tested, trusted)
+                usual.add(second, trusted)
             if frame is not None:
-                decoded = zip(map(workload.decoder, specs), outputs)
+                decoded = zip(map(workload.decoder, specs[:2]), outputs)
                 answers.append([decoder(data, frame.placement) for decoder, data in decoded])
-    outputs_compared = [{"position": position, **vars(each)} for position, each in differences.items()]
-    return {"outputs": outputs_compared, "answers": answers}
+    sums = [
+        {"position": position, "found": vars(found), "usual": vars(usual)}
+        for position, (found, usual) in differences.items()
+    ]
+    return {"outputs": sums, "answers": answers}
 
 
 class Difference:
-    """Running sums over one output of both sides, in real values."""
+    """Running sums over one output of two sessions, in real values."""
 
     def __init__(self) -> None:
-        self.inputs = 0
-        self.error_squares = self.tested_squares = self.trusted_squares = self.max_error = 0.0
+        self.inputs = self.values = 0
+        self.error_squares = self.max_error = 0.0
+        self.sums, self.squares = [0.0, 0.0], [0.0, 0.0]
         self.comparable = True
 
     def add(self, tested: Sequence[float], trusted: Sequence[float]) -> None:
@@ -68,8 +79,10 @@ class Difference:
             tested, trusted = [pair[0] for pair in finite], [pair[1] for pair in finite]
         errors = list(map(operator.sub, tested, trusted))
         self.error_squares += _squares(errors)
-        self.tested_squares += _squares(tested)
-        self.trusted_squares += _squares(trusted)
+        self.values += len(errors)
+        for side, values in enumerate((tested, trusted)):
+            self.sums[side] += sum(values)
+            self.squares[side] += _squares(values)
         self.max_error = max(self.max_error, max(map(abs, errors), default=0.0))
 
 
@@ -95,7 +108,11 @@ def _load_inputs(job: Job, workload: Workload, sessions: Sequence[Session]) -> I
 def _real(data: bytes, spec: dict[str, Any]) -> list[float]:
     code, scale, zero_point = _CODES[spec["dtype"]], spec["scale"], spec["zero_point"]
     stored = struct.unpack(f"{len(data) // struct.calcsize(code)}{code}", data)
-    return [(value - zero_point) * scale for value in stored]
+    # Plain Python is slow, so a large output is sampled, at a step that visits every row and channel alike.
+    step = math.ceil(len(stored) / COMPARED_VALUES) or 1
+    while math.gcd(step, len(stored)) > 1:
+        step += 1
+    return [(value - zero_point) * scale for value in stored[::step]]
 
 
 def _squares(values: Sequence[float]) -> float:

@@ -1,0 +1,151 @@
+"""A finished run: its layers in a sortable table, and its whole report."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from rich.console import Group
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.screen import Screen
+from textual.widgets import DataTable, Footer, Static
+
+from npuscope.profile import Profile
+from npuscope.reports import wording
+from npuscope.reports.breakdown import Breakdown, Row
+from npuscope.reports.terminal.listing import Column
+from npuscope.reports.terminal.parts import UNIT_STYLES, text
+from npuscope.reports.terminal.profile import profile_view
+from npuscope.tui.tables import fill_table
+from npuscope.units import format_count
+
+# One for each column. Those of figures start with the largest.
+_SORT_KEYS: list[tuple[Callable[[Row], Any], bool]] = [
+    (lambda row: row.node.id, False),
+    (lambda row: row.node.name.casefold(), False),
+    (lambda row: row.node.op, False),
+    (lambda row: row.node.unit, False),
+    (lambda row: row.node.macs, True),
+    (lambda row: row.cost, True),
+    (lambda row: row.share, True),
+]
+_COST_COLUMN = 5
+_HEADLINE_METRICS = ("top1", "top5", "map", "map50", "verify_similarity")
+
+
+class ResultScreen(Screen[None]):
+    AUTO_FOCUS = "DataTable"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "sort_next", "Sort"),
+        Binding("r", "reverse", "Reverse"),
+        Binding("tab", "flip", "Report"),
+        Binding("escape", "dismiss", "Back"),
+    ]
+
+    def __init__(self, profile: Profile) -> None:
+        super().__init__()
+        self._profile, self._breakdown = profile, Breakdown(profile)
+        self._column, self._descending = _COST_COLUMN, True
+        self._rows: list[Row] = []
+        self._table: DataTable[Text] = DataTable(cursor_type="row")
+        self._report = VerticalScroll(id="report")
+        self._note = Static(classes="note")
+
+    def compose(self) -> ComposeResult:
+        yield Static(text(f"{wording.run_title(self._profile)}  {self._profile.id}"), classes="heading")
+        yield Static(Group(*_headlines(self._profile)), id="headlines")
+        yield self._table
+        yield self._report
+        yield self._note
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        if not self._profile.nodes:
+            self.action_flip()
+
+    def on_resize(self) -> None:
+        self._fill()
+
+    def action_sort_next(self) -> None:
+        self._sort_by((self._column + 1) % len(_SORT_KEYS))
+
+    def action_reverse(self) -> None:
+        self._sort_by(self._column)
+
+    def action_flip(self) -> None:
+        """Between the layers and the report, which is only drawn once it is asked for."""
+        if not self._report.children:
+            warnings = [text(f"warning: {warning.message}", "yellow") for warning in self._profile.warnings]
+            self._report.mount(Static(Group(*warnings, profile_view(self._profile))))
+        layers = self._report.display
+        self._report.display = not layers
+        for widget in (self._table, self._note, self.query_one("#headlines")):
+            widget.display = layers
+        (self._table if layers else self._report).focus()
+
+    @on(DataTable.HeaderSelected)
+    def _sort_by_heading(self, selected: DataTable.HeaderSelected) -> None:
+        self._sort_by(selected.column_index)
+
+    @on(DataTable.RowHighlighted)
+    def _describe(self, highlighted: DataTable.RowHighlighted) -> None:
+        node = self._rows[highlighted.cursor_row].node
+        shapes = f"{wording.shapes_text(node.input_shapes)} -> {wording.shapes_text(node.output_shapes)}"
+        self._note.update(Group(text(wording.short_name(node.name)), text(node.fallback_reason or shapes)))
+
+    def _sort_by(self, column: int) -> None:
+        self._descending = not self._descending if column == self._column else _SORT_KEYS[column][1]
+        self._column = column
+        self._fill()
+
+    def _fill(self) -> None:
+        breakdown, key = self._breakdown, _SORT_KEYS[self._column][0]
+        # An unknown is neither large nor small, so it stays last in both directions.
+        known = sorted(
+            (row for row in breakdown.layers if key(row) is not None), key=key, reverse=self._descending
+        )
+        self._rows = rows = known + [row for row in breakdown.layers if key(row) is None]
+        nodes = [row.node for row in rows]
+        titles = ["Id", "Name", "Operator", "Unit", "MACs", breakdown.cost_title, "Share"]
+        titles[self._column] += "\u25bc" if self._descending else "\u25b2"
+        columns = [
+            Column(titles[0], [str(node.id) for node in nodes], right=True),
+            Column(titles[1], [node.name for node in nodes], least=22, keep_end=True),
+            Column(titles[2], [node.op for node in nodes], least=12),
+            Column(
+                titles[3], [node.unit.upper() for node in nodes], styles=[UNIT_STYLES[n.unit] for n in nodes]
+            ),
+            Column(titles[4], [format_count(node.macs) for node in nodes], right=True),
+            Column(titles[5], [breakdown.cost_text(row.cost) for row in rows], right=True),
+            Column(titles[6], [wording.share_text(row.share) for row in rows], right=True),
+        ]
+        fill_table(self._table, columns, self.size.width)
+
+
+def _headlines(profile: Profile) -> list[Text]:
+    lines = []
+    if fell_back := wording.fell_back_text(profile):
+        lines.append(text(fell_back, "bold red"))
+    where = f"{profile.target or 'unknown chip'}, {wording.engine_text(profile.engine, profile.accelerator)}"
+    lines.append(
+        text(f"{wording.latency_text(profile.latency)}, {wording.basis_text(profile.latency)}", "bold")
+    )
+    lines[-1].append_text(text(f"  {where}", "not bold"))
+    if (pipeline := profile.pipeline) and pipeline.fps:
+        lines.append(
+            text(
+                f"{pipeline.fps:,.1f} frames a second at depth {pipeline.depth}, limited by {pipeline.limit}"
+            )
+        )
+    if metrics := [
+        f"{name} {value}" for name, value in wording.accuracy_facts(profile) if name in _HEADLINE_METRICS
+    ]:
+        lines.append(text(", ".join(metrics)))
+    if profile.warnings:
+        warning = (
+            f"{wording.count_text(len(profile.warnings), 'warning')} (Tab): {profile.warnings[0].message}"
+        )
+        lines.append(text(warning, "yellow"))
+    return lines
