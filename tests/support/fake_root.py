@@ -15,7 +15,9 @@ class FakeRoot:
         """With no `chip` it is a PC. Either way it has the real TFLite C library, under a stock image's name."""
         self.path = Path(folder)
         self.write("/proc/sys/kernel/osrelease", f"{kernel}-lts-next-gdf24f9428e38\n")
-        self.write("/etc/os-release", f'PRETTY_NAME="{"NXP i.MX Release Distro" if chip else "Some Linux"}"\n')
+        self.write(
+            "/etc/os-release", f'PRETTY_NAME="{"NXP i.MX Release Distro" if chip else "Some Linux"}"\n'
+        )
         self.at("/usr/lib").mkdir(parents=True, exist_ok=True)
         self.at("/usr/lib/libtensorflow-lite.so.2.17.1").symlink_to(c_library())
         if chip:

@@ -39,12 +39,16 @@ class SshBoard:
         self._sshd = program("sshd", "/usr/sbin")
         self.folder = Path(folder)
         self.root = FakeRoot(self.folder / "root", chip, kernel)
-        self.root.write("/bin/python3", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n', executable=True)
+        self.root.write(
+            "/bin/python3", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n', executable=True
+        )
         self.temp = self.folder / "tmp"
         self.temp.mkdir()
         self.ssh_config, self.known_hosts = self.folder / "ssh_config", self.folder / "known_hosts"
         for key in ("host_key", "user_key"):
-            subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", self.folder / key], check=True)
+            subprocess.run(
+                [program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", self.folder / key], check=True
+            )
         self.authorized_keys = self.folder / "user_key.pub"
         if os.geteuid() == 0:  # the service's start script makes this folder, and sshd insists on it
             Path("/run/sshd").mkdir(exist_ok=True)
@@ -69,6 +73,19 @@ class SshBoard:
                 if process.environ().get("NPUSCOPE_BOARD_ROOT") == str(self.root.path):
                     found.append(process)
         return found
+
+    def is_running(self, words):
+        """Whether some program on the board has these words in its command line."""
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if words in " ".join(process.cmdline()):
+                    return True
+        return False
+
+    def greet_with(self, line):
+        """Print a line before each command, as a login script may."""
+        command = f'echo {shlex.quote(line)}; eval "$SSH_ORIGINAL_COMMAND"'.replace('"', '\\"')
+        self.authorized_keys.write_text(f'command="{command}" {self.authorized_keys.read_text()}')
 
     def wait_until_clean(self):
         wait_until(lambda: not self.processes() and not any(self.temp.iterdir()))

@@ -17,6 +17,7 @@
 
 typedef struct { int size; int data[]; } IntArray;
 typedef struct { IntArray *inputs, *outputs; } Node;
+typedef struct { int type; void *data; } Tensor;
 typedef struct {
   void *init, *free;
   int (*prepare)(void *, Node *), (*invoke)(void *, Node *);
@@ -46,6 +47,16 @@ static int counters;
 
 static int is(const char *name, const char *value) { return getenv(name) && !strcmp(getenv(name), value); }
 static FILE *open_named(const char *name) { return getenv(name) ? fopen(getenv(name), "rb") : NULL; }
+
+/* Nothing allocates Vela's scratch tensors. NXP's delegate points them somewhere, as TFLite insists. */
+static int prepare(void *context, Node *node) {
+  for (int i = 0; i < node->inputs->size; i++) {
+    if (node->inputs->data[i] < 0) continue;
+    Tensor *tensor = TfLiteOpaqueContextGetOpaqueTensor(context, node->inputs->data[i]);
+    if (!tensor->data && strstr(TfLiteTensorName(tensor), "scratch")) tensor->data = &counters;
+  }
+  return 0;
+}
 
 static int invoke(void *context, Node *node) {
   int profiled = counters || is("CNN_PERF", "1"), zero_copy = !is("NEUTRON_ENABLE_ZERO_COPY", "0");
@@ -84,7 +95,7 @@ static int take_nodes(Context *context, void *delegate) {
     context->get_node(context, plan->data[i], &node, &op);
     if (op->builtin_code != left && (TAKES_ALL || op->builtin_code == CUSTOM)) taken->data[taken->size++] = plan->data[i];
   }
-  Registration kernel = {.invoke = invoke, .builtin_code = DELEGATE, .custom_name = NODE_NAME, .version = 1};
+  Registration kernel = {.prepare = prepare, .invoke = invoke, .builtin_code = DELEGATE, .custom_name = NODE_NAME, .version = 1};
   int status = context->replace(context, kernel, taken, delegate);
   free(taken);
   return status;

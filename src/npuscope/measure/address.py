@@ -9,6 +9,7 @@ from npuscope.errors import InputError
 Kind = Literal["local", "ssh", "serial", "http"]
 
 LOCAL = "local"
+_MODEL_RUNNER_PORT = 10818
 _HOST = r"(?P<host>\w[\w.-]*|\[[0-9a-f:.]+(%[\w.-]+)?\])(:(?P<port>[0-9]{1,5}))?"
 _SSH = re.compile(rf"(ssh://)?((?P<user>\w[\w.+@-]*)@)?{_HOST}", re.ASCII | re.IGNORECASE)
 _HTTP = re.compile(rf"http://{_HOST}(?P<path>(/[\w.:-]+)*?)(/v1)?/?", re.ASCII | re.IGNORECASE)
@@ -41,7 +42,7 @@ def parse_address(text: str) -> Address:
     for kind, pattern in patterns.items():
         if match := pattern.fullmatch(text):
             parts = match.groupdict()
-            port = int(parts["port"]) if parts["port"] else None
+            port = int(parts["port"]) if parts["port"] else _MODEL_RUNNER_PORT if kind == "http" else None
             if kind == "serial" or port is None or 0 < port < 1 << 16:
                 return Address(
                     text, kind, parts.get("host", ""), parts.get("user"), port, parts.get("path", "")

@@ -1,6 +1,9 @@
 """Measures with TFLite's own `benchmark_model`, for a board with no Python."""
 
+import re
 from collections.abc import Sequence
+
+from pydantic import JsonValue
 
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.arena import plan_arena
@@ -8,7 +11,7 @@ from npuscope.importers import benchmark_model
 from npuscope.importers.capture import clean
 from npuscope.importers.detect import read_log
 from npuscope.importers.nodes import lay_out
-from npuscope.importers.probe.board import describe_device
+from npuscope.importers.probe.board import describe_device, neutron_settings
 from npuscope.importers.probe.finish import finish_profile
 from npuscope.importers.probe.report import Conditions
 from npuscope.measure.deployment import Deployment
@@ -52,7 +55,7 @@ def measure(
         profile.engine = "gpu"
         for node in profile.nodes:
             node.unit = "gpu" if node.unit == "npu" else node.unit
-    profile.settings |= {"runner": "benchmark_model", "delegate": delegate.kind, "threads": options.threads}
+    profile.settings |= tool.settings()
     profile.memory.arena_bytes, profile.settings["arena"] = plan_arena(deployment.graph).head_bytes, "planned"
     profile.raw_log = "".join(tool.logs)
     describe_device(profile, board.facts, before, after)
@@ -99,12 +102,30 @@ class _Tool:
     def layer_pass(self) -> Profile:
         events = 1024 + 4 * len(self._deployment.graph.main.operators)
         flags = [
-            *_counts(_LAYER_RUNS, 1),
+            *_counts(_LAYER_RUNS, 0),
             "--enable_op_profiling=true",
             f"--max_profiling_buffer_entries={events}",
             "--report_peak_memory_footprint=true",
         ]
         return self._read(self._run(with_counters(self._deployment.delegate), flags, instrumented=True))
+
+    def settings(self) -> dict[str, JsonValue]:
+        """Those that the probe would state."""
+        kind = self._deployment.delegate.kind
+        version = re.search(
+            r"tensorflow-lite-([0-9.]+)/examples", str(self._board.survey.board.benchmark_model)
+        )
+        settings: dict[str, JsonValue] = {
+            "runner": "benchmark_model",
+            "runtime": f"TFLite {version[1]}" if version else "TFLite",
+            "delegate": kind,
+            "threads": self._options.threads,
+            "inputs": "files" if self._inputs else "random",
+        }
+        if kind == "neutron":
+            variable = self._environment.get(ZERO_COPY)
+            settings |= neutron_settings(self._board.facts, variable, "".join(self.logs))
+        return settings
 
     def _run(self, delegate: Delegate, flags: list[str], *, instrumented: bool) -> Finished:
         argv = [
@@ -154,9 +175,12 @@ class _Tool:
 
 
 def _counts(runs: int | None, warmup: int | None) -> list[str]:
-    """The tool's counts are only minimums, until its minimum times are lifted."""
+    """The tool's counts are only minimums, until its minimum times are lifted.
+
+    Its warm-up includes the first inference, in which a driver may spend seconds compiling.
+    """
     flags = [] if runs is None else [f"--num_runs={runs}", "--min_secs=0"]
-    return flags if warmup is None else [*flags, f"--warmup_runs={warmup}", "--warmup_min_secs=0"]
+    return flags if warmup is None else [*flags, f"--warmup_runs={warmup + 1}", "--warmup_min_secs=0"]
 
 
 def _delegate_flags(delegate: Delegate) -> list[str]:

@@ -97,7 +97,8 @@ def _check_neutron(compiled: Compiled, target: Target | None, driver: str | None
     if not made.version or not driver:
         return
     model, board = version_numbers(made.version), version_numbers(driver)
-    fault = f"The model was converted with Neutron {made.version.partition('+')[0]}, and the board's driver is {driver}."
+    converter = made.version.partition("+")[0]
+    fault = f"The model was converted with Neutron {converter}, and the board's driver is {driver}."
     # A release tells only "before 3.0". A gap of a patch release is reported to work.
     if (model >= (3,)) if driver == "2.x" else (model[:1] != board[:1]):
         raise InputError(f"{fault} Convert it with the release that matches the board's image.")

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import tomli_w
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from npuscope.errors import InputError, NotFoundError
@@ -42,7 +41,7 @@ class Detected(BaseModel):
 
 
 class Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
     address: str
     target: str | None = None
@@ -90,7 +89,7 @@ def read_devices(device_file: DeviceFile) -> list[Device]:
     if device_file is None and not path.exists():
         return []
     devices = []
-    for name, entry in _read(path).devices.items():
+    for name, entry in _parse(_text(path), path).devices.items():
         if entry.ssh_config:  # a relative path means the same from every working folder
             entry.ssh_config = str(path.parent / Path(entry.ssh_config).expanduser())
         try:
@@ -127,18 +126,24 @@ def unknown_device(name: str, names: list[str]) -> NotFoundError:
 def editing(device_file: DeviceFile) -> Iterator[dict[str, Entry]]:
     """The file's entries by name. Changes to them are saved, and two editors take turns."""
     path = path_of(device_file).resolve()
-    with hold_named(str(path)):
-        content = _read(path) if path.exists() else _File()
-        before = content.model_copy(deep=True)
+    with hold_named(str(path), "the device file"):
+        text = _text(path) if path.exists() else f"format = {FORMAT_VERSION}\n"
+        content = _parse(text, path)
+        before = content.model_dump(exclude_defaults=True)
         yield content.devices
-        if content != before:
-            tables = content.model_dump(exclude_defaults=True)
-            write_whole(path, tomli_w.dumps({"format": FORMAT_VERSION, **tables}).encode())
+        if (after := content.model_dump(exclude_defaults=True)) != before:
+            from npuscope.measure.toml_edit import edited
+
+            write_whole(path, edited(text, before, after).encode())
 
 
-def _read(path: Path) -> _File:
+def _text(path: Path) -> str:
+    return decode_text(read_limited(path, _FILE_LIMIT_BYTES, "a device file"))
+
+
+def _parse(text: str, path: Path) -> _File:
     try:
-        table = tomllib.loads(decode_text(read_limited(path, _FILE_LIMIT_BYTES, "a device file")))
+        table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     version = table.get("format")

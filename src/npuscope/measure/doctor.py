@@ -90,7 +90,7 @@ def _board_tools(board: Surveyed, loaded: dict[str, Any]) -> list[Tool]:
             step = (
                 f"The driver is {driver}; use a newer image."
                 if driver
-                else "The driver's version is unknown."
+                else "Its version is unknown; runs try all the same."
             )
             tools.append(
                 _tool("Neutron 3.0.1+", driver_gives_ticks(driver) and driver, "Per-tick times", step)

@@ -56,10 +56,10 @@ def hold_folder(folder: Path, what: str, watcher: Watcher) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def hold_named(name: str, watcher: Watcher = UNWATCHED) -> Iterator[None]:
+def hold_named(key: str, what: str, watcher: Watcher = UNWATCHED) -> Iterator[None]:
     """Lock something that cannot be locked itself, against this user's other runs."""
-    digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
-    with _hold(cache_folder() / "locks" / digest, name, watcher):
+    digest = hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
+    with _hold(cache_folder() / "locks" / digest, what, watcher):
         yield
 
 

@@ -6,6 +6,7 @@ from npuscope.measure.locks import UNWATCHED, Watcher
 from npuscope.measure.mcu.runner import describe_mcu, open_link
 from npuscope.measure.survey import survey_device
 from npuscope.results.devices import DeviceInfo
+from npuscope.targets.catalog import get_target
 
 
 def detect(device: Device) -> Detected:
@@ -24,7 +25,9 @@ def detect(device: Device) -> Detected:
 def stored_info(device: Device) -> DeviceInfo:
     if device.address.is_mcu:
         return describe(device, describe_mcu(device), online=None)
-    return describe(device, device.entry.detected or Detected(target=device.entry.target), online=None)
+    named = device.entry.target
+    stored = device.entry.detected or Detected(target=get_target(named).id if named else None)
+    return describe(device, stored, online=None)
 
 
 def live_info(device: Device) -> DeviceInfo:

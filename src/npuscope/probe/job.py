@@ -36,18 +36,17 @@ class Job:
         self,
         *,
         model: str | None = None,
-        cpu: bool = False,
+        cpu: str | None = None,
         threads: int | None = None,
         profile: bool = False,
     ) -> Session:
         """A new session of the run's model and delegate, or of another `model`.
 
-        `cpu` gives CPU kernels other than the run's own, to compare its outputs with.
+        `cpu` is `xnnpack` or `none`, for a session on those kernels to compare the run's outputs with.
         """
-        on_cpu = Delegate("none" if self.delegate == "xnnpack" else "xnnpack", "cpu", None, {})
         return open_session(
             model or self.request["model"],
-            on_cpu if cpu else self._delegate,
+            Delegate(cpu, "cpu", None, {}) if cpu else self._delegate,
             library=self.board.library,
             threads=threads or self.threads,
             profile=profile,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import statistics
 import sys
 import time
 from collections import Counter
@@ -77,18 +78,13 @@ def layer_pass(job: Job) -> dict[str, Any]:
     _set_inputs(job, session)
     warmup, extent = _layer_extents(job)
     warm = time_loop(job, "layers", session.profiled_invoke, warmup)
-    times: dict[tuple[Any, ...], list[int]] = {}
-    last: list[tuple[Any, ...]] = []
-
-    def record() -> None:
-        last[:] = _keyed(session.profiled_invoke(), times)
-
-    runs = len(time_loop(job, "layers", record, extent))
+    inferences: list[list[Event]] = []
+    time_loop(job, "layers", lambda: inferences.append(session.profiled_invoke()), extent)
     buffers = session.tensors_named(NEUTRON_PROFILE) if job.delegate == "neutron" else []
     return {
-        "events": [[*key[:4], _central_mean(times[key])] for key in last],
+        "events": typical_events(inferences),
         "warmup": len(warm),
-        "runs": runs,
+        "runs": len(inferences),
         "pmu_events": ETHOS_U_EVENTS if job.delegate == "ethos-u" else (),
         "neutron_profiles": [base64.b64encode(buffer).decode() for buffer in buffers],
     }
@@ -141,19 +137,27 @@ def _set_inputs(job: Job, session: Session) -> None:
             session.write(position, file.read())
 
 
-def _keyed(events: list[Event], times: dict[tuple[Any, ...], list[int]]) -> list[tuple[Any, ...]]:
-    """Files each event's time under a key that is the same in every inference, and returns the keys."""
-    seen: Counter[tuple[Any, ...]] = Counter()
-    keys = []
-    for event in events:
-        seen[event[:4]] += 1
-        keys.append((*event[:4], seen[event[:4]]))
-        times.setdefault(keys[-1], []).append(event.ns)
-    return keys
+def typical_events(inferences: list[list[Event]]) -> list[Event]:
+    """The last inference's events, each with its usual share of the median inference.
+
+    An interruption lands on whichever layer is running. Spread like this, it cannot make that layer look slow.
+    """
+    times: dict[tuple[Any, ...], list[int]] = {}
+    keys: list[tuple[Any, ...]] = []
+    for events in inferences:
+        seen: Counter[tuple[Any, ...]] = Counter()  # a loop's body repeats its events
+        keys = []
+        for event in events:
+            seen[event[:4]] += 1
+            keys.append((event[:4], seen[event[:4]]))
+            times.setdefault(keys[-1], []).append(event.ns)
+    usual = [_central_mean(times[key]) for key in keys]
+    median_ns = statistics.median(sum(event.ns for event in events) for events in inferences)
+    scale = median_ns / sum(usual) if any(usual) else 0
+    return [event._replace(ns=round(ns * scale)) for event, ns in zip(inferences[-1], usual)]
 
 
-def _central_mean(values: list[int]) -> int:
-    """The mean of the middle half. It ignores interruptions, yet resolves parts of a microsecond."""
+def _central_mean(values: list[int]) -> float:
+    """The mean of the middle half, which unlike a median resolves parts of the clock's microsecond."""
     cut = (len(values) + 1) // 4
-    middle = sorted(values)[cut : len(values) - cut]
-    return round(sum(middle) / len(middle))
+    return statistics.fmean(sorted(values)[cut : len(values) - cut])

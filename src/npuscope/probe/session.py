@@ -146,6 +146,5 @@ def _seeded(info: TensorInfo, generator: random.Random) -> bytes:
 
 
 def _holds_neutron_dma_buf() -> bool:
-
     descriptors = read_files(["/proc/self/fdinfo/*"])
     return any("exp_name:\tneutron" in text for text in descriptors.values())

@@ -58,6 +58,19 @@ def neutron_driver(board: BoardFacts) -> str | None:
     return board.neutron_driver or ("2.x" if _nxp_kernel(board) in _EARLY_NEUTRON_KERNELS else None)
 
 
+def neutron_settings(
+    board: BoardFacts, variable: str | None, log: str, dma_bufs_seen: bool = False
+) -> dict[str, JsonValue]:
+    """The delegate's own "zerocp enabled" only repeats the `variable`. Zero-copy needs DMA-BUFs as well."""
+    mapped = dma_bufs_seen or "dmabuf discovery mapped" in log
+    settings = {
+        "neutron_mode": "zero-copy" if mapped and variable != "0" else "staging",
+        "neutron_driver": neutron_driver(board),
+        "NEUTRON_ENABLE_ZERO_COPY": variable,
+    }
+    return {key: value for key, value in settings.items() if value is not None}
+
+
 def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]{1,6}", re.split("[-+]", version)[0]))
 

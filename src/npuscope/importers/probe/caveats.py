@@ -100,6 +100,8 @@ def warn_of_no_ticks(profile: Profile, report: Report, graph: Graph | None) -> N
 
 
 def warn_of_no_counters(profile: Profile, report: Report) -> None:
+    if any(warning.code == "counters_unavailable" for warning in profile.warnings):
+        return
     switched_off = report.delegate.kind == "vx" and not report.board.vx_counters
     step = "Boot with galcore.gpuProfiler=1 for them." if switched_off else "The raw log has what it printed."
     profile.warn("no_counters", f"The driver gave no cycle or DDR counts. {step}")

@@ -116,10 +116,8 @@ def _settings(report: Report) -> dict[str, JsonValue]:
         "inputs": "files" if report.seed is None else f"seed {report.seed}",
     }
     if delegate.kind == "neutron":
-        mapped = report.latency.neutron_mode == "zero-copy" or "dmabuf discovery mapped" in report.latency.log
-        settings["neutron_mode"] = "zero-copy" if mapped and report.zero_copy_variable != "0" else "staging"
-        settings["neutron_driver"] = board.neutron_driver(report.board)
-        settings["NEUTRON_ENABLE_ZERO_COPY"] = report.zero_copy_variable
+        seen = report.latency.neutron_mode == "zero-copy"
+        settings |= board.neutron_settings(report.board, report.zero_copy_variable, report.latency.log, seen)
     return {key: value for key, value in settings.items() if value is not None}
 
 

@@ -76,9 +76,8 @@ def _tied(events: list[Event], main: Subgraph) -> list[Layer] | None:
         accelerated = {index for index in delegated if main.operators[index].op in COMPILED_OPS}
     stretches: list[tuple[Runner, list[Event]]] = []
     for runner, group in groupby(events, lambda event: _runner(event, main)):
-        stretches += (
-            [(runner, list(group))] if runner == "xnnpack" else [(runner, [event]) for event in group]
-        )
+        alike = list(group)
+        stretches += [(runner, alike)] if runner == "xnnpack" else [(runner, [event]) for event in alike]
     stretches.reverse()
     layers = []
     for step in execution_plan(main, accelerated=accelerated, xnnpack=delegated - accelerated):

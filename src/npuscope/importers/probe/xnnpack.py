@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.schema import OPERATOR_CODES
 from npuscope.importers.probe.report import Event
 
 _RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 _CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
-_ANCHORS = {
+_ANCHORS: dict[str, tuple[str, ...]] = {
     "CONVOLUTION": ("CONV_2D", "DEPTHWISE_CONV_2D"),
     "FULLYCONNECTED": ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D", "BATCH_MATMUL"),
     "DYNAMICFULLYCONNECTED": ("FULLY_CONNECTED", "BATCH_MATMUL"),
@@ -20,8 +21,9 @@ _ANCHORS = {
     "BATCHMATRIXMULTIPLY": ("BATCH_MATMUL",),
 }
 _ANCHOR_OPS = {op for ops in _ANCHORS.values() for op in ops}
-# Any other kernel has its operator's name, apart from case and spacing.
-_KERNELS = _ANCHORS | {
+# Most kernels have their operator's name, apart from case and spacing.
+_KERNELS: dict[str, tuple[str, ...]] = {op.replace("_", ""): (op,) for op in OPERATOR_CODES}
+_KERNELS |= _ANCHORS | {
     "AVERAGEPOOLING": ("AVERAGE_POOL_2D",),
     "CEILING": ("CEIL",),
     "CLAMP": (*_CLAMPS, "MAXIMUM", "MINIMUM"),
@@ -94,7 +96,7 @@ def _kind(kernel: Event) -> str:
 
 def _runs(kernel: Event, operator: Operator) -> bool:
     kind = _kind(kernel)
-    if operator.op not in _KERNELS.get(kind, ()) and operator.op.replace("_", "") != kind:
+    if operator.op not in _KERNELS.get(kind, ()):
         return False
     weights = operator.input(1)
     if kind not in _ANCHORS or "CONV_2D" not in operator.op or weights is None or len(weights.shape) != 4:
@@ -167,15 +169,20 @@ def _certain_pairs(kernels: Sequence[Event], operators: Sequence[Operator]) -> l
 
 
 def _align(kernels: Sequence[Event], operators: Sequence[Operator]) -> list[tuple[int, int]]:
-    """A longest common subsequence, with each pair as early as it can be."""
-    fits = [[_runs(kernel, operator) for operator in operators] for kernel in kernels]
+    """A heaviest common subsequence, with each pair as early as it can be."""
+    # XNNPACK both adds and folds clamps and reshapes, so they are the weaker evidence.
+    weights = [1 if operator.op in (*_CLAMPS, *_RESHAPES) else 2 for operator in operators]
+    fits = [
+        [weight * _runs(kernel, operator) for weight, operator in zip(weights, operators, strict=True)]
+        for kernel in kernels
+    ]
     best = [[0] * (len(operators) + 1) for _ in range(len(kernels) + 1)]
     for k in reversed(range(len(kernels))):
         for o in reversed(range(len(operators))):
             best[k][o] = max(best[k + 1][o], best[k][o + 1], best[k + 1][o + 1] + fits[k][o])
     pairs, k, o = [], 0, 0
     while best[k][o]:
-        if fits[k][o]:
+        if fits[k][o] and best[k][o] == best[k + 1][o + 1] + fits[k][o]:
             pairs.append((k, o))
             k, o = k + 1, o + 1
         elif best[k][o + 1] == best[k][o]:

@@ -14,7 +14,6 @@ from npuscope.measure.address import Address
 from npuscope.measure.locks import Watcher
 from npuscope.measure.mcu.link import REPLY_TIMEOUT_S
 
-_BOARD_PORT = 10818
 _CONNECT_TIMEOUT_S = 10
 # A serial bridge passes the model on at about 11 kB/s.
 _SLOWEST_BYTES_PER_S = 5000
@@ -23,7 +22,7 @@ _SLOWEST_BYTES_PER_S = 5000
 class HttpLink:
     def __init__(self, client: httpx.Client, address: Address, name: str, watcher: Watcher) -> None:
         self._client, self._name, self._watcher = client, name, watcher
-        self._base = f"http://{address.host}:{address.port or _BOARD_PORT}{address.path}/v1"
+        self._base = f"http://{address.host}:{address.port}{address.path}/v1"
         self._bridged = bool(address.path)
         self.transcript: list[str] = []
 

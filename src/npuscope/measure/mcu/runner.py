@@ -105,7 +105,7 @@ def open_link(device: Device, watcher: Watcher) -> Iterator[Link]:
         identity = f"{address.host.lower()}:{address.port}{address.path}"
     link = None
     try:
-        with hold_named(identity, watcher), connect(address, device.name, watcher) as link:
+        with hold_named(identity, device.name, watcher), connect(address, device.name, watcher) as link:
             yield link
     except ToolError as error:
         error.raw_log = "".join(link.transcript if link else ()) + f"\n{error}\n"
@@ -165,13 +165,20 @@ def _read_profile(reply: str, model: Graph, target: Target | None, device: Devic
     try:
         stated = read_log(_check(reply, device))
         ran, sent = [node.op for node in stated.top_nodes], [operator.op for operator in model.main.operators]
-        # Some releases list an operator once for each output, and control flow garbles the list.
-        same_layers = len(model.subgraphs) > 1 or set(ran) == set(sent)
-        if not same_layers or stated.model.size_bytes not in (None, len(model.data)):
+        # The firmware garbles the list of a model with control flow, so those layers cannot be tied.
+        plain = len(model.subgraphs) == 1
+        if (plain and ran != sent) or stated.model.size_bytes not in (None, len(model.data)):
             raise InputError("its layers are another model's")
-        return read_log(reply, target=target, graph=model)
+        profile = read_log(reply, target=target, graph=model if plain else None)
     except InputError as error:
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
         raise ToolError(
             f"{device.name} did not set up the model ({cause}). Reset it; 'npuscope fit' shows whether the model fits."
         ) from None
+    if not plain:
+        profile.warn(
+            "untied_layers",
+            "The firmware mistimes a model with control flow, so its layers name no operator "
+            "and its total may be too low.",
+        )
+    return profile

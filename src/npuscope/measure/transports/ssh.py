@@ -20,6 +20,7 @@ from npuscope.measure.transports.protocol import Files, Survey
 from npuscope.probe import board
 from npuscope.process import Finished, run_child
 
+_SSH_PORT = 22
 _SSH_FAILED = 255
 _OPTIONS = (
     "BatchMode=yes",
@@ -34,6 +35,8 @@ _SURVEY_TIMEOUT_S = 60
 _UPLOAD_TIMEOUT_S = 3600
 _BATCH_BYTES = 64 << 20
 _FILE_LIMIT_BYTES = 1 << 30
+# When a disk fills in the middle of a block, tar gives no error number.
+_DISK_FULL = re.compile("No space left|quota exceeded|File too large|Wrote only|short write")
 _SECTION = re.compile(r"^npuscope-section (.*)\n", re.MULTILINE)
 
 
@@ -62,7 +65,9 @@ class SshTransport:
     def workspace(self) -> Iterator[str]:
         with contextlib.ExitStack() as stack:
             if not self._facts.get("flock"):  # then we can keep out only this user's other runs
-                stack.enter_context(hold_named(self._device.address.text.rpartition("@")[2], self._watcher))
+                address = self._device.address
+                key = f"{address.host.lower()}:{address.port or _SSH_PORT}"
+                stack.enter_context(hold_named(key, self._device.name, self._watcher))
             lease = Lease(self._command("lease"), self._words([str(SILENCE_S)]))
             stack.callback(lease.close)
             folder = lease.wait(self._watcher, self._device.name)
@@ -151,12 +156,9 @@ class SshTransport:
 
     def _failure(self, finished: Finished, task: str) -> ToolError:
         name, said = self._device.name, finished.stderr
-        cause = next((line.strip().rstrip(".") for line in reversed(said.splitlines()) if line.strip()), "")
-        cause = cause[:200] or f"it {finished.outcome}"
-        if (
-            re.search("No space left|quota exceeded|File too large", said)
-            and finished.returncode != _SSH_FAILED
-        ):
+        lines = [line.strip() for line in said.splitlines() if line.strip() and "previous errors" not in line]
+        cause = lines[-1][:200].rstrip(".") if lines else f"it {finished.outcome}"
+        if _DISK_FULL.search(said) and finished.returncode != _SSH_FAILED:
             message = (
                 f"The temporary folder of {name} is full. "
                 "Free some space, or set TMPDIR in the device's env to a folder on a larger disk."
