@@ -166,6 +166,8 @@ def new_id() -> str:
 
 
 class Profile(Record):
+    """One run of one model on one chip: estimated, measured or imported."""
+
     schema_version: Literal[1] = Field(1, alias="schema")
     id: str = Field(default_factory=new_id)
     name: str | None = None

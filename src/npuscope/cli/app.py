@@ -1,5 +1,7 @@
 """The `npuscope` command: finds the verb, and turns errors into a line and an exit code."""
 
+import difflib
+import gc
 import importlib
 import keyword
 import os
@@ -30,7 +32,8 @@ class _Verbs(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _PANEL_OF:
-            return None
+            nearest = difflib.get_close_matches(cmd_name, _PANEL_OF, n=1)
+            ctx.fail(f"No such command {cmd_name!r}." + "".join(f" Did you mean {each}?" for each in nearest))
         module = cmd_name + "_" * keyword.iskeyword(cmd_name)
         verb = importlib.import_module(f"npuscope.cli.commands.{module}").app
         command: Any = typer.main.get_command(verb)
@@ -105,4 +108,8 @@ def main() -> None:
         # A redirected stream on Windows uses a code page that lacks most characters.
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    # Collecting among freshly imported modules, and once more at exit, took a fifth of a short command.
+    gc.set_threshold(50_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

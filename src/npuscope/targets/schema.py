@@ -14,8 +14,10 @@ Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 
 _ENGINE_NAMES: dict[str, Unit] = {
-    "npu": "npu", "cpu": "cpu", "gpu": "gpu", "neutron": "npu", "ethos-u": "npu", "ethosu": "npu", "vsi": "npu",
-}  # fmt: skip
+    "cpu": "cpu",
+    "gpu": "gpu",
+    **dict.fromkeys(("npu", "neutron", "ethos-u", "ethosu", "vsi"), "npu"),
+}
 
 
 class _Section(BaseModel):
@@ -50,7 +52,8 @@ class Evidence(_Section):
 
 class Engine(_Section):
     name: str
-    clock_hz: Positive
+    clock_hz: Annotated[float, Field(ge=1e6, le=1e11)]
+    """In hertz. The lower limit catches a figure in MHz."""
     coefficients: dict[str, Coefficient]
     evidence: Evidence
     input_lanes: Count = 1

@@ -1,0 +1,64 @@
+"""Whole-process time and memory of `estimate` and `fit`, beside one run of Vela on the same file.
+
+python benchmarks/estimate_speed.py [MODEL]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+ROUNDS = 9
+MODEL = Path(__file__).resolve().parents[2] / "shared" / "models" / "tf2_mobilenet_v2_1.0_224_ptq.tflite"
+VELA_FLAGS = (
+    "--accelerator-config ethos-u65-256 --config Arm/vela.ini --system-config Ethos_U65_High_End "
+    "--memory-mode Dedicated_Sram --arena-cache-size 393216"
+)
+
+
+def measure(command, folder):
+    """Seconds, and the peak memory in MB of the largest process."""
+    started = time.perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, "-m", *map(str, command)],
+        cwd=folder,
+        env=os.environ | {"NPUSCOPE_HOME": folder},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+
+
+def main():
+    model = Path(sys.argv[1] if sys.argv[1:] else MODEL).resolve()
+    fit = ["npuscope", "fit", model, "--budget", "10ms"]
+    cases = {
+        "Vela": (["ethosu.vela", model, *VELA_FLAGS.split()], None),
+        "fit, cold": (fit, 2.5),
+        "fit, repeated": (fit, 1.25),
+        "estimate imxrt700, making the database": (["npuscope", "estimate", model, "-t", "imxrt700"], None),
+        **{
+            f"estimate {chip}": (["npuscope", "estimate", model, "-t", chip], 1.0)
+            for chip in ("imxrt700", "imx8mp", "imx95")
+        },
+    }
+    runs = {name: [] for name in cases}
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, (command, _) in cases.items():
+                runs[name].append(measure(command, folder))
+    print("| Command | Seconds | Times Vela | Goal | Peak MB (goal: 300) |\n|---|---|---|---|---|")
+    for name, (_, goal) in cases.items():
+        ratio = median(ours[0] / vela[0] for ours, vela in zip(runs[name], runs["Vela"], strict=True))
+        seconds, peak = median(run[0] for run in runs[name]), max(run[1] for run in runs[name])
+        print(f"| {name} | {seconds:.2f} | {ratio:.2f} | {goal or ''} | {peak:.0f} |")
+
+
+if __name__ == "__main__":
+    main()
