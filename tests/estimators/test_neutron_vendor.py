@@ -31,7 +31,7 @@ def npu_cycles(nodes, target="mcxn94x"):
     """The compiler's cycles that lie behind the nodes."""
     npu = get_target(target).npu
     ms = sum(node.ms - (node.handoff_ms or 0) for node in nodes if node.unit == "npu")
-    return ms * npu.clock_hz / 1e3 / npu.coefficients["compiler_slowdown"].value
+    return ms * npu.clock_hz / 1e3 / max(npu.coefficients["compiler_slowdown"].value, 1)
 
 
 def with_only_the_convolution_converted():
@@ -53,6 +53,13 @@ def test_the_estimate_is_the_compilers_cycles_and_memory_with_our_cpu_cost(insta
     assert profile.nodes[2].fallback_reason and profile.latency.low_ms < profile.latency.ms
     assert (profile.settings["neutron_compiler"], profile.raw_log) == ("3.2.2", compiler_log())
     assert {"conversion_ratio", "untried_on_hardware"} <= set(codes(profile))
+
+
+@pytest.mark.parametrize("target", ["mcxn54x", "mcxn94x", "imxrt700", "imx943", "imx95", "imx952"])
+def test_no_estimate_is_below_the_compilers_own_figure(install_compiler, target):
+    install_compiler(compiler_log({"subgraph_007": 900_000}), CONVERTED)
+    latency = estimate(target=target).latency
+    assert latency.basis == "vendor" and latency.ms > 900_000 / get_target(target).npu.clock_hz * 1e3
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,19 @@ def test_a_delegate_that_took_nothing_is_the_first_warning(line):
     assert (codes(profile), len(profile.fallbacks)) == (["fell_back_to_cpu", "ignored_flags"], 3)
 
 
+@pytest.mark.parametrize(
+    ("ending", "variable", "mode"),
+    [
+        ("non-zerocp.", "0", "staging"),
+        ("zerocp enabled.", "1", "staging"),
+        ("zerocp enabled.\ndmabuf discovery mapped 2 tensors across 1 buffer(s)", "1", "zero-copy"),
+    ],
+)
+def test_only_shared_dma_bufs_are_zero_copy(ending, variable, mode):
+    settings = read_log(benchmark_log(before=[f"Neutron delegate version: v1.0.0, {ending}"])).settings
+    assert (settings["NEUTRON_ENABLE_ZERO_COPY"], settings["neutron_mode"]) == (variable, mode)
+
+
 def test_a_delegate_that_the_tool_never_loaded_proves_nothing():
     flags = "Unconsumed cmdline flags: --external_delegate_path=/usr/lib/libvx_delegate.so"
     profile = read_log(benchmark_log((), before=[flags]))

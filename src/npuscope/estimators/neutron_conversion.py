@@ -170,7 +170,9 @@ def _share_cycles(scenario: Scenario, npu: Accelerator, steps: list[Step], cycle
     total = sum(weights)
     # The compiler is not told that the weights outgrow the RAM, so reading them from flash stays as a floor.
     spills = scenario.weights_in_flash and "ram_cycles_per_byte" in npu.coefficients
+    # A fit may scale the compiler's cycles up, but no board is taken to beat them.
+    paid_cycles = cycles / min(npu.coefficients["compiler_slowdown"].value, 1)
     for step, weight in zip(steps, weights, strict=True):
         share = weight / total if total else 1 / len(steps)
-        step.compute = work("npu", compiler_slowdown=cycles * share)
+        step.compute = work("npu", compiler_slowdown=paid_cycles * share)
         step.serial, step.memory, step.unknown = Cost(), step.memory if spills else Cost(), None

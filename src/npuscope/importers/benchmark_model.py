@@ -163,7 +163,10 @@ def _add_settings(profile: Profile, text: str, placement: Placement) -> None:
     }
     settings |= {key: value for key, value in facts.items() if value is not None}
     if "delegate_version" in settings:
-        settings["neutron_mode"] = "zero-copy" if "zerocp enabled" in text else "staging"
+        # The delegate's "zerocp" only echoes this variable. Sharing DMA-BUFs has a line of its own.
+        enabled = "zerocp enabled" in text
+        settings["NEUTRON_ENABLE_ZERO_COPY"] = "1" if enabled else "0"
+        settings["neutron_mode"] = "zero-copy" if enabled and "dmabuf discovery mapped" in text else "staging"
     # Up to 2.6 the tool lists the external delegate's flags as unconsumed, although it uses them.
     for line in re.findall(r"Unconsumed cmdline flags: ([^\n]{1,400})", text)[:1]:
         used = "external_delegate" if "EXTERNAL delegate created" in text else None

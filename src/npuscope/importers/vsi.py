@@ -119,9 +119,8 @@ def _named_inferences(records: list[Record], inferences: int | None) -> list[Inf
         graphs[-1].append(record)
         previous = record.number
     kinds = [[record.header for record in graph] for graph in graphs]
-    if inferences and len(graphs) % inferences == 0:
-        size = len(graphs) // inferences
-    else:
+    size, rest = divmod(len(graphs), inferences) if inferences else (0, 1)
+    if rest:
         size = shortest_period(kinds)
     last, first = graphs[-1], graphs[0]
     starts_over = len(last) < len(first) and kinds[-1] == kinds[0][: len(last)]
