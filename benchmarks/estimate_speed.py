@@ -25,7 +25,7 @@ def measure(command, folder):
     child = subprocess.Popen(
         [sys.executable, "-m", *map(str, command)],
         cwd=folder,
-        env=os.environ | {"NPUSCOPE_HOME": folder},
+        env=os.environ | {"NPUSCOPE_HOME": folder, "PYTHONDONTWRITEBYTECODE": ""},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )

@@ -48,6 +48,13 @@ def test_what_vela_leaves_on_the_cpu_is_named_and_costed():
     )
 
 
+def test_the_parts_that_vela_builds_an_arg_max_from_count_as_that_operator():
+    builder = npuscope.ModelBuilder()
+    scores = builder.conv(builder.input((1, 32, 32, 8)), 16, 1)
+    profile, _ = estimate(builder.build(builder.op("ARG_MAX", [scores, 3], dtype="int32", outputType=2)))
+    assert [(node.op, node.unit) for node in profile.nodes] == [("CONV_2D", "npu"), ("ARG_MAX", "npu")]
+
+
 def test_vela_runs_once_for_each_model_and_configuration():
     graph = models.convolutions(96, 32)
     first, compiled = estimate(graph)

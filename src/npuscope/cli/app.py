@@ -108,7 +108,7 @@ def main() -> None:
         # A redirected stream on Windows uses a code page that lacks most characters.
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    # Collecting among freshly imported modules, and once more at exit, took a fifth of a short command.
+    # Collecting among freshly imported modules, and once more at exit, is much of a short command's time.
     gc.set_threshold(50_000)
     code = run(sys.argv[1:])
     gc.freeze()

@@ -50,9 +50,17 @@ def read_report(database: str, summary: str, console: str, subgraph: Subgraph) -
     report = VelaReport([VelaLayer() for _ in subgraph.operators])
     report.sram_bytes = round(float(totals["sram_memory_used"]) * 1024)
     operator_of = {row["id"]: int(row["ext_key"]) for row in _table(database, "source")}
-    for row in _table(database, "perf"):
+    unsourced = report.unattributed
+    # The steps that Vela builds an ARG_MAX from name no source, but the last of them writes the operator's tensor.
+    for row in reversed(list(_table(database, "perf"))):
         index = operator_of.get(row["source_id"], -1)
-        layer = report.layers[index] if 0 <= index < len(report.layers) else report.unattributed
+        if 0 <= index < len(report.layers):
+            layer = report.layers[index]
+        else:
+            written = _TENSOR.match(row["name"])
+            if written and (producer := subgraph.producers.get(int(written[1]))):
+                unsourced = report.layers[producer.index]
+            layer = unsourced
         if row["operator"] == "Passthrough":
             layer.on_cpu = True
         elif cycles := int(row["op_cycles"]):
