@@ -11,6 +11,7 @@ _NOTABLE_SHARE = 0.05
 # DRAM sustains about two thirds of its peak rate, after refresh, page misses and bus turnaround.
 _SATURATED_SHARE = 0.6
 _IDLE_SHARE = 0.3
+_INSTRUMENTED = ("instrumented", "instrumented_layers")
 
 
 def bottleneck_findings(profile: Profile, target: Target | None) -> list[Finding]:
@@ -29,15 +30,18 @@ def _ids(nodes: Sequence[Node]) -> list[int]:
 
 def _fallbacks(profile: Profile) -> Iterator[Finding]:
     top, fallen = profile.top_nodes, set(_ids(profile.fallbacks))
-    if not fallen or any(node.ms is None for node in top):
+    is_timed = all(node.ms is not None for node in top)
+    if not fallen or not (is_timed or all(node.ms is None and node.cycles is not None for node in top)):
         return
-    nodes = sorted((node for node in top if node.id in fallen), key=lambda node: -(node.ms or 0))
-    spent_ms, total_ms = sum(_costs(nodes)), sum(_costs(top))
-    if not total_ms or spent_ms < _NOTABLE_SHARE * total_ms:
+    costs = dict(zip(_ids(top), _costs(top), strict=True))
+    nodes = sorted((node for node in top if node.id in fallen), key=lambda node: -costs[node.id])
+    spent, total = sum(costs[node.id] for node in nodes), sum(costs.values())
+    if not total or spent < _NOTABLE_SHARE * total:
         return
     kinds = list(dict.fromkeys(node.op for node in nodes))
+    amount = format_ms(spent) if is_timed else f"{spent:,} cycles"
     message = (
-        f"{spent_ms / total_ms:.0%} of the layer time ({format_ms(spent_ms)}) is spent on the CPU, in "
+        f"{spent / total:.0%} of the layer time ({amount}) is spent on the CPU, in "
         f"{', '.join(kinds[:_LISTED])}{' and others' * (len(kinds) > _LISTED)}. "
         "'npuscope advise' shows what moving it would gain."
     )
@@ -45,21 +49,20 @@ def _fallbacks(profile: Profile) -> Iterator[Finding]:
 
 
 def _slowest(profile: Profile) -> Iterator[Finding]:
-    """A delegate is judged by the kernels inside it, if they are timed."""
-    parents = {node.parent for node in profile.nodes if node.ms or node.cycles}
+    """A delegate is judged by the kernels inside it, if they are timed in the same unit."""
+    parents = {node.parent for node, cost in zip(profile.nodes, _costs(profile.nodes), strict=True) if cost}
     layers = [node for node in profile.nodes if node.id not in parents]
     costs = _costs(layers)
-    if sum(map(bool, costs)) < 2:
+    if (timed := sum(map(bool, costs))) < 2:
         return
     ranked = sorted(zip(costs, layers, strict=True), key=lambda pair: -pair[0])
     total = sum(costs)
-    slowest = [(cost, node) for cost, node in ranked[: min(_LISTED, len(ranked) - 1)] if cost]
+    slowest = ranked[: min(_LISTED, timed - 1)]
     listed = ", ".join(f"{node.op} (node {node.id}, {cost / total:.0%})" for cost, node in slowest)
-    share = sum(cost for cost, _ in slowest) / total
-    subject = (
-        f"The {len(slowest)} slowest of {len(layers):,} layers take" if slowest[1:] else "One layer takes"
-    )
-    message = f"{subject} {share:.0%} of the layer time: {listed}."
+    share = f"{sum(cost for cost, _ in slowest) / total:.0%} of the layer time"
+    message = f"The {len(slowest)} slowest of {timed:,} timed layers take {share}: {listed}."
+    if len(slowest) == 1:
+        message = f"{slowest[0][1].op} (node {slowest[0][1].id}) takes {share}."
     yield Finding(code="slowest_layers", message=message, nodes=[node.id for _, node in slowest])
 
 
@@ -90,11 +93,10 @@ def _idleness(profile: Profile) -> Iterator[Finding]:
     counted = [node for node in counted if node.id not in parents]
     idle = {node.id: min(node.idle_cycles or 0, node.total_cycles or 0) for node in counted}
     share = sum(idle.values()) / max(1, sum(node.total_cycles or 0 for node in counted))
-    if share >= _IDLE_SHARE:
-        message = (
-            f"The {counted[0].unit.upper()} is idle for {share:.0%} of its cycles, waiting for the driver "
-            "or for data. Fewer and larger layers would use it better."
-        )
-        yield Finding(
-            code="idle_npu", message=message, nodes=sorted(idle, key=lambda at: -idle[at])[:_LISTED]
-        )
+    if share < _IDLE_SHARE:
+        return
+    cause = "It waits for the driver or for data; fewer and larger layers would use it better."
+    if any(warning.code in _INSTRUMENTED for warning in profile.warnings):
+        cause = "The driver's profiling causes much of that, so only a clean run shows what there is to gain."
+    message = f"The {counted[0].unit.upper()} is idle for {share:.0%} of its cycles. {cause}"
+    yield Finding(code="idle_npu", message=message, nodes=sorted(idle, key=lambda at: -idle[at])[:_LISTED])

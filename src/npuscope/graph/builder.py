@@ -136,8 +136,16 @@ class ModelBuilder:
         name: str | None = None,
     ) -> Tensor:
         output = self.op("CUSTOM", inputs, shape=shape, dtype=dtype, name=name)
-        self._operators[-1] = replace(self._operators[-1], op=code, is_custom=True, custom_options=options)
+        self._operators.pop()
+        self.custom_operator(code, inputs, [output], options)
         return output
+
+    def custom_operator(
+        self, code: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], options: bytes = b""
+    ) -> None:
+        """A custom operator with outputs made by `tensor`."""
+        self.operator("CUSTOM", inputs, outputs)
+        self._operators[-1] = replace(self._operators[-1], op=code, is_custom=True, custom_options=options)
 
     def conv(
         self,

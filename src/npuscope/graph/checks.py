@@ -14,11 +14,12 @@ _NO_OUTPUT = frozenset({"ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE_IMPORT", "IF"
 _ANY = range(17)
 _MATRICES = range(2, 17)
 _SEQUENCE = (2, 3)
-_LSTM = {0: _SEQUENCE, **dict.fromkeys((2, 3, 4, 6, 7, 8), (2,))}
+_Ranks = dict[int, range | tuple[int, ...]]
+_LSTM: _Ranks = {0: _SEQUENCE, **dict.fromkeys((2, 3, 4, 6, 7, 8), (2,))}
 _OUTPUT = -1
 
 # The inputs that an operator cannot do without, by position, with the ranks that each may have.
-_OPERANDS: dict[str, dict[int, range | tuple[int, ...]]] = {
+_OPERANDS: dict[str, _Ranks] = {
     **{op: {1: _ANY} for op in (*BINARY, *REDUCTIONS)},
     **{
         op: {1: _ANY}

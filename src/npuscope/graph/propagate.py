@@ -65,7 +65,8 @@ class _Pass:
 
     def _set(self, tensor: Tensor, shape: Shape) -> None:
         if shape != tensor.shape:
-            if len(shape) > MAX_RANK or math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+            is_storable = len(shape) <= MAX_RANK and max(shape, default=0) < 2**31
+            if not is_storable or math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
                 raise ShapeError("a tensor would be larger than any memory")
             self._result.changed += 1
             if self._refitter:

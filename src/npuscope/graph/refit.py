@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from npuscope.graph.model import Operator, Shape, Tensor
 from npuscope.graph.schema import VALID
-from npuscope.graph.shapes import BINARY, POOLS, RESIZES
+from npuscope.graph.shapes import BINARY, POOLS, RESIZES, ShapeError
 from npuscope.graph.values import constant, value_of
 
 
@@ -43,14 +43,22 @@ class Refitter:
             return with_numbers(new, 1, self._image(source, resized, result))
         if old.op == "TRANSPOSE_CONV" and is_image:
             return with_numbers(new, 0, (resized[0], *self._image(source, resized, result), result[3]))
-        if old.op == "RESHAPE" and source != resized and len(new.data_inputs) == 1:
+        # A shape that the model computes often takes only its batch size from the input.
+        if old.op == "RESHAPE" and source != resized and (self._new_weights or len(new.data_inputs) == 1):
             return self._reshape(new, source, resized, result)
         if old.op in ("SLICE", "STRIDED_SLICE") and (ends := value_of(new.input(2))) is not None:
             spans = zip(ends.ravel().tolist(), source, resized, strict=False)
             return with_numbers(new, 2, [now if end == was else end for end, was, now in spans])
         if old.op in ("UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN", "RNN", "SVDF"):
             return _with_batch(new, resized[bool(old.options.get("timeMajor")) % max(len(resized), 1)])
-        return self._reweighted(old, new) if self._new_weights else new
+        if self._new_weights:
+            return self._reweighted(old, new)
+        # LiteRT would read a longer vector as a larger batch, which no export does.
+        if old.op == "FULLY_CONNECTED" and source[:1] == result[:-1]:
+            features, given = math.prod(source[1:]), math.prod(resized[1:])
+            if features != given:
+                raise ShapeError(f"its weights are for {features:,} values, not {given:,}")
+        return new
 
     def _image(self, source: Shape, resized: Shape, result: Shape) -> Shape:
         scaled = tuple(max(1, round(result[axis] * resized[axis] / source[axis])) for axis in (1, 2))
@@ -81,23 +89,32 @@ class Refitter:
         return next((choice for choice in choices if math.prod(choice) == elements), sizes)
 
     def _reweighted(self, old: Operator, new: Operator) -> Operator:
-        before, after = old.data_inputs[:1], new.data_inputs[:1]
+        before, after, weights = old.data_inputs[:1], new.data_inputs[:1], new.input(1)
         if not before or not before[0].elements or len(before[0].shape) != len(after[0].shape):
             return new
         source, resized = before[0].shape, after[0].shape
-        if (
-            old.op == "FULLY_CONNECTED"
-            and (weights := new.input(1))
-            and weights.shape[1:] == (before[0].elements,)
-        ):
+        if old.op == "FULLY_CONNECTED" and weights and weights.shape[1:] == (before[0].elements,):
             return _with_input(new, 1, stretch(weights, (weights.shape[0], after[0].elements)))
-        if old.op in BINARY and len(new.constants) == 1:  # a grid of anchors or positions
+        if old.op in ("CONV_2D", "DEPTHWISE_CONV_2D") and weights and weights.is_constant:
+            is_global = old.options.get("padding") == VALID and weights.shape[1:3] == source[1:3] != (1, 1)
+            shape = (weights.shape[0], *resized[1:3], weights.shape[3]) if is_global else weights.shape
+            return _with_input(new, 1, stretch(weights, shape))
+        if old.op in BINARY and len(new.constants) == 1:
             grid = new.constants[0]
-            pairs = zip(grid.shape[::-1], source[::-1], resized[::-1], strict=False)
-            shape = tuple(now if size == was != 1 else size for size, was, now in pairs)[::-1]
-            if len(shape) == len(grid.shape):
-                return _with_input(new, new.inputs.index(grid), stretch(grid, shape))
+            shape = self._grid(grid.shape, source, resized)
+            return _with_input(new, new.inputs.index(grid), stretch(grid, shape))
         return new
+
+    def _grid(self, grid: Shape, source: Shape, resized: Shape) -> Shape:
+        """The new shape of a constant of anchors or positions, which a tensor of shape `source` meets."""
+        if len(grid) >= 3 and source == resized:  # one row is compared with every position of a feature map
+            is_broadcast = math.prod(source[-3:-1]) == 1
+            return (
+                (*grid[:-3], *self._images.get(grid[-3:-1], grid[-3:-1]), grid[-1]) if is_broadcast else grid
+            )
+        pairs = zip(grid[::-1], source[::-1], resized[::-1], strict=False)
+        shape = tuple(now if size == was != 1 else size for size, was, now in pairs)[::-1]
+        return shape if len(shape) == len(grid) else grid
 
 
 def stretch(tensor: Tensor, shape: Shape) -> Tensor:

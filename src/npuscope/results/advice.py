@@ -36,6 +36,7 @@ class Advice(Record):
     memory: Memory
     budget_ms: float | None
     verdict: Verdict
+    reason: str = Field(description="Why the verdict is what it is")
     findings: list[Finding] = Field(
         description="By time gained, then by bytes. Each gain is for that change alone"
     )

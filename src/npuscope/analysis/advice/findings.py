@@ -1,49 +1,44 @@
 """Runs the rules, and ranks what they suggest."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from npuscope.analysis.advice import placement, sizes, sweep
-from npuscope.analysis.advice.lab import FREE_SHARE, RETRAINING_SHARE, Lab, Suggestion, Trial
-from npuscope.analysis.fit import _judge as judge
+from npuscope.analysis.advice import edges, placement, sizes, sweep
+from npuscope.analysis.advice.confirming import Confirmer
+from npuscope.analysis.advice.lab import FREE_SHARE, RETRAINING_SHARE, Lab, Suggestion
+from npuscope.analysis.advice.phrases import fallback_cost_text
+from npuscope.analysis.fit import judge
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
-from npuscope.graph.model import Graph
+from npuscope.graph.model import Graph, Operator
 from npuscope.profile import Finding, Notice, Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.advice import Advice
 from npuscope.targets.schema import Target
 
 # The most rewarding come first, since a large model may spend its trials before the last.
-_RULES: dict[str, Callable[[Lab], Iterator[Suggestion]]] = {
-    "float layers": placement.float_layers,
-    "post-processing": placement.postprocessing,
-    "CPU fallbacks": placement.fallbacks,
-    "inputs and outputs": placement.edge_conversions,
-    "the arena's peak": sizes.arena_peak,
-    "weights in flash": sizes.weights_in_flash,
-    "channel counts": sizes.channel_counts,
-    "memory-bound layers": sizes.memory_bound,
-}
+_RULES: tuple[Callable[[Lab], Iterator[Suggestion]], ...] = (
+    edges.postprocessing,
+    placement.mended_fallbacks,
+    edges.conversions,
+    sizes.arena_peak,
+    sizes.weights_in_flash,
+    sizes.channel_counts,
+    sizes.memory_bound,
+)
 _QUICK_FINDINGS = 3
 # How many operators may be estimated again, over all trials.
 _QUICK_OPERATORS = 2_500
 _FULL_OPERATORS = 100_000
-_COMPILERS_AT_ONCE = 2
-_COMPILING_S = 90
 
 
 def quick_findings(graph: Graph, target: Target, options: Options, profile: Profile) -> list[Finding]:
     """The top three findings, of those that need no further compile."""
     lab = Lab(graph, target, options, profile, trials=_QUICK_OPERATORS // len(graph.main.operators))
-    findings = _ranked(lab, _suggestions(lab, quiet))
+    findings = _ranked(lab, _suggestions(lab, list))
     top = findings[:_QUICK_FINDINGS]
-    if profile.memory.fits is False and not any(finding.gain_bytes for finding in top):
-        top[_QUICK_FINDINGS - 1 :] = [each for each in findings if each.gain_bytes][:1] or top[
-            _QUICK_FINDINGS - 1 :
-        ]
+    freeing = [finding for finding in findings if finding.gain_bytes]
+    if profile.memory.fits is False and freeing and freeing[0] not in top:
+        top[-1] = freeing[0]
     return top
 
 
@@ -52,29 +47,23 @@ def advise_graph(
 ) -> Advice:
     profile = estimate_graph(graph, target, options, progress)
     lab = Lab(graph, target, options, profile, trials=_FULL_OPERATORS // len(graph.main.operators))
-    suggestions = _suggestions(lab, progress)
-    image, trials = sweep.image_input(lab), []
-    if image and lab.trials_left > 0:
+    confirmer = Confirmer(lab, progress)
+    progress("Trying changes to the model")
+    suggestions = _suggestions(lab, confirmer.suggestions)
+    swept = None
+    if image := sweep.image_input(lab):
         progress("Trying other input sizes")
         trials = sweep.size_trials(lab, image, budget_ms)
-    warnings = list(profile.warnings)
+        if profile.latency.basis == "vendor":
+            trials = confirmer.trials(trials)
+        if len(trials) > 1:
+            swept = sweep.describe(lab, image, trials, budget_ms)
+            suggestions += sweep.smaller_input(lab, swept, trials, budget_ms)
+    warnings = [*profile.warnings, *confirmer.warnings()]
     if lab.trials_left <= 0:
-        warnings.append(
-            Notice(
-                code="advice_incomplete", message="The model is so large that only some changes were tried."
-            )
-        )
-    if lab.can_compile:
-        tried = [suggestion.trial for suggestion in suggestions if suggestion.trial]
-        resized = [
-            each for each in trials if each.profile is not profile and profile.latency.basis == "vendor"
-        ]
-        compiled = _compiled(lab, tried + resized, progress, warnings)
-        suggestions = [replace(each, trial=compiled.get(id(each.trial))) for each in suggestions]
-        trials = [compiled.get(id(trial), trial) for trial in trials]
-    swept = sweep.describe(lab, image, trials, budget_ms) if image and len(trials) > 1 else None
-    if swept:
-        suggestions += sweep.smaller_input(lab, swept, trials, budget_ms)
+        message = "The model is so large that only some changes were tried."
+        warnings.append(Notice(code="advice_incomplete", message=message))
+    verdict, reason = judge(profile, budget_ms)
     return Advice(
         model=profile.model,
         target=target.id,
@@ -83,71 +72,75 @@ def advise_graph(
         latency=profile.latency,
         memory=profile.memory,
         budget_ms=budget_ms,
-        verdict=judge(profile, budget_ms)[0],
+        verdict=verdict,
+        reason=reason,
         findings=_ranked(lab, suggestions),
         sweep=swept,
         warnings=warnings,
     )
 
 
-def _suggestions(lab: Lab, progress: Progress) -> list[Suggestion]:
-    found: list[Suggestion] = []
-    for subject, rule in _RULES.items():
-        # Quantising changes every other figure, so it is the only advice until it is done.
-        if lab.trials_left > 0 and not any(each.code == "quantise" for each in found):
-            progress(f"Looking at {subject}")
-            found += [suggestion for suggestion in rule(lab) if _finding(lab, suggestion)]
-    return found
+def _suggestions(lab: Lab, confirm: Callable[[Sequence[Suggestion]], list[Suggestion]]) -> list[Suggestion]:
+    def sifted(suggestions: Iterable[Suggestion]) -> list[Suggestion]:
+        return _worthwhile(lab, confirm(_worthwhile(lab, suggestions)))
+
+    # Quantising changes every other figure, so it is the only advice until it is done.
+    if quantising := sifted(placement.float_layers(lab)):
+        return quantising
+    found = sifted(each for rule in _RULES if lab.trials_left > 0 for each in rule(lab))
+    explained = {operator for suggestion in found for operator in suggestion.fallen}
+    return found + confirm(list(placement.other_fallbacks(lab, explained)))
 
 
-def _compiled(
-    lab: Lab, trials: Sequence[Trial], progress: Progress, warnings: list[Notice]
-) -> dict[int, Trial]:
-    """Each trial with the compiler's figures, by its `id`, for as many as there is time for."""
-    deadline = time.monotonic() + _COMPILING_S
-    results = {}
-    pool = ThreadPoolExecutor(_COMPILERS_AT_ONCE)
-    try:
-        jobs = [
-            pool.submit(lambda each: lab.compiled(each) if time.monotonic() < deadline else each, each)
-            for each in trials
-        ]
-        for number, (trial, job) in enumerate(zip(trials, jobs, strict=True), 1):
-            progress(f"Estimating changed model {number} of {len(trials)}")
-            results[id(trial)] = job.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-    missed = sum(results[id(trial)] is trial for trial in trials)
-    if missed and lab.profile.latency.basis == "vendor":
-        message = (
-            f"The compiler failed or ran out of time on {missed} of {len(trials)} changed models, "
-            "so their figures are modelled."
-        )
-        warnings.append(Notice(code="advice_modelled", message=message))
-    return results
+def _worthwhile(lab: Lab, suggestions: Iterable[Suggestion]) -> list[Suggestion]:
+    """Those that gain enough to matter, and those that are the best change for some fallback."""
+    kept: list[Suggestion] = []
+    explained: set[Operator] = set()
+    for suggestion in sorted(suggestions, key=lambda each: -(_gain_ms(lab, each) or 0)):
+        is_news = _gain_ms(lab, suggestion) and not explained.issuperset(suggestion.fallen)
+        if is_news or _is_notable(lab, suggestion):
+            kept.append(suggestion)
+            explained.update(suggestion.fallen)
+    return kept
 
 
-def _finding(lab: Lab, suggestion: Suggestion) -> Finding | None:
-    """`None` if the gain is too small to matter."""
-    nodes = [lab.node(operator) for operator in dict.fromkeys(suggestion.operators)]
-    finding = Finding(
-        code=suggestion.code,
-        message=suggestion.message,
-        nodes=sorted(node.id for node in nodes),
-        needs_retraining=suggestion.needs_retraining,
-    )
-    if (trial := suggestion.trial) is None:
-        return finding
-    finding.gain_bytes = lab.gain_bytes(trial) or None
-    if suggestion.saves_flash:
-        finding.gain_bytes = lab.graph.size_bytes - trial.edit.graph.size_bytes
-    least_ms = (RETRAINING_SHARE if suggestion.needs_retraining else FREE_SHARE) * lab.total_ms
-    is_unknown = suggestion.code == "postprocessing" and any(node.ms is None for node in nodes)
-    if suggestion.saves_time and lab.gain_ms(trial) >= least_ms > 0 and not is_unknown:
-        finding.gain_ms = lab.gain_ms(trial)
-    return finding if finding.gain_ms or finding.gain_bytes or is_unknown else None
+def _is_unknown(lab: Lab, suggestion: Suggestion) -> bool:
+    """Whether it removes operators whose time is not known, so that its gain is not."""
+    is_removal = suggestion.code == "postprocessing"
+    return is_removal and any(lab.node(operator).ms is None for operator in suggestion.operators)
+
+
+def _is_notable(lab: Lab, suggestion: Suggestion) -> bool:
+    if suggestion.trial is None or _is_unknown(lab, suggestion) or _gain_bytes(lab, suggestion):
+        return True
+    share = RETRAINING_SHARE if suggestion.needs_retraining else FREE_SHARE
+    return (_gain_ms(lab, suggestion) or 0) >= share * lab.total_ms > 0
+
+
+def _gain_ms(lab: Lab, suggestion: Suggestion) -> float | None:
+    if suggestion.trial is None or "time" not in suggestion.saves or _is_unknown(lab, suggestion):
+        return None
+    return max(lab.gain_ms(suggestion.trial), 0) or None
+
+
+def _gain_bytes(lab: Lab, suggestion: Suggestion) -> int | None:
+    if suggestion.trial is None:
+        return None
+    if "flash" in suggestion.saves:
+        return lab.graph.size_bytes - suggestion.trial.edit.graph.size_bytes
+    return lab.gain_bytes(suggestion.trial) or None if "arena" in suggestion.saves else None
 
 
 def _ranked(lab: Lab, suggestions: Sequence[Suggestion]) -> list[Finding]:
-    findings = filter(None, (_finding(lab, suggestion) for suggestion in suggestions))
+    findings = [
+        Finding(
+            code=each.code,
+            message=f"{each.message} {fallback_cost_text(lab, each.fallen, each.trial)}".rstrip(),
+            nodes=sorted({lab.node(operator).id for operator in each.operators}),
+            gain_ms=_gain_ms(lab, each),
+            gain_bytes=_gain_bytes(lab, each),
+            needs_retraining=each.needs_retraining,
+        )
+        for each in suggestions
+    ]
     return sorted(findings, key=lambda finding: (-(finding.gain_ms or 0), -(finding.gain_bytes or 0)))

@@ -1,8 +1,9 @@
 """Estimates edited copies of a model, and compares them with the model as it is."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
@@ -24,6 +25,7 @@ class Trial:
 
     edit: Edit
     profile: Profile
+    handoff_ms: float
 
     @property
     def ms(self) -> float:
@@ -38,15 +40,19 @@ class Suggestion:
     trial: Trial | None
     """`None` for a fault that no edit of ours mends, which is reported with no gain."""
     needs_retraining: bool = False
-    saves_time: bool = True
-    """False where time is not the aim: any narrower model is faster, which says nothing."""
-    saves_flash: bool = False
-    """Whether the bytes that count are the file's rather than the arena's."""
+    saves: Collection[Literal["time", "arena", "flash"]] = ("time", "arena")
+    """The gains that count. Any narrower model is faster, so time is left out where it is not the aim."""
+    fallen: Sequence[Operator] = ()
+    """The CPU fallbacks that it ends."""
 
 
 def _known_ms(profile: Profile) -> float:
     """The total, or its known part."""
     return profile.latency.ms or profile.latency.lower_bound_ms or 0.0
+
+
+def _handoff_ms(nodes: Iterable[Node]) -> float:
+    return sum(node.handoff_ms or 0 for node in nodes)
 
 
 class Lab:
@@ -57,6 +63,9 @@ class Lab:
     ) -> None:
         self.graph, self.target, self.profile = graph, target, profile
         self.total_ms = _known_ms(profile)
+        self.handoff_ms = _handoff_ms(profile.nodes)
+        self.peak_bytes = max(node.live_bytes or 0 for node in profile.nodes)
+        self.is_float_model = any(warning.code == "float_model" for warning in profile.warnings)
         self.trials_left = trials
         self._options = options
         self._nodes = {index: node for node in profile.nodes for index in node.operators}
@@ -71,8 +80,7 @@ class Lab:
         """Whether a vendor's compiler would give better figures for an edit than our model of it."""
         if self.profile.latency.basis == "vendor":
             return True
-        is_float = any(warning.code == "float_model" for warning in self.profile.warnings)
-        return is_float and self._options.compile and self.accelerator is not None
+        return self.is_float_model and self._options.compile
 
     @property
     def arena_matters(self) -> bool:
@@ -86,22 +94,35 @@ class Lab:
     def spent_ms(self, operators: Iterable[Operator]) -> float:
         return sum(self.node(operator).ms or 0 for operator in operators)
 
+    def slowest_first(self, operators: Iterable[Operator]) -> list[Operator]:
+        return sorted(operators, key=lambda operator: -self.spent_ms([operator]))
+
+    def fallen(self, operators: Iterable[Operator]) -> list[Operator]:
+        """Those that run on the CPU while an accelerator runs others."""
+        return [each for each in operators if self.profile.engine != "cpu" and self.node(each).unit == "cpu"]
+
     def attempt(self, edit: Edit | None) -> Trial | None:
         """Estimates an edit without any compiler."""
         if edit is None or self.trials_left <= 0:
             return None
         self.trials_left -= 1
         after = self._modelled(edit.graph)
-        if correction_ms := self._correction_ms(edit, after):
+        correction_ms, handoff_correction_ms = self._corrections_ms(edit, after)
+        if correction_ms:
             scale = 1 + correction_ms / _known_ms(after)
             times = after.latency.model_dump(include={"ms", "low_ms", "high_ms", "lower_bound_ms"})
             after.latency = Latency(basis="modelled", **{key: ms and ms * scale for key, ms in times.items()})
-        return Trial(edit, after)
+        return Trial(edit, after, _handoff_ms(after.nodes) + handoff_correction_ms)
 
     def compiled(self, trial: Trial) -> Trial:
         """The trial with the compiler's figures, if it takes the edited model."""
         after = estimate_graph(trial.edit.graph, self.target, self._options)
-        return Trial(trial.edit, after) if after.latency.basis == "vendor" else trial
+        return (
+            Trial(trial.edit, after, _handoff_ms(after.nodes)) if after.latency.basis == "vendor" else trial
+        )
+
+    def ends_a_fallback(self, trial: Trial) -> bool:
+        return len(trial.profile.fallbacks) < len(self.profile.fallbacks)
 
     def gain_ms(self, trial: Trial) -> float:
         return self.total_ms - trial.ms
@@ -120,17 +141,21 @@ class Lab:
     def _modelled_nodes(self) -> list[Node]:
         return self._modelled(self.graph).nodes
 
-    def _correction_ms(self, edit: Edit, after: Profile) -> float:
-        """Where the estimate came from a compiler, each layer keeps the ratio of its time to our model's."""
+    def _corrections_ms(self, edit: Edit, after: Profile) -> tuple[float, float]:
+        """What to add to the total and to the hand-offs where the model's own estimate came from a compiler.
+
+        Each layer keeps the ratio of the compiler's time to our model's.
+        """
         if self.profile.latency.basis != "vendor" or not _known_ms(after):
-            return 0.0
-        correction = sum(node.ms or 0 for node in self.profile.nodes if not node.operators)
+            return 0.0, 0.0
+        layers_ms, handoffs_ms = sum(node.ms or 0 for node in self.profile.nodes if not node.operators), 0.0
         for origin, now in zip(edit.origins, after.nodes, strict=False):
             if origin >= 0 and (was := self._modelled_nodes[origin]).unit == now.unit:
                 real = self._nodes[origin]
                 growth = _own_ms(now) / _own_ms(was) if _own_ms(was) else 1.0
-                correction += ((real.ms or 0) - (was.ms or 0)) * growth
-        return max(correction, -0.9 * _known_ms(after))
+                layers_ms += (_own_ms(real) - _own_ms(was)) * growth
+                handoffs_ms += (real.handoff_ms or 0) - (was.handoff_ms or 0)
+        return max(layers_ms + handoffs_ms, -0.9 * _known_ms(after)), handoffs_ms
 
 
 def _own_ms(node: Node) -> float:

@@ -1,13 +1,13 @@
 """Advice about the sizes of layers: channel counts, memory traffic, weights in flash and the arena's peak."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from npuscope.analysis.advice import structure
-from npuscope.analysis.advice.lab import RETRAINING_SHARE, Lab, Suggestion
-from npuscope.analysis.advice.structure import kinds_text, listed
+from npuscope.analysis.advice.lab import RETRAINING_SHARE, Lab, Suggestion, Trial
+from npuscope.analysis.advice.phrases import kinds_text, listed, nodes_text
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.edits.widths import factorised, halving_rank, has_filters, with_filters
-from npuscope.graph.model import Operator, format_shape
+from npuscope.graph.model import Operator, Tensor, format_shape
 from npuscope.graph.work import weight_bytes
 from npuscope.units import format_bytes, format_ms
 
@@ -38,18 +38,11 @@ def _narrowed(lab: Lab, layers: Sequence[Operator], width: float) -> dict[Operat
     return {layer: count for layer, count in counts.items() if count < _filters(layer)}
 
 
-def _changes_text(filters: dict[Operator, int]) -> str:
-    changes = [
-        f"{old} to {new}" for old, new in dict.fromkeys((_filters(at), new) for at, new in filters.items())
-    ]
-    return listed(changes[:_LISTED] + ["so on"] * (len(changes) > _LISTED))
-
-
-def _layers_text(lab: Lab, layers: Sequence[Operator]) -> str:
-    ids = [str(lab.node(layer).id) for layer in layers]
-    if len(ids) > _MOST_LAYERS:
-        return f"{len(ids)} layers"
-    return f"node{'s' * (len(ids) > 1)} {listed(ids)}"
+def _cut_text(lab: Lab, filters: dict[Operator, int]) -> str:
+    layers = sorted(filters, key=lambda layer: layer.index)
+    changes = list(dict.fromkeys(f"{_filters(layer)} to {filters[layer]}" for layer in layers))
+    sizes = listed(changes[:_LISTED] + ["so on"] * (len(changes) > _LISTED))
+    return f"Cut the filters of {nodes_text(lab, layers)} from {sizes}."
 
 
 def channel_counts(lab: Lab) -> Iterator[Suggestion]:
@@ -70,120 +63,119 @@ def channel_counts(lab: Lab) -> Iterator[Suggestion]:
         count = _filters(next(iter(filters)))
         message = (
             f"The {lab.accelerator.name} works on {lanes} channels at a time, so {count} cost as much as "
-            f"{count - count % lanes + lanes}. Cut the filters of {_layers_text(lab, list(filters))} from "
-            f"{_changes_text(filters)}."
+            f"{count - count % lanes + lanes}. {_cut_text(lab, filters)}"
         )
         yield Suggestion("channel_alignment", message, list(filters), trial, needs_retraining=True)
 
 
 def memory_bound(lab: Lab) -> Iterator[Suggestion]:
-    main = lab.graph.main
-    bound = [operator for operator in main.operators if lab.node(operator).bound == "memory"]
-    bound.sort(key=lambda operator: -lab.spent_ms([operator]))
-
-    def reads_mostly_weights(layer: Operator) -> bool:
-        moved = sum(tensor.size_bytes for tensor in (*layer.data_inputs, *layer.outputs))
-        return lab.target.kind == "mcu" or weight_bytes(layer) > moved
-
-    def is_notable(layers: list[Operator]) -> bool:
-        return lab.trials_left > 0 and lab.spent_ms(layers) >= 2 * RETRAINING_SHARE * lab.total_ms
-
-    heavy = [layer for layer in bound if reads_mostly_weights(layer) and halving_rank(layer)][:_MOST_LAYERS]
-    if is_notable(heavy) and (trial := lab.attempt(factorised(lab.graph, heavy))):
-        source = {"flash": "flash", "ram": "RAM"}.get(str(lab.profile.settings.get("weights")), "DRAM")
-        message = (
-            f"{kinds_text(heavy)} spend{'s' * (len(heavy) == 1)} {format_ms(lab.spent_ms(heavy))} waiting for "
-            f"{format_bytes(sum(map(weight_bytes, heavy)))} of weights from {source}. Halve the weights by splitting "
-            f"{_layers_text(lab, heavy)} in two, with a linear bottleneck of "
-            f"{listed([str(halving_rank(layer)) for layer in heavy])} channels."
-        )
-        yield Suggestion("memory_bound", message, heavy, trial, needs_retraining=True)
-    large = [layer for layer in bound if not reads_mostly_weights(layer) and layer.outputs][:_MOST_LAYERS]
-    if is_notable(large):
-        maps = [
-            max((*each.data_inputs, *each.outputs), key=lambda tensor: tensor.size_bytes) for each in large
-        ]
-        filters = _halved(lab, structure.width_setters(main, maps))
-        if filters and (trial := lab.attempt(with_filters(lab.graph, filters))):
-            message = (
-                f"{kinds_text(large)} spend{'s' * (len(large) == 1)} {format_ms(lab.spent_ms(large))} moving feature "
-                f"maps such as {format_shape(maps[0].shape)} through DRAM. Cut the filters of "
-                f"{_layers_text(lab, list(filters))} from {_changes_text(filters)}."
-            )
-            yield Suggestion("memory_bound", message, large, trial, needs_retraining=True)
+    bound = lab.slowest_first(each for each in lab.graph.main.operators if lab.node(each).bound == "memory")
+    heavy = [layer for layer in bound if _reads_mostly_weights(lab, layer) and halving_rank(layer)]
+    large = [layer for layer in bound if not _reads_mostly_weights(lab, layer) and layer.outputs]
+    for layers, remedy in ((heavy, _fewer_weights), (large, _smaller_maps)):
+        layers = sorted(layers[:_MOST_LAYERS], key=lambda layer: layer.index)
+        if lab.trials_left > 0 and lab.spent_ms(layers) >= 2 * RETRAINING_SHARE * lab.total_ms > 0:
+            edit, text = remedy(lab, layers)
+            if trial := lab.attempt(edit):
+                spent = f"spend{'s' * (len(layers) == 1)} {format_ms(lab.spent_ms(layers))}"
+                message = f"{kinds_text(layers)} {spent} {text}"
+                yield Suggestion("memory_bound", message, layers, trial, needs_retraining=True)
 
 
-def _halved(lab: Lab, layers: Sequence[Operator]) -> dict[Operator, int]:
+def _reads_mostly_weights(lab: Lab, layer: Operator) -> bool:
+    moved = sum(tensor.size_bytes for tensor in (*layer.data_inputs, *layer.outputs))
+    return lab.target.kind == "mcu" or weight_bytes(layer) > moved
+
+
+def _fewer_weights(lab: Lab, layers: Sequence[Operator]) -> tuple[Edit | None, str]:
+    source = {"flash": "flash", "ram": "RAM"}.get(str(lab.profile.settings.get("weights")), "DRAM")
+    return factorised(lab.graph, layers), (
+        f"waiting for {format_bytes(sum(map(weight_bytes, layers)))} of weights from {source}. "
+        f"Halve the weights by splitting {nodes_text(lab, layers)} in two, with a linear bottleneck of "
+        f"{listed([str(halving_rank(layer)) for layer in layers])} channels."
+    )
+
+
+def _smaller_maps(lab: Lab, layers: Sequence[Operator]) -> tuple[Edit | None, str]:
+    maps = [max(each.data_inputs + each.outputs, key=lambda tensor: tensor.size_bytes) for each in layers]
+    filters = _halved(lab, maps)
+    return with_filters(lab.graph, filters) if filters else None, (
+        f"moving feature maps such as {format_shape(maps[0].shape)} through DRAM. {_cut_text(lab, filters)}"
+    )
+
+
+def _halved(lab: Lab, tensors: Iterable[Tensor]) -> dict[Operator, int]:
+    """The filter counts that halve these tensors, as far as hidden layers decide their size."""
     hidden = set(_hidden_layers(lab))
-    return _narrowed(lab, [layer for layer in layers if layer in hidden], 0.5)
+    setters = structure.width_setters(lab.graph.main, tensors)
+    return _narrowed(lab, [layer for layer in setters if layer in hidden], 0.5)
 
 
 def weights_in_flash(lab: Lab) -> Iterator[Suggestion]:
-    """Finds the widest network whose weights fit in RAM where they could be read from it, or else in flash."""
+    """Finds the widest network that fits in flash or, if the NPU could read weights from RAM, in RAM."""
     memory, npu = lab.profile.memory, lab.target.npu
     flash_bytes, ram_bytes = memory.flash_limit_bytes, memory.ram_limit_bytes or 0
-    overflows = flash_bytes is not None and lab.graph.size_bytes > flash_bytes
     could_use_ram = npu is not None and "ram_cycles_per_byte" in npu.coefficients
-    if overflows:
-        problem = (
-            f"The model takes {format_bytes(lab.graph.size_bytes)} of {format_bytes(flash_bytes)} of flash"
-        )
+    if flash_bytes is not None and lab.graph.size_bytes > flash_bytes:
+        for text, layers, trial in _narrower_networks(lab, flash_bytes):
+            if (size_bytes := trial.edit.graph.size_bytes) <= flash_bytes:
+                message = (
+                    f"The file takes {format_bytes(lab.graph.size_bytes)}, and the flash holds "
+                    f"{format_bytes(flash_bytes)}. {text} it takes {format_bytes(size_bytes)}."
+                )
+                yield Suggestion(
+                    "weights_in_flash", message, layers, trial, needs_retraining=True, saves=["flash"]
+                )
+                return
     elif could_use_ram and lab.profile.settings.get("weights") == "flash":
-        problem = (
-            f"The weights ({format_bytes(memory.weights_bytes)}) do not fit beside the arena in "
-            f"{format_bytes(ram_bytes)} of RAM, so the NPU reads them from flash"
-        )
-    else:
-        return
+        for text, layers, trial in _narrower_networks(lab, ram_bytes):
+            if trial.profile.settings.get("weights") == "ram":
+                message = (
+                    f"The weights ({format_bytes(memory.weights_bytes)}) do not fit beside the arena in "
+                    f"{format_bytes(ram_bytes)} of RAM, so the NPU reads them from flash. {text} they fit."
+                )
+                yield Suggestion("weights_in_flash", message, layers, trial, needs_retraining=True)
+                return
+
+
+def _narrower_networks(lab: Lab, room_bytes: int) -> Iterator[tuple[str, list[Operator], Trial]]:
+    """Widest first, of those whose weights take no more than `room_bytes`."""
     layers = _hidden_layers(lab)
     for width in _WIDTHS if layers else ():
-        room_bytes = (flash_bytes or 0) if overflows else ram_bytes
-        if lab.trials_left <= 0 or lab.graph.weights_bytes * width**2 > room_bytes * 1.2:
-            continue  # weights shrink with the square of the width at best
-        edit = with_filters(lab.graph, filters := _narrowed(lab, layers, width))
-        if edit is None or edit.graph.weights_bytes > room_bytes or not (trial := lab.attempt(edit)):
-            continue
-        if (
-            edit.graph.size_bytes <= room_bytes
-            if overflows
-            else trial.profile.settings.get("weights") == "ram"
-        ):
-            message = f"{problem}. At {width:g} times the width of every hidden layer, {'it fits' if overflows else 'they fit'}."
-            yield Suggestion(
-                "weights_in_flash", message, list(filters), trial, True, not overflows, saves_flash=True
-            )
-            return
+        # Weights shrink with the square of the width at best.
+        if lab.trials_left > 0 and lab.graph.weights_bytes * width**2 <= 1.2 * room_bytes:
+            edit = with_filters(lab.graph, filters := _narrowed(lab, layers, width))
+            if edit and edit.graph.weights_bytes <= room_bytes and (trial := lab.attempt(edit)):
+                yield f"With every hidden layer {width:g} times as wide,", list(filters), trial
+
+
+def _large_tensors(lab: Lab, operators: Iterable[Operator]) -> list[Tensor]:
+    tensors = (tensor for each in operators for tensor in each.data_inputs + each.outputs)
+    return [tensor for tensor in tensors if tensor.size_bytes >= 0.3 * lab.peak_bytes]
 
 
 def arena_peak(lab: Lab) -> Iterator[Suggestion]:
     main, memory = lab.graph.main, lab.profile.memory
-    if not lab.arena_matters or not memory.peak_tensors or lab.trials_left <= 0:
+    if not lab.arena_matters or not memory.peak_tensors:
         return
     peak = max(main.operators, key=lambda operator: lab.node(operator).live_bytes or 0)
-    peak_bytes = lab.node(peak).live_bytes or 0
     tensors = [
         f"{format_shape(each.shape) if each.shape else 'scratch'} ({format_bytes(each.bytes)})"
         for each in memory.peak_tensors
     ]
-    more = [f"{len(tensors) - _LISTED} more"] * (len(tensors) > _LISTED)
-    message = f"The arena peaks at node {lab.node(peak).id} ({peak.op[:60]}), with {listed(tensors[:_LISTED] + more)} alive."
+    alive = listed(tensors[:_LISTED] + [f"{len(tensors) - _LISTED} more"] * (len(tensors) > _LISTED))
+    message = f"The arena peaks at node {lab.node(peak).id} ({peak.op[:60]}), which needs {alive}."
     # Other operators come close to the peak, and must shrink with it for the arena to.
-    crowded = [each for each in main.operators if (lab.node(each).live_bytes or 0) >= 0.7 * peak_bytes]
-    large = [
-        t for each in crowded for t in (*each.data_inputs, *each.outputs) if t.size_bytes >= 0.3 * peak_bytes
-    ]
-    filters = _halved(lab, structure.width_setters(main, large))
+    crowded = [each for each in main.operators if (lab.node(each).live_bytes or 0) >= 0.7 * lab.peak_bytes]
+    filters = _halved(lab, _large_tensors(lab, crowded))
     trial = lab.attempt(with_filters(lab.graph, filters)) if filters else None
-    if trial and lab.gain_bytes(trial):
-        message += f" Cut the filters of {_layers_text(lab, list(filters))} from {_changes_text(filters)}."
+    if trial and lab.gain_bytes(trial) and (trial.profile.nodes[peak.index].live_bytes or 0) < lab.peak_bytes:
+        message += f" {_cut_text(lab, filters)}"
         if not memory.fits:
-            message += (
-                " The model then fits." if trial.profile.memory.fits else " That alone is not enough to fit."
-            )
+            fits = trial.profile.memory.fits
+            message += " The model then fits." if fits else " That alone is not enough to fit."
         yield Suggestion(
-            "arena_peak", message, [peak, *filters], trial, needs_retraining=True, saves_time=False
+            "arena_peak", message, [peak, *filters], trial, needs_retraining=True, saves=["arena"]
         )
     elif any(warning.code == "ram_exceeded" for warning in lab.profile.warnings):
-        yield Suggestion(
-            "arena_peak", f"{message} Only a smaller input or layer shrinks it.", [peak], None, True
-        )
+        yield Suggestion("arena_peak", message, [peak], None)

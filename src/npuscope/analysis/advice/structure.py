@@ -1,6 +1,5 @@
 """The parts of a model that advice talks about: its learned body, what comes before and after, and islands."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from npuscope.graph.model import Operator, Subgraph, Tensor
@@ -8,7 +7,7 @@ from npuscope.graph.work import macs
 
 # Detection heads decode their boxes with a convolution of a few fixed weights.
 _LEAST_LEARNED_WEIGHTS = 32
-_KINDS_NAMED = 4
+ONLY_RESHAPING = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS"})
 
 
 def is_learned(operator: Operator) -> bool:
@@ -33,9 +32,11 @@ def leading(subgraph: Subgraph, belongs: Callable[[Operator], bool]) -> list[Ope
     inputs = set(subgraph.inputs)
     for operator in subgraph.operators:
         sources = operator.data_inputs
-        if sources and belongs(operator):
-            if all(tensor in inputs or subgraph.producers.get(tensor.index) in found for tensor in sources):
-                found[operator] = None
+        is_first = all(
+            tensor in inputs or subgraph.producers.get(tensor.index) in found for tensor in sources
+        )
+        if sources and is_first and belongs(operator):
+            found[operator] = None
     return list(found)
 
 
@@ -53,6 +54,18 @@ def downstream(subgraph: Subgraph, seeds: Iterable[Operator]) -> list[Operator]:
     found = set(seeds)
     for operator in subgraph.operators:
         if any(producer in found for producer in producers(subgraph, operator)):
+            found.add(operator)
+    return [operator for operator in subgraph.operators if operator in found]
+
+
+def with_feeders(
+    subgraph: Subgraph, operators: Iterable[Operator], belongs: Callable[[Operator], bool]
+) -> list[Operator]:
+    """The operators, and those that `belongs` accepts and that serve only them."""
+    found, results = set(operators), set(subgraph.outputs)
+    for operator in reversed(subgraph.operators):
+        is_private = results.isdisjoint(operator.outputs) and found.issuperset(readers(subgraph, operator))
+        if is_private and belongs(operator):
             found.add(operator)
     return [operator for operator in subgraph.operators if operator in found]
 
@@ -95,16 +108,3 @@ def width_setters(subgraph: Subgraph, tensors: Iterable[Tensor]) -> list[Operato
         queue += [each for each in dict.fromkeys(linked) if each not in seen]
         seen.update(linked)
     return sorted(setters, key=lambda operator: operator.index)
-
-
-def kinds_text(operators: Iterable[Operator]) -> str:
-    """As in "3 TRANSPOSE, SOFTMAX and 2 others"."""
-    counts = Counter(operator.op[:60] for operator in operators)
-    named = [f"{count} {op}" if count > 1 else op for op, count in list(counts.items())[:_KINDS_NAMED]]
-    if rest := sum(list(counts.values())[_KINDS_NAMED:]):
-        named.append(f"{rest} more")
-    return listed(named)
-
-
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

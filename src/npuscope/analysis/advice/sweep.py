@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from npuscope.analysis.advice.lab import Lab, Suggestion, Trial
-from npuscope.analysis.fit import _judge as judge
+from npuscope.analysis.fit import judge
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.model import Shape, Tensor, format_shape
 from npuscope.graph.sizing import reexported
@@ -52,13 +52,14 @@ def size_trials(lab: Lab, image: Tensor, budget_ms: float | None) -> list[Trial]
     side = max(_sides(image.shape))
     whole = side // _step(side)
     stride = max(1, round(whole / (_STEPS_DOWN + 2)))
-    trials: dict[int, Trial | None] = {0: Trial(Edit(lab.graph, ()), lab.profile)}
+    trials: dict[int, Trial | None] = {0: Trial(Edit(lab.graph, ()), lab.profile, lab.handoff_ms)}
 
     def passes(steps: int) -> bool:
         shape = _shape(image.shape, steps)
         if steps not in trials:
-            graph = reexported(lab.graph, {image: shape}) if min(_sides(shape)) > 0 else None
-            trials[steps] = lab.attempt(graph and Edit(graph, range(len(graph.main.operators))))
+            is_possible = lab.trials_left > 0 and min(_sides(shape)) > 0
+            graph = reexported(lab.graph, {image: shape}) if is_possible else None
+            trials[steps] = lab.attempt(Edit(graph, range(len(graph.main.operators))) if graph else None)
         trial = trials[steps]
         return trial is not None and judge(trial.profile, budget_ms)[0] == "pass"
 
@@ -127,7 +128,9 @@ def smaller_input(
     if points[current].verdict != "pass" and passing:
         at = passing[-1]
         goal = f"safely meets {format_ms(budget_ms)}" if budget_ms else "fits"
-        reason = f"It is the largest size below that {goal}, with an arena of {format_bytes(points[at].arena_bytes)}."
+        reason = (
+            f"It is the largest size that {goal}, and its arena is {format_bytes(points[at].arena_bytes)}."
+        )
     elif points[current].cliff:
         at, reason = current - 1, f"There is a cliff between the two: {points[current].cliff}."
     else:

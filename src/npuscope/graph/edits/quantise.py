@@ -1,4 +1,4 @@
-"""Turns float operators into int8 ones, as post-training quantisation does."""
+"""Turns float and int16 operators into int8 ones, as post-training quantisation does."""
 
 import random
 from collections.abc import Collection
@@ -42,6 +42,24 @@ def can_quantise(operator: Operator) -> bool:
 def quantised(graph: Graph, chosen: Collection[Operator]) -> Edit:
     """The graph with the chosen operators in int8. Inputs and outputs that only they use become int8 too."""
     return _Quantiser(graph, set(chosen)).edit()
+
+
+def narrowed_to_int8(graph: Graph) -> Edit:
+    """The graph with int8 in place of int16 activations, and the int32 biases that go with them."""
+    twins: dict[Tensor, Tensor] = {}
+    for operator in graph.main.operators:
+        is_layer = operator.op in _LAYERS
+        for tensor in filter(None, (*operator.inputs, *operator.outputs)):
+            if tensor.dtype == "int16" and not tensor.is_variable:
+                twins[tensor] = _retyped(tensor, "int8")
+            elif is_layer and tensor.dtype == "int64" and tensor.is_constant:
+                twins[tensor] = _retyped(tensor, "int32")
+    return rewrite(graph, graph.main.operators, aliases=twins)
+
+
+def _retyped(tensor: Tensor, dtype: str) -> Tensor:
+    twin = replace(tensor, dtype=dtype, buffer=0, sparsity=None)
+    return twin if tensor.data is None else replace(twin, data=bytes(twin.size_bytes) or None)
 
 
 class _Quantiser:

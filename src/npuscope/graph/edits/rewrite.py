@@ -23,7 +23,9 @@ def new_operator(
     op: str, inputs: Iterable[Tensor | None], outputs: Iterable[Tensor], **options: Any
 ) -> Operator:
     kind = schema.options_type_of(op)
-    return Operator(-1, op, tuple(inputs), tuple(outputs), schema.default_options(kind) | options, kind)
+    version = 2 if op == "BROADCAST_TO" else 1  # LiteRT has no first version of it
+    options = schema.default_options(kind) | options
+    return Operator(-1, op, tuple(inputs), tuple(outputs), options, kind, version=version)
 
 
 def new_weights(shape: Shape, source: Tensor, axis: int = 0) -> tuple[Tensor, Tensor]:

@@ -12,6 +12,7 @@ from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import value_of
 
 _RANK_STEP = 16
+_KEPT_OPTIONS = ("fusedActivationFunction", "keepNumDims")
 
 
 def has_filters(operator: Operator) -> bool:
@@ -99,9 +100,7 @@ def _factors(layer: Operator) -> list[Operator]:
         outputs=(narrow,),
         options=layer.options and layer.options | {"fusedActivationFunction": 0},
     )
-    options = {
-        key: layer.options[key] for key in ("fusedActivationFunction", "keepNumDims") if key in layer.options
-    }
+    options = {key: value for key, value in layer.options.items() if key in _KEPT_OPTIONS}
     if layer.op == "CONV_2D":
         options |= {"strideH": 1, "strideW": 1}
     shape = (taps.shape[0], *[1] * (len(taps.shape) - 2), rank)

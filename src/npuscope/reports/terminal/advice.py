@@ -26,7 +26,7 @@ def _header(advice: Advice) -> Iterator[tuple[str, str | Text]]:
     if advice.budget_ms is not None:
         yield "Budget", format_ms(advice.budget_ms)
     if advice.budget_ms is not None or advice.verdict != "pass":
-        yield "Verdict", text(advice.verdict, VERDICT_STYLES[advice.verdict])
+        yield "Verdict", text(advice.verdict, VERDICT_STYLES[advice.verdict]) + text(f". {advice.reason}")
 
 
 def _sections(advice: Advice) -> Iterator[RenderableType]:
@@ -39,7 +39,10 @@ def _sections(advice: Advice) -> Iterator[RenderableType]:
     if advice.sweep:
         yield section("Input sizes", _points(advice.sweep, advice), *map(text, _notes(advice.sweep, advice)))
     elif advice.budget_ms is not None:
-        yield section("Input sizes", text("The model has no image input that can be resized."))
+        yield section(
+            "Input sizes",
+            text("No other size was tried: the model has no single image input, or its layers fix its size."),
+        )
 
 
 def _time(point: SweepPoint) -> str:

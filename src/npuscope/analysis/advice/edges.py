@@ -1,0 +1,134 @@
+"""Advice about work at the model's two ends that is better done outside it."""
+
+from collections.abc import Iterator, Sequence
+
+from npuscope.analysis.advice import structure
+from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion, Trial
+from npuscope.analysis.advice.phrases import NODES_NAMED, fallback_text, kinds_text, nodes_text, tensors_text
+from npuscope.analysis.advice.structure import ONLY_RESHAPING, is_learned
+from npuscope.estimators.offload import precomputed
+from npuscope.graph.edits.rewrite import without
+from npuscope.graph.model import Operator
+
+_RETYPING = frozenset({"QUANTIZE", "DEQUANTIZE", "CAST"})
+_CONVERSIONS = _RETYPING | {"TRANSPOSE"}
+_NORMALISING = frozenset({"ADD", "SUB", "MUL", "DIV"})
+# After the last learned layer, these mark the start of decoding. A pool or an activation there does not.
+_DECODING = frozenset({
+    "ARG_MAX", "ARG_MIN", "EXP", "GATHER", "GATHER_ND", "LOG_SOFTMAX", "NON_MAX_SUPPRESSION_V4",
+    "NON_MAX_SUPPRESSION_V5", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SOFTMAX", "STRIDED_SLICE",
+    "TFLite_Detection_PostProcess", "TOPK_V2", "TRANSPOSE",
+})  # fmt: skip
+_MOST_COLOURS = 4
+
+
+def _converts_input(operator: Operator) -> bool:
+    is_per_colour = all(each.elements <= _MOST_COLOURS for each in operator.constants)
+    normalises = operator.op in _NORMALISING and len(operator.data_inputs) == 1 and is_per_colour
+    return normalises or operator.op in _CONVERSIONS
+
+
+def _output_conversions(lab: Lab) -> list[Operator]:
+    return structure.trailing(lab.graph.main, lambda operator: operator.op in _CONVERSIONS)
+
+
+def _attempt_without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
+    """Spends a trial only where there is something to gain, and a network would be left."""
+    nodes = [lab.node(operator) for operator in operators]
+    sets_peak = lab.arena_matters and any(node.live_bytes == lab.peak_bytes for node in nodes)
+    is_slow = lab.spent_ms(operators) >= FREE_SHARE * lab.total_ms or any(node.ms is None for node in nodes)
+    if not (sets_peak or is_slow or lab.fallen(operators)):
+        return None
+    return (
+        lab.attempt(without(lab.graph, operators)) if any(map(is_learned, lab.graph.main.operators)) else None
+    )
+
+
+def _how_to_convert(side: str, kinds: set[str]) -> str:
+    if kinds <= {"QUANTIZE", "DEQUANTIZE"}:
+        return f"The converter's inference_{side}_type sets this."
+    if "TRANSPOSE" in kinds:
+        return "Export it in the layout that its layers use, which is channels last."
+    if side == "input":
+        return "Convert and scale the values in the code that already resizes or copies them."
+    return "Convert only the values that you need."
+
+
+def _fallen_among(lab: Lab, operators: Sequence[Operator]) -> list[str]:
+    """A sentence about those that fall back, if any do."""
+    fallen = lab.fallen(operators)
+    if len(fallen) == len(operators):
+        return [fallback_text(lab, fallen, "They" if fallen[1:] else "It")]
+    return [fallback_text(lab, fallen, f"{len(fallen)} of these" if fallen[1:] else None)] if fallen else []
+
+
+def conversions(lab: Lab) -> Iterator[Suggestion]:
+    old = lab.graph.main
+    sides = {"input": structure.leading(old, _converts_input), "output": _output_conversions(lab)}
+    for side, operators in sides.items():
+        if not (trial := _attempt_without(lab, operators)):
+            continue
+        new = trial.edit.graph.main
+        was, now = (old.inputs, new.inputs) if side == "input" else (old.outputs, new.outputs)
+        sentences = [
+            f"Make the model {'take' if side == 'input' else 'return'} {tensors_text(now)} instead of "
+            f"{tensors_text(was)}, which removes {kinds_text(operators)}.",
+            _how_to_convert(side, {operator.op for operator in operators}),
+        ]
+        yield Suggestion(
+            f"{side}_conversion", " ".join(sentences), operators, trial, fallen=lab.fallen(operators)
+        )
+
+
+def _cuts(lab: Lab) -> list[list[Operator]]:
+    """The ways to cut the model's end: where it leaves the accelerator, and where decoding starts."""
+    main = lab.graph.main
+    shape_arithmetic = precomputed(main)
+    ignored = {*_output_conversions(lab), *shape_arithmetic}
+    tail = [
+        operator
+        for operator in structure.trailing(main, lambda operator: not is_learned(operator))
+        if operator not in ignored and operator.op not in ONLY_RESHAPING
+    ]
+    fallen = lab.fallen(tail) + [operator for operator in tail if lab.node(operator).ms is None]
+    decoding = [operator for operator in tail if operator.op in _DECODING]
+    cuts = []
+    for seeds in filter(None, (fallen, fallen + decoding)):
+        cut = structure.with_feeders(
+            main,
+            structure.downstream(main, seeds),
+            lambda operator: operator.op in _RETYPING or operator in shape_arithmetic,
+        )
+        cuts += [cut] * (cut not in cuts)
+    return cuts
+
+
+def _is_better(lab: Lab, longer: Trial, shorter: Trial) -> bool:
+    """A longer cut leaves the application more to do, so it must gain clearly more or hand over far less."""
+    sizes = [sum(tensor.size_bytes for tensor in each.edit.graph.main.outputs) for each in (longer, shorter)]
+    return lab.gain_ms(longer) >= (1.0 if 2 * sizes[0] < sizes[1] else 1.25) * lab.gain_ms(shorter)
+
+
+def postprocessing(lab: Lab) -> Iterator[Suggestion]:
+    best: tuple[list[Operator], Trial] | None = None
+    for cut in _cuts(lab):
+        trial = _attempt_without(lab, cut)
+        if trial and (best is None or _is_better(lab, trial, best[1])):
+            best = cut, trial
+    if best is None:
+        return
+    cut, trial = best
+    shortened, operators = trial.edit.graph.main, lab.graph.main.operators
+    last = sorted({trial.edit.origins[shortened.producers[each.index].index] for each in shortened.outputs})
+    where = (
+        f"after {nodes_text(lab, [operators[at] for at in last])}" if len(last) <= NODES_NAMED else "earlier"
+    )
+    sentences = [
+        f"End the model {where}, so that it returns {tensors_text(shortened.outputs)} and leaves out its "
+        f"post-processing: {kinds_text(lab.slowest_first(cut))}.",
+        *_fallen_among(lab, cut),
+        "A top-1 result needs no softmax, since the largest logit is the same class."
+        if {operator.op for operator in cut} - _CONVERSIONS - ONLY_RESHAPING == {"SOFTMAX"}
+        else "Decode only the values that you need in your own code, whose time is not counted here.",
+    ]
+    yield Suggestion("postprocessing", " ".join(sentences), cut, trial, fallen=lab.fallen(cut))
