@@ -86,6 +86,11 @@ def fell_back_text(profile: Profile) -> str | None:
     return None
 
 
+def arena_note(profile: Profile) -> str:
+    """What to add where a measured run's arena is worked out from the model."""
+    return "planned, not measured" if profile.settings.get("arena") == "planned" else ""
+
+
 def header_facts(profile: Profile) -> Facts:
     """What was run, where, and how long it took."""
     facts = [
@@ -101,7 +106,10 @@ def header_facts(profile: Profile) -> Facts:
     return [
         *facts,
         ("Model size", format_bytes(profile.model.size_bytes)),
-        ("Arena size", format_bytes(profile.memory.arena_bytes)),
+        (
+            "Arena size",
+            ", ".join(filter(None, (format_bytes(profile.memory.arena_bytes), arena_note(profile)))),
+        ),
         ("Total time", total if total == UNKNOWN else f"{total}, {basis_text(profile.latency)}"),
         *timing_facts(profile.latency),
     ]

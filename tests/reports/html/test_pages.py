@@ -43,6 +43,19 @@ def column(table, number):
     return table.locator(f"tbody tr:not([hidden]) td:nth-child({number})").all_text_contents()
 
 
+def assert_names_stay_text(page):
+    expect(page.locator("h1")).to_contain_text(printable(HOSTILE))
+    assert page.evaluate(
+        "[window.hit, document.scripts.length - document.querySelectorAll('.report-chart').length]"
+    ) == [None, 2]
+    expect(page.locator("img")).to_have_count(0)
+    chart = page.locator(".report-chart").first
+    chart.evaluate(
+        "chart => Plotly.Fx.hover(chart, chart.data.map((_, n) => ({curveNumber: n, pointNumber: 0})))"
+    )
+    expect(chart.locator(".hoverlayer")).to_contain_text("<script>window.hit=1</script><img src=x")
+
+
 def chips(name="MCX N94x", budget_ms=10.0, smallest="imx93"):
     def chip(target, name, verdict, fits=True, **latency):
         latency, memory = Latency(basis="modelled", **latency), Memory(fits=fits)
@@ -118,8 +131,8 @@ def test_a_pipeline_has_a_lane_for_each_stage_and_slot(show):
     )
 
 
-def test_the_fit_chart_shows_ranges_against_the_budget(show):
-    page = show(fit_html(chips()))
+def test_the_fit_chart_shows_ranges_against_the_budget_and_names_as_text(show):
+    page = show(fit_html(chips(HOSTILE)))
     expect(page.locator(".report-answer")).to_contain_text(
         "i.MX 93 is the smallest chip that meets the budget"
     )
@@ -128,6 +141,7 @@ def test_the_fit_chart_shows_ranges_against_the_budget(show):
     passing, close, failing = (chart.locator(".xerror").nth(index).bounding_box() for index in range(3))
     assert passing["x"] + passing["width"] < line < failing["x"]
     assert close["x"] < line < close["x"] + close["width"]
+    assert_names_stay_text(page)
 
 
 def test_the_fit_table_needs_no_sideways_scrolling_in_a_narrow_window(browser):
@@ -140,9 +154,12 @@ def test_the_fit_table_needs_no_sideways_scrolling_in_a_narrow_window(browser):
         assert page.locator(".report-scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
 
-def test_a_diff_filters_its_layers_by_change(show):
+def test_a_diff_filters_its_layers_by_change_and_shows_names_as_text(show):
     a = estimate([node(0), node(1, "TANH"), node(2, "ADD")])
     b = estimate([node(0), node(1, "TANH", 4.0, "cpu", fallback_reason="too wide")], sha256="b")
+    for run in (a, b):
+        run.name = run.model.name = run.accelerator = run.nodes[1].name = run.nodes[1].op = HOSTILE
+        run.warn("odd", HOSTILE)
     page = show(diff_html(diff(a, b)))
     expect(page.locator(".report-answer")).to_contain_text("B is slower")
     expect(panel(page, "Change by layer").locator(".point")).to_have_count(2)
@@ -153,29 +170,11 @@ def test_a_diff_filters_its_layers_by_change(show):
     assert column(table, 2) == ["matched", "moved to CPU", "removed"]
     table.get_by_role("combobox").select_option("moved to CPU")
     assert (column(table, 8), column(table, 9)) == (["+3.000 ms"], ["too wide"])
+    assert_names_stay_text(page)
 
 
-@pytest.mark.parametrize(
-    "html",
-    [
-        lambda: profile_html(hostile()),
-        lambda: diff_html(diff(hostile(), hostile())),
-        lambda: fit_html(chips(HOSTILE)),
-    ],
-    ids=["profile", "diff", "fit"],
-)
-def test_names_stay_text_in_the_page_and_in_its_charts(show, html):
-    page = show(html())
-    expect(page.locator("h1")).to_contain_text(printable(HOSTILE))
-    assert page.evaluate(
-        "[window.hit, document.scripts.length - document.querySelectorAll('.report-chart').length]"
-    ) == [None, 2]
-    expect(page.locator("img")).to_have_count(0)
-    chart = page.locator(".report-chart").first
-    chart.evaluate(
-        "chart => Plotly.Fx.hover(chart, chart.data.map((_, n) => ({curveNumber: n, pointNumber: 0})))"
-    )
-    expect(chart.locator(".hoverlayer")).to_contain_text("<script>window.hit=1</script><img src=x")
+def test_names_stay_text_in_the_report_and_in_its_charts(show):
+    assert_names_stay_text(show(profile_html(hostile())))
 
 
 def test_fragments_need_no_inline_script_or_style():

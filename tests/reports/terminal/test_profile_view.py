@@ -36,6 +36,14 @@ def test_a_partial_total_says_so(fields, expected):
     assert line_with(text, "Arena size") == "Arena size unknown"
 
 
+def test_a_measured_run_says_when_its_arena_is_only_planned():
+    profile = delegated()
+    profile.memory.arena_bytes = 1024
+    for arena, expected in (("measured", "1 KiB"), ("planned", "1 KiB, planned, not measured")):
+        profile.settings["arena"] = arena
+        assert line_with(shown(profile), "Arena size") == f"Arena size {expected}"
+
+
 def test_settings_are_flat_and_rounded():
     settings = {"ratio": 0.991803278689, "clock_hz": 1.5e8, "none": None, "stats": {"ticks": 266, "ratio": 2}}
     text = shown(estimate([node(0)], settings=settings))
