@@ -75,6 +75,7 @@ def test_a_run_gives_stages_accuracy_and_a_trace_and_can_be_gated(cli, model, im
     outcome = cli("run", model, *flags, "--name", "piped", "--json")
     profile, pipeline = outcome.json, outcome.json["pipeline"]
     assert (pipeline["frames"], pipeline["depth"], pipeline["skipped"]) == (200, 2, ["cut.jpg", "empty.png"])
+    assert "Running the pipeline at depth 2" in outcome.err
     assert "Skipped 2 damaged images: cut.jpg (" in outcome.err
     assert [stage["name"] for stage in pipeline["stages"]] == STAGES
     assert all(0 < stage["p50_ms"] <= stage["p95_ms"] <= stage["p99_ms"] for stage in pipeline["stages"])

@@ -83,7 +83,7 @@ def test_a_model_goes_from_the_files_through_the_dialog_to_its_layers(tmp_path):
         await user.sees("Neutron", "VX", "Ethos-U", "XNNPACK", "No delegate")
         assert user.screen.count("not installed") == 3
         await user.press("down", "enter")
-        await user.sees("measured, mean of 3 runs", "FULLY_CONNECTED", "Time\u25bc")
+        await user.sees("measured, mean of 3 runs", "FULLY_CONNECTED", "Time\u25bc", "s,r Sort", "f10 Quit")
 
     drive(steps)
     assert load_run(history().runs[0].id).settings["delegate"] == "none"
@@ -99,7 +99,7 @@ def test_a_pipeline_shows_live_figures_until_it_is_cancelled_or_the_app_closes(t
         user.fills(runs=3, frames=10_000_000)
         await user.press("f5")
         await user.sees(
-            "median", "frames a second at depth", "decode", "postprocess", "Memory", "Temperature"
+            "median", "frames a second at depth", "decode", "postprocess", "Peak memory", "Temperature"
         )
         await user.press("f2", key)
         if key == "escape":

@@ -18,6 +18,11 @@ from npuscope.progress import Progress, quiet
 from npuscope.units import parse_ms
 
 _Path = str | os.PathLike[str]
+_STEPS = {
+    "slots": "Starting the pipeline",
+    "pipeline": "Running the pipeline at depth {depth}",
+    "verify": "Comparing the outputs with the CPU's",
+}
 
 
 def run_pipeline(
@@ -85,9 +90,10 @@ def run_pipeline(
             graph, device, bench_options, device_file=device_file, progress=progress, cancel=cancel
         ) as bench:
             profile = bench.measure(on_event=on_event)
-            progress("Running the pipeline" if depth else "Comparing the outputs with the CPU's")
             params = plan.params(bench.board.cores or 1)
-            reply = bench.run_job("pipeline", params, files=plan.files(), on_event=on_event)
+            reply = bench.run_job(
+                "pipeline", params, files=plan.files(), on_event=_telling(progress, on_event)
+            )
     except ToolError as error:
         raise failed_run(error, name=name, save=save, model=graph.info, device=device) from error.__cause__
     # The layers' findings are only made for a profile that has none, so they come before the pipeline's.
@@ -95,6 +101,21 @@ def run_pipeline(
     profile.raw_log = "\n".join(filter(None, (profile.raw_log, reply.log)))
     plan.complete(profile, reply.result)
     return finish_run(profile, name=name, save=save, graph=graph)
+
+
+def _telling(progress: Progress, on_event: OnEvent | None) -> OnEvent:
+    """Passes the probe's events on, and names each new step that they show."""
+    told: set[str] = set()
+
+    def relay(event: dict[str, Any]) -> None:
+        step = _STEPS[event["phase"]].format_map(event)
+        if step not in told:
+            told.add(step)
+            progress(step)
+        if on_event:
+            on_event(event)
+
+    return relay
 
 
 def _path(given: _Path | None, flag: str) -> Path | None:

@@ -1,5 +1,6 @@
 """F4: the form that starts a measurement or an estimate."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -166,7 +167,7 @@ class ProfilePage(Page):
     def action_estimate(self) -> None:
         self._guarded(self._estimate)
 
-    def _guarded(self, start: Any) -> None:
+    def _guarded(self, start: Callable[[], None]) -> None:
         self._note.update("")
         try:
             start()

@@ -66,8 +66,11 @@ class LiveScreen(Screen[Profile | Exception]):
 
     @work(thread=True)
     def _run(self) -> None:
+        own_thread = threading.current_thread()
+
         def progress(step: str) -> None:
-            if self._cancel.is_set():
+            # An estimate stops only here. A probe's steps come from the thread that reads its output.
+            if self._cancel.is_set() and threading.current_thread() is own_thread:
                 raise CancelledError("Cancelled.")
             self.call_later(self._show_step, step)
 
@@ -87,6 +90,7 @@ class LiveScreen(Screen[Profile | Exception]):
 
     def _show_step(self, step: str) -> None:
         self.query_one("#step", Static).update(text(step))
+        self.query_one(ProgressBar).update(progress=0)
 
     def _show(self, event: dict[str, Any]) -> None:
         self.query_one("#figures").display = True
@@ -117,7 +121,7 @@ class LiveScreen(Screen[Profile | Exception]):
         cpu, temperature = self._system.get("cpu_percent"), self._system.get("temperature_c")
         figures = (
             f"CPU {UNKNOWN if cpu is None else f'{cpu:.0f}%'}",
-            f"Memory {format_bytes(self._system.get('rss_bytes'))}",
+            f"Peak memory {format_bytes(self._system.get('rss_bytes'))}",
             f"Temperature {UNKNOWN if temperature is None else f'{temperature:.0f} C'}",
         )
         self.query_one("#system", Static).update(text("    ".join(figures)))

@@ -19,7 +19,7 @@ from npuscope.reports.terminal.listing import Column
 from npuscope.reports.terminal.parts import UNIT_STYLES, text
 from npuscope.reports.terminal.profile import profile_view
 from npuscope.tui.tables import fill_table
-from npuscope.units import format_count
+from npuscope.units import format_count, format_ms
 
 # One for each column. Those of figures start with the largest.
 _SORT_KEYS: list[tuple[Callable[[Row], Any], bool]] = [
@@ -32,14 +32,14 @@ _SORT_KEYS: list[tuple[Callable[[Row], Any], bool]] = [
     (lambda row: row.share, True),
 ]
 _COST_COLUMN = 5
-_HEADLINE_METRICS = ("top1", "top5", "map", "map50", "verify_similarity")
+_HEADLINE_METRICS = ("top1", "top5", "map", "map50", "verify_passed", "verify_similarity")
 
 
 class ResultScreen(Screen[None]):
     AUTO_FOCUS = "DataTable"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("s", "sort_next", "Sort"),
-        Binding("r", "reverse", "Reverse"),
+        Binding("s", "sort_next", "Sort", key_display="s,r"),
+        Binding("r", "reverse", show=False),
         Binding("tab", "flip", "Report"),
         Binding("escape", "dismiss", "Back"),
     ]
@@ -134,11 +134,9 @@ def _headlines(profile: Profile) -> list[Text]:
     )
     lines[-1].append_text(text(f"  {where}", "not bold"))
     if (pipeline := profile.pipeline) and pipeline.fps:
-        lines.append(
-            text(
-                f"{pipeline.fps:,.1f} frames a second at depth {pipeline.depth}, limited by {pipeline.limit}"
-            )
-        )
+        p99 = format_ms(pipeline.end_to_end and pipeline.end_to_end.p99_ms)
+        rate = f"{pipeline.fps:,.1f} frames a second at depth {pipeline.depth}"
+        lines.append(text(f"{rate}, p99 {p99}, limited by {pipeline.limit}"))
     if metrics := [
         f"{name} {value}" for name, value in wording.accuracy_facts(profile) if name in _HEADLINE_METRICS
     ]:

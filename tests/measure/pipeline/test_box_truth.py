@@ -43,6 +43,12 @@ def test_a_confident_box_in_an_empty_image_halves_the_precision():
     assert score(document, [[(0, 0.5, *EDGES)], [(0, 0.9, *EDGES)]]).accuracy["map"] == 0.5
 
 
+def test_an_image_id_may_be_written_with_a_point():
+    document = one_box()
+    document["annotations"][0]["image_id"] = 0.0
+    assert score(document, [[(0, 0.9, *EDGES)]]).accuracy["map"] == 1
+
+
 def test_finding_nothing_scores_zero():
     assert score(one_box(), [[]]).accuracy["map"] == 0
 

@@ -44,6 +44,7 @@ def codes(scores):
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("cp1252"),
+        CLEAN.replace(" ", "\u00a0"),
         CLEAN.replace("\u00e9", "e\u0301").replace("cats/", "").upper(),
         "sep=;\nOur test set;\n;\nBild;Klasse\n"
         + CLEAN.replace(",", ";").replace("\n", ",0\n")
@@ -60,8 +61,19 @@ def test_a_list_gives_the_same_score_however_it_was_saved(score, content):
     assert (scores.accuracy["top1"], scores.images, scores.warnings) == (1, 3, [])
 
 
+def test_names_match_in_an_ascii_locale(score):
+    names = [name.encode().decode("ascii", "surrogateescape") for name in NAMES]
+    assert score(CLEAN, names=names).images == 3
+
+
+def test_a_null_class_leaves_the_image_unlabelled(score):
+    scores = score('{"a.jpg": 0, "b 2.JPG": null, "caf\u00e9.png": 1}')
+    assert (scores.images, codes(scores)) == (2, ["images_unlabelled"])
+
+
 def test_a_bare_list_follows_the_order_of_names(score):
-    assert score("0\n2\n2\n", names=["0.jpg", "1.jpg", "2.jpg"]).accuracy["top1"] == pytest.approx(2 / 3)
+    scores = score("0\n2\n2\n", names=["0.jpg", "1.jpg", "2.jpg"])
+    assert (scores.accuracy["top1"], codes(scores)) == (pytest.approx(2 / 3), ["labels_by_order"])
     with pytest.raises(InputError, match="how their names are sorted"):
         score("0\n2\n1\n", names=["1.jpg", "10.jpg", "2.jpg"])
 

@@ -10,11 +10,12 @@ from tests.support.vision import colour_classifier
 RIGHT = [3.0, -4.0, 0.0]
 
 
-def verdict(tested, trusted=RIGHT, second=None, kind="none", answers=()):
+def verdict(tested, trusted=RIGHT, second=None, kind="none", answers=(), further=()):
     found, usual = Difference(), Difference()
-    found.add(tested, trusted)
-    usual.add(second or trusted, trusted)
-    outputs = [{"position": 0, "found": vars(found), "usual": vars(usual)}]
+    for ours, theirs, others in [(tested, trusted, second), *further]:
+        found.add(ours, theirs)
+        usual.add(others or theirs, theirs)
+    outputs = [{"position": 0, "found": found.figures(), "usual": usual.figures()}]
     return judge({"outputs": outputs, "answers": answers}, colour_classifier(), Head(kind)).accuracy
 
 
@@ -38,6 +39,14 @@ def test_close_outputs_pass_and_wrong_ones_fail(tested, passed, similarity):
 def test_an_accelerator_may_differ_about_as_much_as_the_cpus_own_kernels():
     assert verdict([3, -2, 0])["verify_passed"] == 0
     assert verdict([3, -2, 0], second=[1.5, -4, 0])["verify_passed"] == 1
+
+
+def test_an_output_that_ignores_the_input_fails_however_similar():
+    moved = [3, -4, 0.5]
+    assert verdict(RIGHT, further=[(RIGHT, moved, moved)])["verify_passed"] == 0
+    assert verdict(RIGHT, further=[([3, -4, 0.3], moved, moved)])["verify_passed"] == 1
+    assert verdict(RIGHT, further=[(RIGHT, moved, RIGHT)])["verify_passed"] == 1
+    assert verdict(RIGHT, further=[(RIGHT, [3, -4, 0.01], None)])["verify_passed"] == 1
 
 
 def test_outputs_that_prove_nothing_do_not_pass():

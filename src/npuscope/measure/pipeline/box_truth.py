@@ -1,8 +1,8 @@
 """COCO's mean average precision of a detector, through faster-coco-eval."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from npuscope.errors import InputError
 from npuscope.measure.pipeline.folder import ImageFolder, listed
@@ -14,19 +14,27 @@ from npuscope.profile import Notice
 _METRICS = {"map": 0, "map50": 1, "map75": 2, "map_small": 3, "map_medium": 4, "map_large": 5, "mar": 8}
 
 
+def _as_whole_number(value: Any) -> Any:
+    """A table with gaps turns the id 7 into 7.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+_ImageId = Annotated[str, BeforeValidator(_as_whole_number)]
+
+
 class _Entry(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
 
 
 class _Image(_Entry):
-    id: str
+    id: _ImageId
     file_name: str
     width: float | None = Field(None, ge=0)
     height: float | None = Field(None, ge=0)
 
 
 class _Annotation(_Entry):
-    image_id: str
+    image_id: _ImageId
     category_id: int
     bbox: tuple[float, float, float, float]
     area: float | None = None

@@ -20,6 +20,7 @@ class ClassTruth:
         offset: int | None,
     ) -> None:
         self._numbered = any(isinstance(label.value, int) for label in labels)
+        self._by_order = any(label.by_order for label in labels)
         self._offset_given = offset is not None
         self._offset = _work_out_offset(labels, class_count) if offset is None else offset
         self._class_count = class_count
@@ -44,6 +45,9 @@ class ClassTruth:
             return sum(hits) / len(hits) if hits else None
 
         scores = Scores({"top1": share(1), "top5": share(5)}, len(predictions))
+        if self._by_order:
+            message = "The ground truth names no image, so its classes went to the images in order of name."
+            scores.warnings.append(Notice(code="labels_by_order", message=message))
         if self._offset and not self._offset_given:
             message = (
                 f"The ground truth's class numbers were shifted by {self._offset:+d} to suit the model's "

@@ -1,5 +1,6 @@
 """The user's images, and how a ground-truth file's names lead to them."""
 
+import contextlib
 import os
 import unicodedata
 from collections import defaultdict
@@ -90,8 +91,11 @@ def listed(names: list[str]) -> str:
 
 
 def _parts(name: str) -> list[str]:
-    # macOS stores accents as separate characters, and Windows ignores case.
-    folded = unicodedata.normalize("NFC", name).strip().casefold().replace("\\", "/")
+    # In an ASCII locale, the bytes of a file's name arrive undecoded.
+    with contextlib.suppress(UnicodeError):
+        name = name.encode(errors="surrogateescape").decode()
+    # macOS stores accents as separate characters, Windows ignores case, and pasted spaces may be no-break.
+    folded = unicodedata.normalize("NFKC", name).strip().casefold().replace("\\", "/")
     return [part for part in folded.split("/") if part not in ("", ".")] or [""]
 
 

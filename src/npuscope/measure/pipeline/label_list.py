@@ -21,6 +21,8 @@ class Label(NamedTuple):
     where: str
     image: str
     value: int | str
+    by_order: bool = False
+    """The file does not name the image."""
 
 
 def labels_in_text(text: str, source: str, folder: ImageFolder) -> list[Label]:
@@ -44,7 +46,7 @@ def labels_in_json(document: Any, source: str, folder: ImageFolder) -> list[Labe
         document = [headings, *([entry.get(key, "") for key in headings] for entry in document)]
     if not all(isinstance(entry, list) for entry in document):
         return _in_order([(source, str(entry)) for entry in document], source, folder)
-    rows = [(source, [str(cell).strip() for cell in entry]) for entry in document]
+    rows = [(source, ["" if cell is None else str(cell).strip() for cell in entry]) for entry in document]
     matches, column = _image_column(rows, folder)
     if not any(matches):
         raise _names_no_image(source, folder)
@@ -130,7 +132,8 @@ def _in_order(lines: list[tuple[str, str]], source: str, folder: ImageFolder) ->
             f"{source} names no image, and the images' order depends on how their names are sorted.\n"
             f"Write lines like '{folder.names[0]},3'."
         )
-    return [Label(where, name, _value(text)) for (where, text), name in zip(lines, folder.names, strict=True)]
+    pairs = zip(lines, folder.names, strict=True)
+    return [Label(where, name, _value(text), by_order=True) for (where, text), name in pairs]
 
 
 def _names_no_image(source: str, folder: ImageFolder) -> InputError:

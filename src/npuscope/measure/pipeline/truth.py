@@ -32,7 +32,8 @@ def read_truth(
     if data.startswith(b"PK\x03\x04"):
         raise InputError(f"{source} is a workbook or an archive. Save the list as CSV.")
     text = decode_text(data)
-    document = _json(text, source) if text.lstrip().startswith(("{", "[")) else None
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "["))
+    document = _json(text, source) if is_json else None
     names = class_names(graph, head.class_count, labels)
     truth: Truth
     if head.kind in DETECTORS:
@@ -43,9 +44,9 @@ def read_truth(
         )
     else:
         entries = (
-            labels_in_text(text, source, folder)
-            if document is None
-            else labels_in_json(document, source, folder)
+            labels_in_json(document, source, folder)
+            if isinstance(document, dict | list)
+            else labels_in_text(text, source, folder)
         )
         truth = ClassTruth(entries, folder, head.class_count or 0, names, offset)
     if not truth.items:

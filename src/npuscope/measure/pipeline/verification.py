@@ -17,6 +17,8 @@ MIN_AGREEMENT = 0.75
 # Where the CPU's two sets of kernels differ more than that, an NPU may differ this many times as much.
 _LEEWAY = 1.5
 _MEANINGLESS_SIMILARITY = 0.2
+# A change from one input to the next that rounding cannot hide.
+_CLEAR_CHANGE_STEPS, _CLEAR_CHANGE_SHARE = 4, 0.02
 _CONFIDENT_SCORE = 0.5
 _SAME_OBJECT_IOU = 0.5
 _NUMERIC = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
@@ -66,12 +68,15 @@ def judge(comparison: dict[str, Any], graph: Graph, head: Head) -> Scores:
         similarities.append(similarity := _similarity(found, head))
         least = min(MIN_SIMILARITY, 1 - _LEEWAY * (1 - _similarity(output["usual"], head)))
         step = scale_of(tensor)[0] if tensor.quantisation and not tensor.is_float else 0
+        if _is_stuck(found, output["usual"], step):
+            causes.append(f"output {tensor.name!r} is the same for every input")
+            continue
         if similarity >= MIN_SIMILARITY or (found["comparable"] and found["max_error"] < 1.5 * step):
             continue
         if least < _MEANINGLESS_SIMILARITY:
             undecided.append(tensor.name)
         elif similarity < least:
-            causes.append(f"output {tensor.name!r} has a similarity of {similarity:.2f}, below {least:.2f}")
+            causes.append(f"output {tensor.name!r} has a similarity of {similarity:.3f}, below {least:.3f}")
     agreement = _agreement(comparison["answers"], head)
     # A detector's output is mostly coordinates, among which wrong scores would be lost.
     if head.kind in DETECTORS and agreement is not None and agreement < MIN_AGREEMENT:
@@ -104,6 +109,12 @@ def judge(comparison: dict[str, Any], graph: Graph, head: Head) -> Scores:
 
 def _inputs(graph: Graph) -> list[tuple[Any, ...]]:
     return [(tensor.elements, tensor.dtype, scale_of(tensor)) for tensor in graph.main.inputs]
+
+
+def _is_stuck(found: dict[str, Any], usual: dict[str, Any], step: float) -> bool:
+    """Much of some outputs, such as YOLO's grid, is constant, so even a dead NPU would come out similar."""
+    clear_change = max(_CLEAR_CHANGE_STEPS * step, _CLEAR_CHANGE_SHARE * usual["largest"])
+    return not found["changes"][0] and min(usual["changes"]) > clear_change
 
 
 def _similarity(sums: dict[str, Any], head: Head) -> float:

@@ -53,7 +53,7 @@ class Timings:
         return {
             "done": self.frames,
             "fps": self.fps,
-            "recent_ms": self._end_to_end_ms[first:][-RECENT_SAMPLES:].tolist(),
+            "recent_ms": [round(ms, 4) for ms in self._end_to_end_ms[first:][-RECENT_SAMPLES:]],
             "stages": {
                 name: sum(times[first:]) / (self.frames - first)
                 for name, times in zip(self._workers, self._stage_ms)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -51,7 +51,7 @@ def compare_with_cpu(job: Job, workload: Workload) -> dict[str, Any]:
                 decoded = zip(map(workload.decoder, specs[:2]), outputs)
                 answers.append([decoder(data, frame.placement) for decoder, data in decoded])
     sums = [
-        {"position": position, "found": vars(found), "usual": vars(usual)}
+        {"position": position, "found": found.figures(), "usual": usual.figures()}
         for position, (found, usual) in differences.items()
     ]
     return {"outputs": sums, "answers": answers}
@@ -65,6 +65,14 @@ class Difference:
         self.error_squares = self.max_error = 0.0
         self.sums, self.squares = [0.0, 0.0], [0.0, 0.0]
         self.comparable = True
+        self.largest = 0.0
+        """The greatest size of a trusted value."""
+        self.changes = [0.0, 0.0]
+        """The most that a value of each side has moved from what the first input gave."""
+        self._first: tuple[Sequence[float], Sequence[float]] = ((), ())
+
+    def figures(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def add(self, tested: Sequence[float], trusted: Sequence[float]) -> None:
         self.inputs += 1
@@ -77,13 +85,18 @@ class Difference:
             self.comparable &= all(math.isfinite(a) == math.isfinite(b) for a, b in pairs)
             finite = [pair for pair in pairs if math.isfinite(pair[0] + pair[1])]
             tested, trusted = [pair[0] for pair in finite], [pair[1] for pair in finite]
+        if self.inputs == 1:
+            self._first = (tested, trusted)
         errors = list(map(operator.sub, tested, trusted))
         self.error_squares += _squares(errors)
         self.values += len(errors)
         for side, values in enumerate((tested, trusted)):
             self.sums[side] += sum(values)
             self.squares[side] += _squares(values)
-        self.max_error = max(self.max_error, max(map(abs, errors), default=0.0))
+            change = _largest(map(operator.sub, values, self._first[side]))
+            self.changes[side] = max(self.changes[side], change)
+        self.max_error = max(self.max_error, _largest(errors))
+        self.largest = max(self.largest, _largest(trusted))
 
 
 def _load_inputs(job: Job, workload: Workload, sessions: Sequence[Session]) -> Iterator[Frame | None]:
@@ -113,6 +126,10 @@ def _real(data: bytes, spec: dict[str, Any]) -> list[float]:
     while math.gcd(step, len(stored)) > 1:
         step += 1
     return [(value - zero_point) * scale for value in stored[::step]]
+
+
+def _largest(values: Iterable[float]) -> float:
+    return max(map(abs, values), default=0.0)
 
 
 def _squares(values: Sequence[float]) -> float:
