@@ -59,20 +59,8 @@ def warning(profile, code):
 def test_a_run_gives_stages_accuracy_and_a_trace_and_can_be_gated(cli, model, images, truth, tmp_path):
     (images / "cut.jpg").write_bytes((images / "red.jpg").read_bytes()[:-20])
     (images / "empty.png").touch()
-    flags = [
-        "--images",
-        images,
-        "--ground-truth",
-        truth,
-        "--depth",
-        2,
-        "--frames",
-        200,
-        "--verify",
-        "--runs",
-        7,
-    ]
-    outcome = cli("run", model, *flags, "--name", "piped", "--json")
+    flags = ["--images", images, "--ground-truth", truth, "--depth", 2, "--frames", 200, "--verify"]
+    outcome = cli("run", model, *flags, "--runs", 7, "--name", "piped", "--json")
     profile, pipeline = outcome.json, outcome.json["pipeline"]
     assert (pipeline["frames"], pipeline["depth"], pipeline["skipped"]) == (200, 2, ["cut.jpg", "empty.png"])
     assert "Running the pipeline at depth 2" in outcome.err
@@ -198,7 +186,7 @@ def test_a_run_is_cancelled_from_its_live_events(cli, model, images):
     cancel, events = threading.Event(), []
 
     def watch(event):
-        if event["phase"] == "pipeline":
+        if "stages" in event:
             events.append(event)
             cancel.set()
 

@@ -125,8 +125,6 @@ class ProfilePage(Page):
         box = self._inputs[field]
         box.value = value
         box.cursor_position = len(value)
-        # A hidden box has no width, so it scrolls right past its text.
-        self.call_after_refresh(box.scroll_to, x=len(value), animate=False, force=True)
 
     @on(Select.Changed, "#device")
     def _start_detection(self) -> None:

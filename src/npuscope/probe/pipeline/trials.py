@@ -85,6 +85,7 @@ def run_trials(job: Job, workload: Workload) -> dict[str, Any]:
                 fitting = round(_MODEL_ONLY_MS / max(stage_ms["inference"], 1e-3))
                 frames = max(min(fitting, _MODEL_ONLY_FRAMES), _FRAMES_A_SLOT) * depth
             workers, in_flight = size_pipeline(stage_ms, depth, params["cores"], params["workers"])
+            job.emit({"phase": "pipeline", "depth": depth})
             timings = run_frames(
                 workload.stations(sessions, workers),
                 Feed(items, frames, workload.skipped),
