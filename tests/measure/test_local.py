@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import signal
@@ -11,6 +12,9 @@ import numpy as np
 import psutil
 import pytest
 
+from npuscope.api.pipelines import run_pipeline
+from npuscope.api.running import run
+from npuscope.cli.commands import run as run_command
 from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.graph.builder import ModelBuilder
 from npuscope.measure.bench import open_bench
@@ -159,6 +163,14 @@ def test_bad_flags_are_refused_before_anything_runs(cli, flags, words):
     assert (outcome.code, outcome.out) == (2, "")
     assert words in outcome.err
     assert len(outcome.err.splitlines()) <= 2
+
+
+@pytest.mark.parametrize("function", [run, run_pipeline])
+def test_every_setting_of_the_python_api_has_a_flag(function):
+    only_in_python = {"device_file", "progress", "on_event", "cancel", "run_options"}
+    renamed = {"save": "no_save", "delegate_options": "delegate_option"}
+    settings = {renamed.get(name, name) for name in inspect.signature(function).parameters}
+    assert settings - set(inspect.signature(run_command.run).parameters) <= only_in_python
 
 
 def test_a_time_limit_is_in_seconds_unless_it_has_a_unit():

@@ -16,7 +16,7 @@ from npuscope.api.devices import add_device, check_device
 from npuscope.api.running import run_side_by_side
 from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.measure.device_file import find_device
-from npuscope.measure.locks import UNWATCHED
+from npuscope.measure.locks import UNWATCHED, Watcher
 from npuscope.measure.transports import connect, ssh
 from tests.support.measuring import quick_run, small_model, warnings_of
 from tests.support.needs import program
@@ -174,7 +174,7 @@ def test_a_lost_connection_is_a_fault_and_the_board_cleans_up_alone(cli, board, 
     with ThreadPoolExecutor() as pool:
         pool.submit(lambda: (wait_for_the_model(board), board.drop_connections()))
         outcome = cli("run", endless, "--device", "evk", "--backend", "cpu")
-    assert_fault(cli, outcome, "The connection to evk was lost", "127.0.0.1")
+    assert_fault(cli, outcome, "The connection to evk was lost", "was lost")
     board.wait_until_clean()
 
 
@@ -221,6 +221,18 @@ def test_a_board_is_shared_by_nobody_even_under_another_name(board, endless, tmp
             first.result()
         assert second.result().latency.runs == 3
     board.wait_until_clean()
+
+
+def test_on_a_board_without_flock_this_users_runs_still_take_turns(board):
+    for name in ("tr", "grep", "mktemp", "rm", "sleep", "tar"):
+        board.root.at(f"/bin/{name}").symlink_to(program(name))
+    board.add_to(None, "bare", check=False, env={"PATH": str(board.root.at("/bin"))})
+    device = find_device("bare", None)
+    first, second = connect(device, UNWATCHED), connect(device, Watcher(impatient=True))
+    first.survey()
+    second.survey()
+    with first.workspace(), pytest.raises(CancelledError, match="bare is busy"), second.workspace():
+        pass
 
 
 def test_a_run_that_waits_for_a_board_can_be_cancelled(board):

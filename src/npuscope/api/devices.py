@@ -92,6 +92,7 @@ def add_device(
 
 
 def remove_device(name: str, *, device_file: DeviceFile = None) -> DeviceInfo:
+    """Forget a named device. Its runs stay in the history."""
     with editing(device_file) as entries:
         if name not in entries:
             raise unknown_device(name, list(entries))

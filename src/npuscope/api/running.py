@@ -111,7 +111,7 @@ def run_side_by_side(
         return measure(
             graph,
             device=device,
-            progress=lambda step: progress(f"{device}: {step}"),
+            progress=lambda step: progress(step if device in step.split() else f"{device}: {step}"),
             cancel=cancel,
             **options,
         )

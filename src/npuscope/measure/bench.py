@@ -183,7 +183,7 @@ class Bench:
     def _send(self, files: Files) -> None:
         if new := {name: content for name, content in files.items() if name not in self._paths}:
             if self.board.device.address.kind != "local":
-                self._progress(f"Sending {len(new):,} files to {self.board.device.name}")
+                self._progress(f"Sending {len(new):,} file{'s' * (len(new) > 1)} to {self.board.device.name}")
             self._paths |= self.board.transport.put(self._folder, new)
 
     def _request(self) -> dict[str, Any]:

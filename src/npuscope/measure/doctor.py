@@ -54,7 +54,9 @@ def _neutron_compiler() -> Tool:
         path = find_compiler()
     except InputError as error:
         path, step = None, str(error)
-    return _tool("Neutron compiler", path and str(path), "NXP's cycle counts; plain models on Neutron", step)
+    return _tool(
+        "Neutron compiler", str(path) if path else None, "NXP's cycle counts; plain models on Neutron", step
+    )
 
 
 def _board_tools(board: Surveyed, loaded: dict[str, Any]) -> list[Tool]:

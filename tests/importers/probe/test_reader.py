@@ -129,6 +129,11 @@ def test_without_the_model_the_kernels_are_kept_and_the_next_step_is_named():
     assert profile.memory.arena_bytes is None
 
 
+def test_output_with_sorted_keys_reads_the_same():
+    profile = read_log(json.dumps(report(), indent=2, sort_keys=True), graph=small_model())
+    assert (profile.latency, profile.nodes) == (read(report()).latency, read(report()).nodes)
+
+
 def test_a_capture_with_a_prompt_around_it_reads_the_same():
     text = f"root@evk:~# python3 probe.pyz m.tflite\r\n{json.dumps(report(), indent=1)}\r\nroot@evk:~# "
     assert read_log(text, graph=small_model()).nodes == read(report()).nodes

@@ -24,13 +24,14 @@ from npuscope.importers.probe.tie import add_layers
 from npuscope.profile import Profile
 from npuscope.targets.schema import Target
 
-_START = re.compile(rf'\{{\s*"{FORMAT_KEY}"\s*:')
+# A tool such as jq may have put the keys in another order.
+_START = re.compile(rf'\{{\s*"({"|".join((FORMAT_KEY, *Report.model_fields))})"\s*:')
 _ACCELERATORS = {"neutron": "Neutron", "ethos-u": "Ethos-U65", "vx": "VeriSilicon"}
 
 
 def is_probe_output(text: str) -> bool:
     # Only the head is searched, since any other log passes through here, and may be huge.
-    return _START.search(text, 0, 1 << 16) is not None
+    return _START.search(text, 0, 1 << 16) is not None and f'"{FORMAT_KEY}"' in text
 
 
 def read_probe_output(text: str, *, graph: Graph | None = None, target: Target | None = None) -> Profile:
@@ -106,7 +107,7 @@ def _settings(report: Report) -> dict[str, JsonValue]:
     delegate, runtime = report.delegate, report.latency.runtime
     settings: dict[str, Any] = {
         "runner": "probe",
-        "runtime": f"{runtime.get('name')} {runtime.get('version')}",
+        "runtime": " ".join(filter(None, map(runtime.get, ("name", "version")))),
         "library": runtime.get("library"),
         "delegate": delegate.kind,
         "delegate_path": delegate.path,

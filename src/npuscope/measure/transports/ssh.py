@@ -179,7 +179,7 @@ class SshTransport:
             message = (
                 f"Cannot reach {name}: {cause.removeprefix('ssh: ')}. Check its power, network and address."
             )
-        return ToolError(message, raw_log=said or finished.stdout)
+        return ToolError(message, raw_log=f"{said or finished.stdout}{message}\n")
 
 
 @functools.cache

@@ -57,10 +57,11 @@ def comparison_view(comparison: Comparison) -> RenderableType:
         Column("Chip", [run.target or UNKNOWN for run in runs]),
         Column("Engine", [_engine(run) for run in runs], least=8),
         Column("Mean", [format_ms(run.latency.ms) for run in runs], right=True),
-        Column("p99", [format_ms(run.latency.p99_ms) for run in runs], right=True),
+        Column("p50", [format_ms(run.latency.p50_ms) for run in runs], right=True),
         Column("Ratio", [_ratio(run.latency.ms, fastest_ms) for run in runs], right=True),
     ]
     extras = [
+        Column("p99", [format_ms(run.latency.p99_ms) for run in runs], right=True),
         Column("First", [format_ms(run.latency.first_ms) for run in runs], right=True),
         Column("Peak RSS", [format_bytes(run.memory.peak_rss_bytes) for run in runs], right=True),
         Column("Image", [(run.device and run.device.image) or UNKNOWN for run in runs], least=8),
