@@ -18,10 +18,11 @@ from npuscope.api.running import run
 from npuscope.errors import NpuscopeError
 from npuscope.graph.load import load_graph
 from npuscope.importers.nodes import measured
-from npuscope.importers.probe.tie import tie_coverage
+from npuscope.importers.probe.tie import add_layers, tie_coverage
 from npuscope.probe.delegates import Delegate
-from npuscope.probe.passes import Extent, time_loop
+from npuscope.probe.passes import Extent, time_loop, typical_events
 from npuscope.probe.runtimes import open_session
+from npuscope.profile import Profile
 
 MODELS = Path(__file__).resolve().parents[2] / "shared" / "models"
 MOBILENET, KEYWORD = MODELS / "tf2_mobilenet_v2_1.0_224_ptq.tflite", MODELS / "kws_ref_model.tflite"
@@ -29,6 +30,13 @@ C_LIBRARY = (
     Path(importlib.util.find_spec("pymicro_wakeword").origin).parent / "lib" / "libtensorflowlite_c.so"
 )
 LIBRARIES = {"LiteRT": None, "TFLite C": str(C_LIBRARY)}
+
+
+def session_of(model, library, profile=False):
+    xnnpack = Delegate("xnnpack", "cpu", None, {})
+    session = open_session(str(model), xnnpack, library=library, threads=1, profile=profile, python=False)
+    session.fill(0)
+    return session
 
 
 def bare_loop(call, count):
@@ -42,12 +50,8 @@ def bare_loop(call, count):
 
 def against_bare_loop(library, model, block, rounds):
     """The probe's own loop and statistics, in turns with a loop around nothing but the library's function."""
-    xnnpack = Delegate("xnnpack", "cpu", None, {})
     job = SimpleNamespace(emit=lambda _event: None)
-    with open_session(
-        str(model), xnnpack, library=library, threads=1, profile=False, python=False
-    ) as session:
-        session.fill(0)
+    with session_of(model, library) as session:
         call = functools.partial(session._invoke, session._interpreter) if library else session._run
         bare_loop(call, block)
         ours, bare = [], []
@@ -70,11 +74,27 @@ def loop(name, library, quick):
         )
 
 
-def layers(name, _library, quick):
-    profiles = [run(MOBILENET, save=False) for _ in range(3 if quick else 9)]
+def layers_in_turns(library, rounds):
+    """The layers' sum over the clean p50. The two sessions take turns, so that both meet the same load."""
+    clean_ns, inferences = [], []
+    with session_of(MOBILENET, library) as clean, session_of(MOBILENET, library, profile=True) as profiled:
+        for _ in range(rounds):
+            # The first of each turn only brings that session's weights back into the cache.
+            clean_ns += bare_loop(clean.invoke, 4)[1:]
+            inferences += [profiled.profiled_invoke() for _ in range(4)][1:]
+    graph = load_graph(MOBILENET)
+    profile = Profile(type="on_device", latency=measured([ns / 1e6 for ns in clean_ns]))
+    add_layers(profile, typical_events(inferences), graph, "cpu")
+    return sum(node.ms for node in profile.top_nodes) / profile.latency.p50_ms
+
+
+def layers(name, library, quick):
+    ratio = layers_in_turns(library, 20 if quick else 100)
+    print(f"{name}, {MOBILENET.stem}: layers / total, interleaved {ratio:.3f} (goal 0.90-1.10)")
+    profiles = [run(MOBILENET, save=False) for _ in range(3 if quick else 5)]
     ratios = sorted(sum(node.ms for node in each.top_nodes) / each.latency.ms for each in profiles)
     print(
-        f"{name}, {MOBILENET.stem}: layers / total {statistics.median(ratios):.3f}, "
+        f"{name}, {MOBILENET.stem}: layers / total, as `run` reports them {statistics.median(ratios):.3f}, "
         f"from {ratios[0]:.3f} to {ratios[-1]:.3f} in {len(ratios)} runs (goal 0.90-1.10)"
     )
 
