@@ -14,16 +14,17 @@ from statistics import median
 from calibration_set import Row, load, owner
 
 from npuscope.estimators.cost import is_multiplier
-from npuscope.estimators.fitting import Prior, solve
+from npuscope.estimators.fitting import Prior, Solution, solve
 from npuscope.estimators.uncertainty import Share, half_width
-from npuscope.targets.catalog import BUILT_IN_FOLDER, built_in_targets
+from npuscope.targets.catalog import BUILT_IN_FOLDER, built_in_targets, get_target
 
 # How far a whole engine may be from its priors, as when its compiler is better than assumed.
 ENGINE_SPREAD = 1.2
-# Independent sources differ by this much on one model, so no range is narrower.
-NARROWEST = 1.12
+# Independent sources differ by up to 20% on one model, so no range is narrower than this factor.
+NARROWEST = 1.25
 # Each engine counts one further model that missed by this factor, which widens a range that rests on few.
 UNSEEN = 1.5
+MODELS_FOR_A_QUANTILE = 10
 T3_80 = 1.638
 
 
@@ -56,21 +57,26 @@ def priors():
     }
 
 
-def left_out_scores(rows):
-    scores = []
-    for family in dict.fromkeys(row.family for row in rows):
-        solution = solve([row.observation for row in rows if row.family != family], priors())
-        for row in rows:
-            if row.family == family and not row.is_layer:
-                ms, shares = solution.predict(row.observation)
-                scores.append(
-                    Score(
-                        row,
-                        ms,
-                        [Share(*key[1:], share, solution.doubts[key]) for key, share in shares.items()],
-                    )
-                )
-    return scores
+def separate_fits(rows):
+    """The rows and priors of each group of chips that share a CPU, and so must be fitted together."""
+
+    def group(target_id):
+        return owner(get_target(target_id), "cpu")
+
+    for name in dict.fromkeys(group(row.target) for row in rows):
+        own_priors = {key: prior for key, prior in priors().items() if group(key[0]) == name}
+        yield [row for row in rows if group(row.target) == name], own_priors
+
+
+def left_out_scores(every_row):
+    for rows, own_priors in separate_fits(every_row):
+        for family in dict.fromkeys(row.family for row in rows):
+            solution = solve([row.observation for row in rows if row.family != family], own_priors)
+            for row in rows:
+                if row.family == family and not row.is_layer:
+                    ms, shares = solution.predict(row.observation)
+                    doubted = [Share(*key[1:], share, solution.doubts[key]) for key, share in shares.items()]
+                    yield Score(row, ms, doubted)
 
 
 def grouped(scores, key):
@@ -91,9 +97,12 @@ def coverage(scores, factor_of):
 def range_factor(scores):
     """The factor whose ranges would hold 80% of errors like these.
 
-    A dozen models give no usable quantile, so this fits the scale of Student's t with three degrees of freedom.
+    A few models give no usable quantile, so for them this fits the scale of Student's t with three degrees of freedom.
     """
     models = grouped(scores, lambda row: row.model).values()
+    factors = [NARROWEST * 1.01**step for step in range(130)]
+    if len(models) >= MODELS_FOR_A_QUANTILE:
+        return next(factor for factor in factors if coverage(scores, lambda _, each=factor: each) >= 0.8)
 
     def surprise(error, width):
         return math.log(width) + 2 * math.log1p((T3_80 * error / width) ** 2 / 3)
@@ -104,7 +113,7 @@ def range_factor(scores):
         )
         return sum(seen) + surprise(math.log(UNSEEN), math.log(factor))
 
-    return min((NARROWEST * 1.01**step for step in range(130)), key=total)
+    return min(factors, key=total)
 
 
 def model_errors(scores, error):
@@ -139,10 +148,14 @@ def report(scores, show_rows):
             f"| {f'{max(exact):.2f}x' if exact else 'none'} | {coverage(own, factor_of):.0%} | {spread:.2f} |"
         )
     print(f"\nThe ranges hold {coverage(scores, factor_of):.0%} of all left-out measurements.")
-    raw = model_errors(
-        engines["imx93", "npu"], lambda score: score.row.vela_ms / score.row.observation.ms - 1
-    )
-    print(f"Raw Vela on the same i.MX 93 rows: median error {median(raw):.0%}, worst {max(raw):.0%}.")
+    ethos_u = engines["imx93", "npu"]
+    for name, own in (("all", ethos_u), ("exact", [score for score in ethos_u if score.row.exact])):
+        ours = model_errors(own, lambda score: score.error)
+        raw = model_errors(own, lambda score: score.row.vela_ms / score.row.observation.ms - 1)
+        print(
+            f"i.MX 93 NPU, {name} rows: median error {median(ours):.0%}, worst {max(ours):.0%}; "
+            f"raw Vela {median(raw):.0%}, worst {max(raw):.0%}."
+        )
     for score in sorted(scores, key=lambda score: (score.row.target, score.row.engine)) if show_rows else ():
         row = score.row
         print(
@@ -153,7 +166,11 @@ def report(scores, show_rows):
 
 
 def write(rows, scores):
-    solution = solve([row.observation for row in rows], priors())
+    solution = Solution({}, {})
+    for own_rows, own_priors in separate_fits(rows):
+        part = solve([row.observation for row in own_rows], own_priors)
+        solution.values.update(part.values)
+        solution.doubts.update(part.doubts)
     engines = grouped(scores, lambda row: (row.target, row.engine))
     for path in BUILT_IN_FOLDER.glob("*.toml"):
         lines, unit = [], None
@@ -183,7 +200,7 @@ def main():
     if not (arguments.folder / "measurements.csv").exists():
         parser.error(f"{arguments.folder} holds no measurements.csv")
     rows = load(arguments.folder)
-    scores = left_out_scores(rows)
+    scores = list(left_out_scores(rows))
     report(scores, arguments.rows)
     if arguments.write:
         write(rows, scores)

@@ -103,7 +103,7 @@ def _caveats(scenario: Scenario, plan: Schedule, engine: Unit) -> Iterator[Notic
     target = scenario.target
     if engine != scenario.engine and not plan.warnings:
         message = f"No operator can run on the {target.accelerator_name(scenario.engine)}, so the time is the CPU's."
-        yield Notice(code="cpu_fallback", message=message)
+        yield Notice(code="fell_back_to_cpu", message=message)
     if reasons := list(dict.fromkeys(step.unknown for step in plan.steps if step.unknown)):
         more = f"; and {len(reasons) - _REASONS_SHOWN} more" if len(reasons) > _REASONS_SHOWN else ""
         message = f"The total is unknown, and only a lower bound is given: {'; '.join(reasons[:_REASONS_SHOWN])}{more}."

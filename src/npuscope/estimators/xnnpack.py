@@ -82,7 +82,8 @@ def _matmul(operator: Operator, target: Target) -> tuple[Cost, bool]:
     is_float = "float" in kinds.dtype_of(operator)
     if not is_float and not kinds.is_8_bit(operator):
         return work("cpu", reference_cycles_per_mac=layer.macs), False
-    outputs = work("cpu", cycles_per_output=0 if is_float else layer.outputs)
+    rescaling = "depthwise_cycles_per_output" if layer.depthwise else "cycles_per_output"
+    outputs = work("cpu", **{rescaling: 0 if is_float else layer.outputs})
     if kinds.dtype_of(operator) == "uint8":
         outputs = outputs.times("uint8_factor")
     if layer.depthwise:
@@ -91,7 +92,7 @@ def _matmul(operator: Operator, target: Target) -> tuple[Cost, bool]:
     if layer.rows < _TILE_ROWS:
         # No weight is used twice, so loading them is the limit, and a second thread does not help.
         return outputs + work("cpu", matrix_vector_cycles_per_mac=spent), False
-    outputs += work("cpu", cycles_per_tap=layer.outputs * (layer.taps - 1))
+    outputs += work("cpu", gather_cycles_per_tap=layer.rows * layer.taps if layer.taps > 1 else 0)
     return outputs + work("cpu", **{"float_cycles_per_mac" if is_float else "cycles_per_mac": spent}), True
 
 
