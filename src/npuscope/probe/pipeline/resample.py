@@ -1,6 +1,6 @@
 """Bilinear resizing, with the half-pixel centres that TensorFlow and OpenCV use.
 
-Pillow's own filter widens as it shrinks, which models are not trained with, and takes twice as long.
+Pillow's own filter widens as it shrinks, which models are not trained with, and it is slower.
 """
 
 from __future__ import annotations
@@ -32,25 +32,28 @@ def resample(image: Image.Image, size: tuple[int, int], box: Box = (0, 0, 1, 1))
     # With a fourth byte, a colour pixel moves as one word.
     packing, word = ("RGBX", np.uint32) if image.mode == "RGB" else ("L", np.uint8)
     pixels = np.frombuffer(image.tobytes("raw", packing), word).reshape(image.height, image.width)
-    before, after, weights = _taps(left * full_width, right * full_width, size[0], len(packing))
-    rows = _blend(pixels.take(before, 1, mode="clip"), pixels.take(after, 1, mode="clip"), weights)
-    before, after, weights = _taps(top * full_height, bottom * full_height, size[1], 1)
-    result = _blend(rows.take(before, 0, mode="clip"), rows.take(after, 0, mode="clip"), weights[..., None])
-    return Image.frombytes(image.mode, size, result.data, "raw", packing)
+    # Both neighbours go through each step together, since every numpy call hands over the GIL.
+    columns, weights = _taps(left * full_width, right * full_width, size[0], len(packing))
+    pairs = pixels.take(columns, 1, mode="clip").view(np.uint8) * weights
+    narrowed = _blend(pairs[:, 0], pairs[:, 1])
+    rows, weights = _taps(top * full_height, bottom * full_height, size[1], 1)
+    pairs = narrowed.take(rows, 0, mode="clip")
+    pairs *= weights[..., None]
+    return Image.frombytes(image.mode, size, _blend(*pairs).astype(np.uint8).data, "raw", packing)
 
 
 @lru_cache(maxsize=64)
-def _taps(start: float, end: float, count: int, repeat: int) -> tuple[Array, Array, Array]:
+def _taps(start: float, end: float, count: int, repeat: int) -> tuple[Array, Array]:
     """For each new pixel, the two old ones around its centre, and their weights in 256ths."""
     centres = np.maximum(start + (np.arange(count) + 0.5) * (end - start) / count - 0.5, 0)
     before = centres.astype(np.intp)
     weight = np.rint((centres - before) * 256).astype(np.uint16).repeat(repeat)
-    return before, before + 1, np.stack([256 - weight, weight])
+    return np.stack([before, before + 1]), np.stack([256 - weight, weight])
 
 
-def _blend(before: Array, after: Array, weights: Array) -> Array:
-    total: Array = before.view(np.uint8) * weights[0]
-    total += after.view(np.uint8) * weights[1]
+def _blend(before: Array, after: Array) -> Array:
+    """The sum of two weighted neighbours, rounded to a pixel level."""
+    total: Array = before + after
     total += 128
     total >>= 8
-    return total.astype(np.uint8)
+    return total
