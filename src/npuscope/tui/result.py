@@ -134,7 +134,7 @@ def _headlines(profile: Profile) -> list[Text]:
     )
     lines[-1].append_text(text(f"  {where}", "not bold"))
     if (pipeline := profile.pipeline) and pipeline.fps:
-        p99 = format_ms(pipeline.end_to_end and pipeline.end_to_end.p99_ms)
+        p99 = format_ms(pipeline.end_to_end.p99_ms if pipeline.end_to_end else None)
         rate = f"{pipeline.fps:,.1f} frames a second at depth {pipeline.depth}"
         lines.append(text(f"{rate}, p99 {p99}, limited by {pipeline.limit}"))
     if metrics := [
