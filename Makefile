@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint refit
+.PHONY: demo test lint refit reference
 
 demo: $(VENV)/core.stamp
 	$(BIN)/npuscope fit sample:mobilenet_v2 --budget 10ms
@@ -19,6 +19,9 @@ lint: $(VENV)/dev.stamp
 
 refit: $(VENV)/core.stamp
 	$(BIN)/python benchmarks/accuracy.py --write
+
+reference: $(VENV)/core.stamp
+	$(BIN)/python docs/reference.py
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
