@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from pydantic.json_schema import SkipJsonSchema
 
 SCHEMA_VERSION = 1
+FELL_BACK = "fell_back_to_cpu"
+"""The code of the warning that an accelerator was wanted, and took no operator."""
 
 Unit = Literal["npu", "cpu", "gpu"]
 RunType = Literal["simulated", "on_device", "mcu"]
@@ -201,6 +203,11 @@ class Profile(Record):
         return [
             node for node in self.top_nodes if node.unit == "cpu" and (accelerated or node.fallback_reason)
         ]
+
+    @property
+    def fell_back(self) -> bool:
+        """Whether an accelerator was wanted, and took no operator."""
+        return any(warning.code == FELL_BACK for warning in self.warnings)
 
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code=code, message=message))

@@ -154,10 +154,6 @@ def _regression(run: Profile, baseline: Profile, most: float) -> _Outcome:
     return "inconclusive", change, f"{figure} may be on either side of {limit}."
 
 
-def _fell_back(run: Profile) -> bool:
-    return any(warning.code == "fell_back_to_cpu" for warning in run.warnings)
-
-
 def _new_fallbacks(run: Profile, baseline: Profile | None) -> list[Node]:
     if baseline is None:
         return run.fallbacks
@@ -170,8 +166,8 @@ def _new_fallbacks(run: Profile, baseline: Profile | None) -> list[Node]:
 
 
 def _fallbacks(run: Profile, baseline: Profile | None) -> _Outcome:
-    if _fell_back(run):
-        if baseline and _fell_back(baseline):
+    if run.fell_back:
+        if baseline and baseline.fell_back:
             return "inconclusive", None, "Both the run and the baseline fell back to the CPU as a whole."
         return "fail", len(run.fallbacks) or None, "The whole run fell back to the CPU."
     if baseline and run.engine == "cpu" != baseline.engine and baseline.engine and not run.fallbacks:

@@ -9,7 +9,7 @@ from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.estimators.uncertainty import range_factor
 from npuscope.graph.work import macs
-from npuscope.profile import Latency, Node, Notice, Profile, Unit
+from npuscope.profile import FELL_BACK, Latency, Node, Notice, Profile, Unit
 from npuscope.version import __version__
 
 _REASONS_SHOWN = 3
@@ -103,7 +103,7 @@ def _caveats(scenario: Scenario, plan: Schedule, engine: Unit) -> Iterator[Notic
     target = scenario.target
     if engine != scenario.engine and not plan.warnings:
         message = f"No operator can run on the {target.accelerator_name(scenario.engine)}, so the time is the CPU's."
-        yield Notice(code="fell_back_to_cpu", message=message)
+        yield Notice(code=FELL_BACK, message=message)
     if reasons := list(dict.fromkeys(step.unknown for step in plan.steps if step.unknown)):
         more = f"; and {len(reasons) - _REASONS_SHOWN} more" if len(reasons) > _REASONS_SHOWN else ""
         message = f"The total is unknown, and only a lower bound is given: {'; '.join(reasons[:_REASONS_SHOWN])}{more}."

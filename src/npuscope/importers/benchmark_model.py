@@ -8,7 +8,7 @@ from npuscope.importers import ethos_u, op_table, vsi
 from npuscope.importers.capture import REAL, WHOLE, file_name, line_at
 from npuscope.importers.nodes import add_node, mark_fallbacks
 from npuscope.importers.placement import Placement, read_placement
-from npuscope.profile import Latency, Profile, Unit
+from npuscope.profile import FELL_BACK, Latency, Profile, Unit
 
 _RECAPTURE = "Save all that benchmark_model prints, with `> run.log 2>&1`."
 _MARKS = ("STARTING!", "Inference timings in us", "Running benchmark for at least", op_table.HEADING)
@@ -81,7 +81,7 @@ def read(text: str) -> Profile:
         latency=_latency(text, loops),
     )
     if placement.refusal:
-        profile.warn("fell_back_to_cpu", f"The whole model ran on the CPU: {placement.refusal}")
+        profile.warn(FELL_BACK, f"The whole model ran on the CPU: {placement.refusal}")
     elif placement.engine is None:
         profile.warn(
             "engine_unknown", "A delegate was loaded, but the log does not show which hardware ran the model."

@@ -11,7 +11,6 @@ from npuscope.units import UNKNOWN, format_bytes, format_ms
 
 Facts = list[tuple[str, str]]
 
-FELL_BACK = "fell_back_to_cpu"
 TYPE_NAMES = {"simulated": "simulated", "on_device": "on device", "mcu": "MCU profile"}
 _BASES = {"measured": "measured", "vendor": "estimated from the vendor's compiler", "modelled": "modelled"}
 
@@ -81,7 +80,7 @@ def fell_back_text(profile: Profile) -> str | None:
     """What to say first about a run that was meant for an accelerator and did not use it."""
     nodes = profile.top_nodes
     all_on_cpu = all(node.unit == "cpu" for node in nodes) and bool(profile.fallbacks)
-    if all_on_cpu or any(warning.code == FELL_BACK for warning in profile.warnings):
+    if all_on_cpu or profile.fell_back:
         return "This run fell back to the CPU. No part of it used the accelerator."
     return None
 

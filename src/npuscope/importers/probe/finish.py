@@ -7,7 +7,7 @@ from npuscope.importers.nodes import mark_fallbacks
 from npuscope.importers.probe.board import target_id
 from npuscope.importers.probe.report import BoardFacts
 from npuscope.importers.target_facts import apply_target
-from npuscope.profile import Notice, Profile
+from npuscope.profile import FELL_BACK, Notice, Profile
 from npuscope.targets.schema import Target
 
 
@@ -44,7 +44,7 @@ def describe_original(profile: Profile, graph: Graph, original: Graph) -> None:
 def fell_back(profile: Profile, reason: str) -> None:
     """Say first of all that an accelerator was wanted, and not used."""
     message = f"The whole model ran on the CPU: {reason.rstrip('.')}."
-    profile.warnings.insert(0, Notice(code="fell_back_to_cpu", message=message))
+    profile.warnings.insert(0, Notice(code=FELL_BACK, message=message))
     mark_fallbacks(profile, "The accelerator took no part of the model")
 
 

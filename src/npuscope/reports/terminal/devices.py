@@ -78,7 +78,7 @@ def _image(device: DeviceInfo) -> str:
 
 
 def _engine(run: Profile) -> str:
-    fell_back = run.engine == "cpu" and any(warning.code == "fell_back_to_cpu" for warning in run.warnings)
+    fell_back = run.engine == "cpu" and run.fell_back
     return "CPU, fell back" if fell_back else engine_text(run.engine, run.accelerator)
 
 
