@@ -8,7 +8,7 @@ from npuscope.api.hub_client import estimate_on_hub, login, run_on_hub
 from npuscope.api.runs import finish_run, history, load_run, raw_log
 from npuscope.errors import CancelledError, InputError, ToolError
 from tests.importers.logs import compiled_model, small_model
-from tests.support.hub import holding, hub, module_hub  # noqa: F401
+from tests.support.hub import holding, hub, module_hub, never_contacted  # noqa: F401
 from tests.support.profiles import delegated
 
 
@@ -96,10 +96,10 @@ def test_without_a_login_the_next_step_is_named(cli):
     assert (outcome.code, "npuscope login URL" in outcome.err) == (2, True)
 
 
-@pytest.mark.parametrize("url", ["", "ftp://lab", "http://", "http://lab:port", "http://me:secret@lab"])
+@pytest.mark.parametrize("url", ["", "ftp://{}", "http://", "http://{}x", "http://me:secret@{}"])
 def test_login_refuses_what_is_no_address(url):
-    with pytest.raises(InputError, match="not a hub's address"):
-        login(url)
+    with never_contacted() as address, pytest.raises(InputError, match="not a hub's address"):
+        login(url.format(address))
 
 
 def test_login_names_a_server_that_is_no_hub_or_is_gone():

@@ -9,6 +9,7 @@ import pytest
 
 from npuscope.api.devices import add_device, remove_device
 from tests.importers.logs import small_model
+from tests.support.firmware import Firmware, serial_board
 from tests.support.hub import Hub, Service, holding, is_gone
 from tests.support.profiles import HOSTILE
 from tests.support.sshd import ssh_board, wait_until
@@ -138,15 +139,20 @@ def test_a_job_outlives_a_restart_of_the_database(farm, postgres):
     assert hub.profile(run_id)["device"]["name"] == "a"
 
 
-def test_an_edit_of_the_device_file_needs_no_restart(farm):
-    file = farm.workers["a"].home / "devices.toml"
-    add_device(
-        "mcu", f"serial:{farm.workers['a'].home / 'absent'}", target="mcxn94x", check=False, device_file=file
-    )
-    wait_until(lambda: "absent" in (farm.hub.devices().get("mcu", {}).get("error") or ""))
-    assert (farm.hub.devices()["mcu"]["status"], farm.hub.devices()["mcu"]["target"]) == (
+def test_an_mcu_joins_the_farm_without_a_restart_takes_a_job_and_leaves(farm):
+    hub, file = farm.hub, farm.workers["a"].home / "devices.toml"
+    absent = f"serial:{file.with_name('absent')}"
+    add_device("unplugged", absent, target="imxrt1170", check=False, device_file=file)
+    with serial_board(Firmware()) as address:
+        add_device("mcu", address, target="imxrt1170", check=False, device_file=file)
+        hub.await_status("online", "mcu")
+        request = {"target": "imxrt1170", "backend": "cpu", "model_id": hub.upload(small_model().data)}
+        profile = hub.profile(hub.measure(**request))
+    assert (profile["device"]["name"], profile["latency"]["ms"]) == ("mcu", pytest.approx(0.6))
+    assert (hub.devices()["unplugged"]["status"], "absent" in hub.devices()["unplugged"]["error"]) == (
         "offline",
-        "mcxn94x",
+        True,
     )
-    remove_device("mcu", device_file=file)
-    wait_until(lambda: "mcu" not in farm.hub.devices())
+    for name in ("mcu", "unplugged"):
+        remove_device(name, device_file=file)
+    wait_until(lambda: hub.devices().keys() == {"a", "b", "local"})

@@ -4,11 +4,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from npuscope.api.advice import advise
 from npuscope.api.exporting import FORMATS
 from npuscope.api.runs import failed_run, finish_run
 from npuscope.api.tokens import create_token
 from npuscope.errors import ToolError
 from npuscope.profile import ModelInfo
+from npuscope.reports.wording import range_text
 from tests.importers.logs import runner_json, small_model
 from tests.support.browser import open_page, wait_for_charts
 from tests.support.hub import Hub, holding
@@ -83,9 +85,33 @@ def test_which_chip_draws_ranges_and_the_budget_and_leads_to_the_layers(hub, pag
     page.reload()
     expect(page.locator(".report tbody tr")).to_have_count(13)
     expect(page.locator(".report-chart[data-drawn] .shapelayer path")).not_to_have_count(0)
-    page.get_by_role("link", name="See the layers on").click()
+    expect(page.locator("#chip option:checked")).to_contain_text("MCX N54x: pass")
+    page.get_by_label("Look closer at").select_option(label="i.MX 8M Mini: pass")
+    link(page, "See the layers and fallbacks").click()
     expect(page.locator("#model option:checked")).to_have_text("small.tflite")
-    expect(page.get_by_label("Target")).to_have_value("mcxn54x")
+    expect(page.get_by_label("Target")).to_have_value("imx8mm")
+
+
+def test_advice_leads_to_a_run_and_a_board_with_the_same_model_chip_and_budget(hub, page, save):
+    earlier = save(network(3), "earlier")
+    advice = advise("sample:resnet8", "imxrt1170", budget="20ms", reserve="8KiB")
+    page.goto(f"{hub.url}/advice?model=sample:resnet8&target=imxrt1170&budget=20ms&reserve=8KiB")
+    expect(page.locator(".report-findings li")).to_contain_text([each.message for each in advice.findings])
+    expect(page.locator("#sizes .badge")).to_have_text([point.verdict for point in advice.sweep.points])
+    link(page, "See the layers and fallbacks").click()
+    button(page, "Run").click()
+    expect(page.locator(".step .outcome")).to_contain_text(range_text(advice.latency))
+    link(page, "Open the run").click()
+    expect(page.locator("#verdict")).to_contain_text("20.000 ms")
+    address = "/advice?model=sample%3Aresnet8&target=imxrt1170&engine=cpu&threads=1&reserve=8192"
+    expect(link(page, "Advice")).to_have_attribute("href", address)
+    page.locator("#others summary").press("Enter")
+    expect(page.locator("#others a").first).to_have_attribute("href", re.compile(f"a={earlier.id}&b="))
+    page.keyboard.press("Escape")
+    expect(page.locator("#others a").first).to_be_hidden()
+    link(page, "Measure").click()
+    expect(page.locator("#missing")).to_contain_text("no i.MX RT1170 board online")
+    expect(page.get_by_label("Device", exact=True)).to_have_value("")
 
 
 def test_the_canvas_joins_a_model_to_steps_and_runs_each(hub, page):
@@ -126,6 +152,7 @@ def test_on_device_offers_only_what_the_farm_has_and_confirms(hub, page, tmp_pat
         page.get_by_label("Device", exact=True).select_option("a")
         assert (options(page, "Backend")[0], options(page, "Yocto image")) == ("NPU", ["2026 Q1"])
         page.get_by_label("Run name").fill("on the board")
+        page.get_by_label("CPU threads").fill("2")
         with holding(a.temp):
             button(page, "Profile").click()
             expect(page.get_by_role("heading", name="Profiling is in progress")).to_be_visible()
@@ -139,6 +166,7 @@ def test_on_device_offers_only_what_the_farm_has_and_confirms(hub, page, tmp_pat
             page.locator("#queue").get_by_role("link", name="on the board").click()
             expect(page.locator("#pending")).to_contain_text("running")
         expect(page.locator(".report-figures")).to_contain_text("measured")
+        assert hub.profile(hub.get("/runs")["runs"][0]["id"])["settings"]["threads"] == 2
     (hub.home / "devices.toml").unlink()
 
 
@@ -227,7 +255,8 @@ def test_a_run_shows_its_columns_verdict_log_and_exports(hub, page, save):
         expect(page.locator("#verdict")).to_contain_text(f"budget: {verdict}")
     page.get_by_text("Raw log", exact=True).click()
     assert page.locator("pre").inner_text() == "first   line\n\\x1b[31msecond\n"
-    expect(page.locator(".exports a")).to_have_text([each.title for each in FORMATS.values()])
+    page.get_by_text("Export", exact=True).click()
+    expect(page.locator("#exports a")).to_have_text([each.title for each in FORMATS.values()])
     with page.expect_download() as download:
         link(page, "JSON").click()
     assert download.value.suggested_filename == "board.json"

@@ -1,16 +1,18 @@
 import hashlib
 import itertools
+import json
 import socket
 from urllib.parse import urlsplit
 
 import pytest
 
+from npuscope.api.advice import advise
 from npuscope.api.estimating import estimate, fit
 from npuscope.api.exporting import FORMATS, export
 from npuscope.api.runs import finish_run
 from npuscope.profile import Profile
 from tests.importers.logs import compiled_model, runner_json, small_model
-from tests.support.hub import holding, is_gone
+from tests.support.hub import holding, is_gone, never_contacted
 from tests.support.profiles import HOSTILE, network
 from tests.support.sshd import wait_until
 
@@ -75,6 +77,8 @@ def test_a_simulation_gives_what_the_api_gives(hub):
     options = {"engine": "neutron", "clock": "200MHz", "reserve": "8KiB", "input_shapes": ["1x8x8x3"]}
     run_id = hub.simulate(model_id=hub.upload(MODEL), target="i.MX RT700", name="first", **options)
     profile, local = hub.profile(run_id), estimate(small_model(), "imxrt700", save=False, **options)
+    listed = hub.get("/runs")["runs"][0]
+    assert (listed["low_ms"], listed["high_ms"]) == (local.latency.low_ms, local.latency.high_ms)
     assert (profile["id"], profile["name"], profile["model"]["name"]) == (run_id, "first", "net.tflite")
     for key in ("latency", "memory", "nodes", "settings"):
         assert profile[key] == local.model_dump(mode="json")[key]
@@ -84,6 +88,24 @@ def test_fit_gives_what_the_api_gives_and_saves_no_runs(hub):
     answer = hub.call("POST", "/fit", json={"model_id": "sample:kws", "budget": "5ms"})
     assert answer == fit("sample:kws", budget="5ms").model_dump(mode="json")
     assert hub.get("/runs")["total"] == 0
+
+
+def test_advice_gives_what_the_api_gives(hub):
+    options = {"target": "imxrt1170", "budget": "5ms", "reserve": "8KiB"}
+    answer = hub.call("POST", "/advice", json={"model_id": "sample:kws", "threads": 1.0} | options)
+    assert answer == advise("sample:kws", **options).model_dump(mode="json")
+
+
+def test_a_slow_question_reports_its_steps_and_ends_when_nobody_listens(hub):
+    question = {"model_id": "sample:mobilenet_v2", "target": "imx93"}
+    with hub.api.stream("POST", f"{hub.url}/parts/advice", json=question) as response:
+        lines = response.iter_lines()
+        assert any("Vela" in json.loads(line)["step"] for line in lines)
+        children = hub.children()
+        for child in children:  # so that none can end by finishing
+            child.suspend()
+    assert children
+    wait_until(lambda: all(map(is_gone, children)))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +124,6 @@ def test_fit_gives_what_the_api_gives_and_saves_no_runs(hub):
         ({"type": "on_device", "device": "local"}, 409, "not imxrt700"),
         ({"type": "on_device", "target": "host", "backend": "npu"}, 409, "no npu backend"),
         ({"type": "on_device", "target": "host", "image": "2026 Q1"}, 409, "not 2026 Q1"),
-        ({"type": "on_device", "target": None, "device": "root@board.invalid"}, 404, "no device called"),
         ({"type": "on_device", "target": "host", "delegate": "./delegate.so"}, 422, "delegate"),
         ({"type": "on_device", "target": "host", "device_file": "devices.toml"}, 422, "device_file"),
     ],
@@ -111,6 +132,14 @@ def test_a_job_that_could_only_fail_is_refused_at_once(hub, fields, status, caus
     request = {"type": "simulated", "model_id": "sample:kws", "target": "imxrt700"} | fields
     code, message = refusal(hub.api.post("/runs", json=request))
     assert (code, cause.lower() in message.lower(), hub.get("/runs")["total"]) == (status, True, 0), message
+
+
+@pytest.mark.parametrize("form", ["root@{}", "http://{}"])
+def test_a_request_cannot_name_a_host(hub, form):
+    with never_contacted() as address:
+        request = {"type": "on_device", "model_id": "sample:kws", "device": form.format(address)}
+        status, message = refusal(hub.api.post("/runs", json=request))
+    assert (status, "no device called" in message) == (404, True)
 
 
 def test_a_job_that_fails_says_why_and_has_no_profile(hub):

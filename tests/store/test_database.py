@@ -15,6 +15,7 @@ from npuscope.api.runs import delete_run, finish_run, history, load_run, raw_log
 from npuscope.errors import ToolError
 from npuscope.store import schema
 from npuscope.store.database import open_database
+from tests.support.hub import never_contacted
 from tests.support.postgres import either_database, postgres  # noqa: F401
 from tests.support.profiles import network
 
@@ -196,10 +197,11 @@ def test_a_data_folder_that_cannot_be_made_is_named(home, monkeypatch, cli):
     assert "Cannot make the data folder" in cli("history").err
 
 
-@pytest.mark.parametrize("url", ["nonsense", "mysql://localhost/x", "sqlite://", "postgresql://h:port/x"])
+@pytest.mark.parametrize("url", ["nonsense", "mysql://{}/x", "sqlite://", "postgresql://{}x/x"])
 def test_an_unusable_url_is_refused(url, monkeypatch, cli):
-    monkeypatch.setenv("NPUSCOPE_DATABASE_URL", url)
-    outcome = cli("history")
+    with never_contacted() as address:
+        monkeypatch.setenv("NPUSCOPE_DATABASE_URL", url.format(address))
+        outcome = cli("history")
     assert (outcome.code, "Write it like postgresql://" in outcome.err) == (2, True)
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+import select
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -25,6 +27,14 @@ def is_gone(process):
 def holding(board_folder):
     """Takes a board's own lock, so that a job there stays in mid-run until the block ends."""
     return hold_folder(board_folder, "the board", UNWATCHED)
+
+
+@contextmanager
+def never_contacted():
+    """A `host:port` of the test's own, to name where a request must not lead."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+        assert not select.select([listener], [], [], 0)[0], "it was contacted"
 
 
 class Service:
@@ -146,7 +156,7 @@ class Hub(Service):
 def quiet_hub(home, *flags, **options):
     with Hub(home, *flags, **options) as hub:
         yield hub
-    assert "Traceback" not in hub.log, hub.log
+    assert not re.search("Traceback|Warning", hub.log), hub.log
 
 
 @pytest.fixture(scope="module")

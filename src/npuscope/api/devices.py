@@ -101,9 +101,9 @@ def remove_device(name: str, *, device_file: DeviceFile = None) -> DeviceInfo:
     return status.describe(device, entry.detected or Detected(), online=None)
 
 
-def image_matches(wanted: str, device: DeviceInfo) -> bool:
-    """Whether the device runs an image, named by its quarter or its release."""
-    return survey.image_matches(wanted, device.image, device.release)
+def image_matches(wanted: str, image: str | None, release: str | None) -> bool:
+    """Whether `wanted`, a quarter or a release, names a device's image."""
+    return survey.image_matches(wanted, image, release)
 
 
 def doctor(

@@ -15,6 +15,7 @@ def create_token(name: str | None = None) -> Token:
 
 
 def list_tokens() -> TokenList:
+    """The tokens of this host's hub, oldest first, without their secrets."""
     return TokenList(tokens=tokens.oldest_first(open_database()))
 
 

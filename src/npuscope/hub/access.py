@@ -77,7 +77,7 @@ class Gate:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         secret = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(cookie_name(request))
         try:
-            if secret and await anyio.to_thread.run_sync(tokens.is_valid, self._hub.database, secret):
+            if await anyio.to_thread.run_sync(tokens.is_valid, self._hub.database, secret or ""):
                 return None
         except ToolError:  # its message says where the database is, which is not for strangers
             return _refuse(503, "The hub cannot reach its database.")

@@ -1,18 +1,22 @@
 """Puts the routes, pages and guards together, and turns errors into replies."""
 
+from collections.abc import Iterator
+
 from fastapi import FastAPI, Request, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
+from starlette.routing import Match
 
 from npuscope.errors import NpuscopeError
 from npuscope.hub.access import Gate, wants_page
 from npuscope.hub.errors import status_of
+from npuscope.hub.pages import questions as question_pages
 from npuscope.hub.pages import routes, sign_in
 from npuscope.hub.pages.rendering import render
-from npuscope.hub.rest import farm, models, runs
+from npuscope.hub.rest import farm, models, questions, runs
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import HubState
 from npuscope.hub.uploads import BodyLimit
@@ -34,10 +38,10 @@ def make_app(hub: HubState) -> FastAPI:
     app.state.hub = hub
     # This only documents the token. The gate checks it, before any body is read.
     security = [Security(HTTPBearer(auto_error=False))] if hub.needs_token else []
-    for router in (models.router, runs.router, farm.router):
+    for router in (models.router, questions.router, runs.router, farm.router):
         app.include_router(router, prefix=_API, dependencies=security, responses=problems(401, 403, 503))
     app.include_router(farm.open_router, prefix=_API)
-    for router in (farm.open_router, routes.router, sign_in.router):
+    for router in (farm.open_router, routes.router, question_pages.router, sign_in.router):
         app.include_router(router, include_in_schema=False)
     for kind in (NpuscopeError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
@@ -54,9 +58,18 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message = 422, f"{where}: {first['msg']}."
     elif isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
+        if status == 405:  # Starlette lists the methods of only one of a path's routes
+            headers = {"Allow": ", ".join(_methods(request))}
     else:
         status, message = status_of(error), str(error)
     message = message.encode(errors="replace").decode()  # JSON can spell a lone surrogate
     if wants_page(request):
         return render(request, "error.html", status, status=status, message=message)
     return JSONResponse({"detail": message}, status, headers)
+
+
+def _methods(request: Request) -> Iterator[str]:
+    for method in ("GET", "POST", "PATCH", "DELETE"):
+        scope = {**request.scope, "method": method}
+        if any(route.matches(scope)[0] == Match.FULL for route in request.app.routes):
+            yield method

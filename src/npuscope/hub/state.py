@@ -26,18 +26,24 @@ _T = TypeVar("_T")
 _R = TypeVar("_R", bound=Record)
 
 
+def _few_at_once() -> anyio.CapacityLimiter:
+    return anyio.CapacityLimiter(max(2, min(4, os.cpu_count() or 1)))
+
+
 @dataclass(eq=False)
 class HubState:
     database: Database
     settings: HubSettings
     needs_token: bool
-    _children: anyio.CapacityLimiter = field(
-        default_factory=lambda: anyio.CapacityLimiter(max(2, min(4, os.cpu_count() or 1)))
-    )
+    _quick: anyio.CapacityLimiter = field(default_factory=_few_at_once)
+    _slow: anyio.CapacityLimiter = field(default_factory=_few_at_once)
 
-    async def with_child(self, work: Callable[[], _T]) -> _T:
-        """Do work that starts a child. Only a few run at once, and the others wait without a thread."""
-        return await anyio.to_thread.run_sync(work, limiter=self._children)
+    async def with_child(self, work: Callable[[], _T], *, slow: bool = False) -> _T:
+        """Do work that starts a child. Only a few run at once, and the others wait without a thread.
+
+        `slow` work waits in a line of its own, so that it never holds up an upload.
+        """
+        return await anyio.to_thread.run_sync(work, limiter=self._slow if slow else self._quick)
 
     def task(self, action: Action, gives: type[_R], *, model_id: str | None = None, **details: Any) -> _R:
         """A task that a request waits for. If it crashes or runs away, the file is taken to be at fault."""

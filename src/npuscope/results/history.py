@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from npuscope.profile import Basis, ModelInfo, Profile, Record, RunType, Unit, new_id
+from npuscope.profile import Basis, Latency, ModelInfo, Profile, Record, RunType, Unit, new_id
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -36,10 +36,20 @@ class RunSummary(Record):
     device: str | None = None
     model: ModelInfo = Field(default_factory=ModelInfo)
     latency_ms: float | None = None
+    low_ms: float | None = None
+    high_ms: float | None = None
     lower_bound_ms: float | None = Field(None, description="The known part, when the whole is unknown")
     basis: Basis | None = None
     scope: Literal["whole", "npu_only"] | None = None
     arena_bytes: int | None = None
+    fallbacks: int | None = Field(None, description="How many nodes an NPU or GPU left to the CPU")
+
+    @property
+    def latency(self) -> Latency | None:
+        if self.basis is None:
+            return None
+        known = self.model_dump(include={"basis", "scope", "low_ms", "high_ms", "lower_bound_ms"})
+        return Latency(ms=self.latency_ms, **known)
 
     @classmethod
     def of(cls, profile: Profile) -> "RunSummary":
@@ -55,10 +65,13 @@ class RunSummary(Record):
             device=profile.device.name if profile.device else None,
             model=profile.model,
             latency_ms=profile.latency.ms,
+            low_ms=profile.latency.low_ms,
+            high_ms=profile.latency.high_ms,
             lower_bound_ms=profile.latency.lower_bound_ms,
             basis=profile.latency.basis,
             scope=profile.latency.scope,
             arena_bytes=profile.memory.arena_bytes,
+            fallbacks=len(profile.fallbacks) if profile.nodes else None,
         )
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from npuscope.profile import Profile, Record, Unit
 from npuscope.results.history import RunSummary, StoredModel
@@ -15,7 +15,16 @@ Shapes = Annotated[list[Label], Field(max_length=64, description="Input sizes, s
 class Request(Record):
     """A request body. A misspelt key is refused, since ignoring it would change the result unseen."""
 
-    model_config = ConfigDict(extra="forbid", strict=True, json_schema_serialization_defaults_required=False)
+    # FastAPI warns on stderr about a body whose class is built late.
+    model_config = ConfigDict(
+        extra="forbid", strict=True, defer_build=False, json_schema_serialization_defaults_required=False
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _whole_numbers(cls, value: object) -> object:
+        """To JSON, 4.0 is the integer 4."""
+        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 class RunRequest(Request):

@@ -143,6 +143,17 @@ def page(
         return History(runs=select_summaries(connection, query), total=total or 0)
 
 
+def comparable(database: Database, run: RunSummary, limit: int) -> list[RunSummary]:
+    """The newest other runs that have a profile, with those of the same model first."""
+    others = runs.select().where(runs.c.status == "succeeded", runs.c.id != run.id)
+    found: dict[str, RunSummary] = {}
+    with database.read() as connection:
+        for query in (others.where(runs.c.model_sha256 == run.model.sha256), others):
+            newest = select_summaries(connection, query.order_by(*_NEWEST_FIRST).limit(limit))
+            found |= {each.id: each for each in newest}
+    return list(found.values())[:limit]
+
+
 def rename(database: Database, run_id: str, name: str | None) -> RunSummary:
     with database.write() as connection:
         run = summary(connection, run_id, lock=True)

@@ -29,6 +29,8 @@ def oldest_first(database: Database) -> list[Token]:
 
 
 def is_valid(database: Database, secret: str) -> bool:
+    if not secret:
+        return False
     with database.read() as connection:
         return connection.scalar(sa.select(tokens.c.id).where(tokens.c.sha256 == _hash(secret))) is not None
 

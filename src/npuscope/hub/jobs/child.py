@@ -19,7 +19,7 @@ from npuscope.errors import InputError, NpuscopeError
 from npuscope.profile import Record
 from npuscope.progress import Progress
 
-Action = Literal["inspect", "fit", "simulated", "on_device", "import", "profile"]
+Action = Literal["inspect", "fit", "advise", "simulated", "on_device", "import", "profile"]
 
 
 class Task(Record):
@@ -65,6 +65,10 @@ def _perform(task: Task, model_data: bytes, file: bytes, progress: Progress) -> 
         from npuscope.api.estimating import fit
 
         return fit(model, progress=progress, **options)
+    if task.action == "advise":
+        from npuscope.api.advice import advise
+
+        return advise(model, progress=progress, **options)
     if task.action == "simulated":
         from npuscope.api.estimating import estimate
 

@@ -1,7 +1,6 @@
 """Which boards can take a job."""
 
 from npuscope.api.devices import image_matches
-from npuscope.results.devices import DeviceInfo
 from npuscope.results.hub import Board, RunRequest
 
 
@@ -15,7 +14,6 @@ def mismatch(request: RunRequest, board: Board) -> str | None:
         return f"is {board.target or 'an unknown chip'}, not {request.target}"
     if request.backend and request.backend not in board.backends:
         return f"has no {request.backend} backend"
-    facts = DeviceInfo.model_construct(image=board.image, release=board.release)
-    if request.image and not image_matches(request.image, facts):
+    if request.image and not image_matches(request.image, board.image, board.release):
         return f"runs {board.image or 'an unknown image'}, not {request.image}"
     return None

@@ -9,11 +9,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from npuscope.hub.uploads import upload_limit
-from npuscope.profile import Latency
 from npuscope.reports.html.assets import ASSETS, asset_path
 from npuscope.reports.html.page import environment
-from npuscope.reports.wording import latency_text
-from npuscope.results.history import RunSummary
 from npuscope.version import __version__
 
 # Named here, since Windows takes media types from its registry, where that of .js is often wrong.
@@ -29,8 +26,12 @@ def static_files() -> dict[str, tuple[Path, str]]:
 
 
 def render(request: Request, template: str, status_code: int = 200, /, **values: object) -> HTMLResponse:
-    page = _environment().get_template(template).render(hub=request.app.state.hub, **values)
+    page = fill(template, hub=request.app.state.hub, query=request.query_params, **values)
     return HTMLResponse(page, status_code)
+
+
+def fill(template: str, /, **values: object) -> str:
+    return _environment().get_template(template).render(values)
 
 
 @cache
@@ -40,7 +41,6 @@ def _environment() -> Environment:
     own.globals = own.globals | {
         "version": __version__,
         "link": _link,
-        "time_text": _time_text,
         "upload_limit": upload_limit,
     }
     own.filters = own.filters | {"plain": lambda record: record.model_dump(mode="json")}
@@ -50,8 +50,3 @@ def _environment() -> Environment:
 def _link(path: str, **query: object) -> str:
     given = {key: value for key, value in query.items() if value}
     return f"{path}?{urlencode(given)}" if given else path
-
-
-def _time_text(run: RunSummary) -> str:
-    known = {"ms": run.latency_ms, "lower_bound_ms": run.lower_bound_ms, "scope": run.scope}
-    return latency_text(Latency(basis=run.basis, **known))

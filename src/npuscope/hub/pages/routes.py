@@ -12,11 +12,10 @@ from npuscope.hub import library
 from npuscope.hub.pages.rendering import render, static_files
 from npuscope.hub.rest import models as model_routes
 from npuscope.hub.rest import runs as run_routes
-from npuscope.hub.state import Hub
-from npuscope.profile import RunType
+from npuscope.hub.state import Hub, HubState
+from npuscope.profile import Profile, RunType
 from npuscope.reports.html.check import check_fragment
 from npuscope.reports.html.diff import diff_fragment
-from npuscope.reports.html.fit import fit_fragment
 from npuscope.reports.html.profile import profile_fragment
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
@@ -27,6 +26,7 @@ router = APIRouter()
 
 PAGE_ROWS = 25
 _LOG_CHARACTERS = 200_000
+_COMPARABLE_RUNS = 12
 
 Text = run_routes.QueryText
 
@@ -83,43 +83,14 @@ def model_page(
     return render(request, "model.html", model=model)
 
 
-@router.get("/fit")
-def fit_page(
-    request: Request, choices: Choices, budget: Text = "", reserve: Text = "", shapes: Text = ""
-) -> Response:
-    asked = "budget" in request.query_params
-    return render(request, "fit.html", budget=budget, reserve=reserve, shapes=shapes, asked=asked, **choices)
-
-
-@router.get("/parts/fit")
-async def fit_part(
-    request: Request, hub: Hub, model: Text, budget: Text = "", reserve: Text = "", shapes: Text = ""
-) -> Response:
-    question = model_routes.FitRequest(
-        model_id=model, budget=budget, reserve=reserve, input_shapes=shapes.split()[:64]
-    )
-    fit = await model_routes.fit(hub, question)
-    best = next((chip for chip in fit.targets if chip.target == fit.smallest), None)
-    return render(request, "parts/fit.html", report=fit_fragment(fit), best=best, question=question)
-
-
 @router.get("/simulate")
-def simulate_page(
-    request: Request,
-    choices: Choices,
-    target: Text = "imx93",
-    engine: Text = "",
-    threads: Text = "",
-    reserve: Text = "",
-    shapes: Text = "",
-) -> Response:
-    first = {"target": target, "engine": engine, "threads": threads}
-    return render(request, "simulate.html", first=first, reserve=reserve, shapes=shapes, **choices)
+def simulate_page(request: Request, choices: Choices) -> Response:
+    return render(request, "simulate.html", **choices)
 
 
 @router.get("/on-device")
-def on_device_page(request: Request, hub: Hub, choices: Choices, device: Text = "") -> Response:
-    return render(request, "on_device.html", farm=hub.farm(), device=device, **choices)
+def on_device_page(request: Request, hub: Hub, choices: Choices) -> Response:
+    return render(request, "on_device.html", farm=hub.farm(), **choices)
 
 
 @router.get("/mcu")
@@ -148,7 +119,27 @@ def run_page(request: Request, hub: Hub, run_id: str) -> Response:
         log_lines=log[:_LOG_CHARACTERS].expandtabs().splitlines(),
         log_is_cut=len(log) > _LOG_CHARACTERS,
         formats=FORMATS,
+        setup=run.profile and _setup(hub, run.profile),
+        others=runs.comparable(hub.database, run, _COMPARABLE_RUNS) if run.profile else [],
     )
+
+
+def _setup(hub: HubState, profile: Profile) -> dict[str, object] | None:
+    """The query that starts a form with this run's model and options. None if the model is not here."""
+    stored = library.all_models(hub.database)
+    own = (each for each in stored if each.sha256 and each.sha256 == profile.model.sha256)
+    if not (model := next(own, None) or next((m for m in stored if m.id == profile.model.name), None)):
+        return None
+    shapes = profile.settings.get("input_shapes")
+    typed = [shape for shape in shapes if isinstance(shape, str)] if isinstance(shapes, list) else []
+    return {
+        "model": model.id,
+        "target": profile.target,
+        "engine": profile.engine,
+        "threads": profile.settings.get("threads"),
+        "reserve": profile.settings.get("reserve_bytes"),
+        "shapes": "; ".join(typed),
+    }
 
 
 @router.get("/parts/runs/{run_id}")

@@ -1,36 +1,24 @@
-"""Models, and which chip suits one."""
+"""The models that have been uploaded, and the samples."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, File, Request, UploadFile
-from pydantic import Field
 
-from npuscope.api.targets import list_targets
 from npuscope.hub import library
 from npuscope.hub.jobs.tasks import ModelFile
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import Hub
 from npuscope.hub.uploads import file_name, read_upload
 from npuscope.results import hub as bodies
-from npuscope.results.fit import Fit
 from npuscope.results.history import StoredModel
 from npuscope.results.inspection import Inspection
-from npuscope.results.targets import TargetList
 from npuscope.store import models
-from npuscope.units import parse_bytes, parse_ms
 
 router = APIRouter(tags=["Models"])
 
 
 class ModelDetails(StoredModel):
     inspection: Inspection
-
-
-class FitRequest(bodies.Request):
-    model_id: bodies.Label = Field(examples=["sample:kws"])
-    budget: bodies.Label | float | None = Field(None, description="Such as 10ms. A number is milliseconds")
-    reserve: bodies.Label | int | None = Field(None, description="RAM kept for the application")
-    input_shapes: bodies.Shapes | None = None
 
 
 @router.get("/models")
@@ -63,19 +51,3 @@ async def get_model(hub: Hub, model_id: str) -> ModelDetails:
 def delete_model(hub: Hub, model_id: str) -> None:
     """Its runs stay."""
     library.delete_model(hub.database, model_id)
-
-
-@router.post("/fit", responses=problems(400, 404, 413, 422))
-async def fit(hub: Hub, request: FitRequest) -> Fit:
-    """Judge every chip, as `npuscope fit` does. It answers when done, and saves no runs."""
-    options = {
-        "budget": None if request.budget in (None, "") else parse_ms(request.budget),
-        "reserve": parse_bytes(request.reserve or 0, "reserve"),
-        "input_shapes": request.input_shapes,
-    }
-    return await hub.with_child(lambda: hub.task("fit", Fit, model_id=request.model_id, options=options))
-
-
-@router.get("/targets")
-def get_targets() -> TargetList:
-    return list_targets()

@@ -75,7 +75,7 @@ async def publish_profile(
     hub: Hub,
     request: Request,
     file: Annotated[UploadFile, File(description="A saved profile")],
-    log: Annotated[UploadFile | None, File(description="Its raw log")] = None,
+    log: Annotated[UploadFile | str, File(description="Its raw log, as a file or as text")] = "",
 ) -> RunSummary:
     """Add a run that was made elsewhere, under its own id. Sending it again changes nothing but its name."""
 
@@ -84,7 +84,7 @@ async def publish_profile(
         profile = hub.task("profile", Profile, file=data, options={"source": file_name(file)})
         if not is_id(profile.id):
             profile.id = new_id()
-        profile.raw_log = decode_text(log.file.read()) if log else None
+        profile.raw_log = (log if isinstance(log, str) else decode_text(log.file.read())) or None
         if runs.save(hub.database, profile):
             return RunSummary.of(profile)
         stored = hub.run_state(profile.id).profile
@@ -162,7 +162,8 @@ def export_run(
 ) -> Response:
     profile = runs.load(hub.database, run_id)
     content, kind = exporting.export(profile, format), exporting.FORMATS[format.lower()]
-    return _download(content, kind.media_type, f"{profile.name or profile.id}{kind.suffix}")
+    title = profile.name or f"{(profile.model.name or 'run').removesuffix('.tflite')}-{profile.id}"
+    return _download(content, kind.media_type, title + kind.suffix)
 
 
 @router.get("/runs/{run_id}/check", responses=problems(400, 404, 422))

@@ -3,7 +3,18 @@
 export const $ = (selector, root = document) => root.querySelector(selector);
 export const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
 export const facts = () => JSON.parse($("#facts").textContent);
-export const shapesOf = (text) => text.split(/\s+/).filter(Boolean);
+export const shapesOf = (text) => text.split(";").map((shape) => shape.trim()).filter(Boolean);
+export const query = Object.fromEntries(new URLSearchParams(location.search));
+
+// A model's budget follows it from page to page, for as long as the tab is open.
+export const budgets = {
+  get: (model) => sessionStorage.getItem(`budget ${model}`) ?? "",
+  set: (model, budget) => sessionStorage.setItem(`budget ${model}`, budget),
+};
+
+export function choose(select, value) {
+  if ([...select.options].some((option) => option.value === value && !option.disabled)) select.value = value;
+}
 
 // Gives the response, or throws the hub's own message.
 export async function send(url, options) {

@@ -1,8 +1,8 @@
 // The On-device page. Each list holds only what the boards chosen so far really have.
 
-import { $, api, confirmInstead, facts, onSubmit } from "./common.js";
+import { $, api, choose, confirmInstead, facts, onSubmit, query, shapesOf } from "./common.js";
 
-const { wanted, farm, targets } = facts();
+const { farm, targets } = facts();
 const form = $("#measure");
 const chipName = (id) => targets.find((each) => each.id === id)?.name ?? (id === "host" ? "a PC" : "unknown chip");
 const distinct = (values) => [...new Set(values)];
@@ -34,7 +34,8 @@ function narrow() {
   const images = distinct(boards.map((board) => board.image));
   const any = images.length > 1 ? [["Any", ""]] : [];
   const known = images.filter(Boolean).map((image) => [image, image]);
-  offer($("#image"), known.length ? [...any, ...known] : [["unknown", ""]]);
+  const isMcu = targets.find((each) => each.id === boards[0]?.target)?.kind === "mcu";
+  offer($("#image"), known.length ? [...any, ...known] : [[isMcu ? "None, on an MCU" : "unknown", ""]]);
   const busy = boards.length && boards.every((board) => board.status === "busy");
   $("#wait").textContent = busy ? "It is busy, so this run will wait its turn." : "";
 }
@@ -42,7 +43,16 @@ function narrow() {
 for (const choice of choices) {
   const option = new Option(choice.text, choice.request.device ?? `any ${choice.request.target}`);
   $("#device").append(Object.assign(option, { disabled: !choice.boards.length }));
-  if (choice.request.device === wanted && !option.disabled) option.selected = true;
+}
+const wanted = choices.findIndex(({ request, boards }) =>
+  query.device ? request.device === query.device && boards.length : boards.some((board) => board.target === query.target),
+);
+if (wanted >= 0) $("#device").selectedIndex = wanted;
+else if (query.device || query.target) {
+  // Otherwise another chip would be measured in its place, unnoticed.
+  const missing = query.device ?? `${chipName(query.target)} board`;
+  Object.assign($("#missing"), { hidden: false }).prepend(`This farm has no ${missing} online. Choose another device, or `);
+  $("#device").selectedIndex = -1;
 }
 $("#device").addEventListener("change", () => {
   $("#backend").replaceChildren(); // so that the new board starts on its best backend
@@ -50,9 +60,12 @@ $("#device").addEventListener("change", () => {
 });
 $("#backend").addEventListener("change", narrow);
 narrow();
+choose($("#backend"), query.engine);
+narrow();
 
-onSubmit(form, async ({ backend, image, model, name }) => {
-  const run = await api("POST", "/runs", { type: "on_device", model_id: model, backend, image, name, ...chosen().request });
+onSubmit(form, async ({ backend, image, model, name, shapes, threads }) => {
+  const options = { backend, image, name, input_shapes: shapesOf(shapes), threads: Number(threads) || null };
+  const run = await api("POST", "/runs", { type: "on_device", model_id: model, ...options, ...chosen().request });
   await confirmInstead(form, run);
 });
 

@@ -41,8 +41,11 @@ for (const field of $$("[data-model-field]")) {
     working($("[data-browse]", field), async () => {
       const model = await upload("/models", field, file);
       const select = $("select", field);
-      if (![...select.options].some((option) => option.value === model.id)) select.prepend(new Option(model.name, model.id));
+      const option = new Option(model.name, model.id);
+      option.dataset.name = model.name;
+      if (![...select.options].some(({ value }) => value === model.id)) select.prepend(option);
       select.value = model.id;
+      select.dispatchEvent(new Event("change", { bubbles: true }));
       toast(`Uploaded ${model.name}.`);
     }),
   );

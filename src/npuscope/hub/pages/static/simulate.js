@@ -1,8 +1,9 @@
 // The workflow canvas: a model node, joined to one profiling step for each target.
 
-import { $, $$, api, element, facts, follow, onSubmit, shapesOf } from "./common.js";
+import { setUpChipFields } from "./chips.js";
+import { $, $$, api, element, facts, follow, onSubmit, query, shapesOf } from "./common.js";
 
-const { first, targets } = facts();
+const { targets } = facts();
 const canvas = $("#canvas");
 const steps = () => $$(".step", canvas);
 const control = (step, name) => $(`[name=${name}]`, step);
@@ -46,15 +47,6 @@ function makeMovable(node) {
   resizing.observe(node);
 }
 
-function offerEngines(step) {
-  const target = targets.find((each) => each.id === control(step, "target").value);
-  const options = target.engines.map((each) => new Option(`${each.engine.toUpperCase()} (${each.name})`, each.engine));
-  control(step, "engine").replaceChildren(...options);
-  const threads = control(step, "threads");
-  threads.max = target.cores;
-  threads.value = Math.min(threads.value, target.cores);
-}
-
 function number() {
   steps().forEach((step, index, all) => {
     $("h2 span", step).textContent = `Profiling step ${index + 1}`;
@@ -68,17 +60,9 @@ function clearOutcome(step) {
   $(".outcome", step).replaceWith(element("div", { className: "outcome", ariaLive: "polite" }));
 }
 
-function choose(select, value) {
-  if ([...select.options].some((option) => option.value === value)) select.value = value;
-}
-
-function addStep({ target, engine, threads }) {
+function addStep(start) {
   const step = $("#step").content.firstElementChild.cloneNode(true);
-  choose(control(step, "target"), target);
-  control(step, "threads").value = Number(threads) || 1;
-  offerEngines(step);
-  choose(control(step, "engine"), engine);
-  control(step, "target").addEventListener("change", () => offerEngines(step));
+  setUpChipFields(step, start);
   step.addEventListener("input", () => clearOutcome(step));
   $("[data-remove]", step).addEventListener("click", () => {
     step.remove();
@@ -115,4 +99,4 @@ $("#source").addEventListener("change", () => steps().forEach(clearOutcome));
 canvas.addEventListener("refreshed", drawEdges);
 resizing.observe(canvas);
 makeMovable($("#source"));
-addStep(first);
+addStep(query);
