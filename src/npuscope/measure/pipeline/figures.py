@@ -70,8 +70,7 @@ def pipeline_warnings(pipeline: Pipeline, budget_ms: float | None) -> list[Notic
         warnings.append(Notice(code="over_budget", message=message))
     if pipeline.frames < max(_STEADY_FRAMES, 5 * pipeline.depth):
         message = (
-            f"Too few frames ({pipeline.frames}) ran for a steady frame rate or a p99. "
-            "Add --frames 200, which repeats the images."
+            f"Too few frames ({pipeline.frames}) ran for a steady frame rate or a p99. Add --frames 500."
         )
         warnings.append(Notice(code="few_frames", message=message))
     return warnings

@@ -39,7 +39,8 @@ def resample(image: Image.Image, size: tuple[int, int], box: Box = (0, 0, 1, 1))
     rows, weights = _taps(top * full_height, bottom * full_height, size[1], 1)
     pairs = narrowed.take(rows, 0, mode="clip")
     pairs *= weights[..., None]
-    return Image.frombytes(image.mode, size, _blend(*pairs).astype(np.uint8).data, "raw", packing)
+    # The Pillow of older board images takes only bytes here.
+    return Image.frombytes(image.mode, size, _blend(*pairs).astype(np.uint8).tobytes(), "raw", packing)
 
 
 @lru_cache(maxsize=64)
