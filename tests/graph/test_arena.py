@@ -84,7 +84,6 @@ def test_the_peak_names_its_tensors_largest_first():
 
     plan = plan_arena(zoo.graph_of(layers))
     assert plan.live_bytes == [64 * channels for channels in (2 + 4, 4 + 32, 4 + 32 + 4, 4 + 4 + 4)]
-    assert plan.peak_operator == 2
     assert [(each.name, each.bytes) for each in plan.peak_tensors] == [
         ("wide", 2048),
         ("kept", 256),

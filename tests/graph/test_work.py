@@ -1,7 +1,8 @@
 import pytest
 
+from npuscope.graph.control import loop_trips
 from npuscope.graph.summary import summarise
-from npuscope.graph.work import loop_trips, macs, weight_bytes
+from npuscope.graph.work import macs, weight_bytes
 from tests.graph import zoo
 
 ONE_BY_ONE = 9 * 12 * 8 * 8

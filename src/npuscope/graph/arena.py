@@ -33,7 +33,6 @@ class ArenaPlan:
     """What is in use while each operator of the main subgraph runs."""
     peak_tensors: list[LiveTensor]
     """The buffers in use at the peak, largest first."""
-    peak_operator: int | None
 
 
 @dataclass(slots=True)
@@ -66,8 +65,8 @@ def _plan(graph: Graph) -> ArenaPlan:
         changes[life.last + 1] -= life.size_bytes
     in_use = list(accumulate(changes))
     live_bytes = [max(in_use[first : last + 1]) for first, last in walk.main_spans]
-    peak_operator = live_bytes.index(max(live_bytes)) if live_bytes else None
-    peak = 0 if peak_operator is None else in_use.index(max(live_bytes), walk.main_spans[peak_operator][0])
+    fullest = max(live_bytes)
+    peak = in_use.index(fullest, walk.main_spans[live_bytes.index(fullest)][0])
     at_peak = [life for life in lives_in_use if life.first <= peak <= life.last]
     at_peak.sort(key=lambda life: -life.size_bytes)
     return ArenaPlan(
@@ -78,7 +77,6 @@ def _plan(graph: Graph) -> ArenaPlan:
             LiveTensor(name=life.name, bytes=life.size_bytes, shape=list(life.shape))
             for life in at_peak[:_LISTED_TENSORS]
         ],
-        peak_operator=peak_operator,
     )
 
 

@@ -6,24 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 Buffer = tuple[int, int, int]
 """Its size in bytes, and the first and last step at which it is in use."""
 
+_ALIGNMENT_BYTES = 16
 # Thousands of buffers that are alive together make the search for gaps quadratic. Past this many steps the
 # rest are stacked on top of their neighbours, which is still a valid plan.
 _SEARCH_STEPS = 2_000_000
 
 
-def align(size_bytes: int, alignment: int = 16) -> int:
-    return -(-size_bytes // alignment) * alignment
+def align(size_bytes: int) -> int:
+    return -(-size_bytes // _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES
 
 
-def plan_bytes(
-    buffers: Sequence[Buffer], *, alignment: int = 16, fixed: Mapping[int, int] | None = None
-) -> int:
+def plan_bytes(buffers: Sequence[Buffer], *, fixed: Mapping[int, int] | None = None) -> int:
     """The memory needed when the largest buffer goes first, each to the lowest offset that is free.
 
     Of equal sizes the later buffer goes first. `fixed` gives offsets chosen beforehand, by position.
     """
     fixed = fixed or {}
-    sizes = [align(size, alignment) for size, _, _ in buffers]
+    sizes = [align(size) for size, _, _ in buffers]
     order = sorted(range(len(buffers)), key=lambda at: (at in fixed, sizes[at], at), reverse=True)
     timeline = _Timeline(max((last - first for _, first, last in buffers), default=0))
     top = 0

@@ -18,7 +18,6 @@ from npuscope.graph.values import Array, constant
 
 _RANGE_DEVIATIONS = 6
 _LEVELS = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32767, 32767)}
-QUANTISED_TYPES = frozenset(_LEVELS)
 
 
 @dataclass(frozen=True)

@@ -193,9 +193,9 @@ def test_gains_are_modelled_with_a_warning_when_the_compiler_cannot_give_them(mo
 
 def test_a_model_too_large_for_every_trial_says_so(monkeypatch):
     graph = zoo.graph_of(many_faults)
-    monkeypatch.setattr(findings, "_FULL_OPERATORS", len(graph.main.operators))
+    monkeypatch.setattr(findings, "_FULL_OPERATORS", 0)
     advice = npuscope.advise(graph, "imx95")
-    assert len(advice.findings) == 1
+    assert 0 < len(advice.findings) <= 3
     assert "advice_incomplete" in [warning.code for warning in advice.warnings]
 
 
@@ -207,3 +207,10 @@ def test_movenet_is_told_to_end_at_its_four_heads(shared, target):
     named = {node for finding in advice.findings for node in finding.nodes}
     assert {node.id for node in estimate(graph, target).fallbacks} <= named
     assert [1, 128, 128, 3] in [point.shape for point in advice.sweep.points]
+
+
+def test_the_gain_of_quantising_a_real_model_is_that_of_its_real_int8_export(shared):
+    as_float, as_int8 = (shared / "models" / f"pretrainedResnet{end}.tflite" for end in ("", "_quant"))
+    advice = npuscope.advise(as_float, "imxrt700")
+    promised_ms = advice.latency.ms - only(advice, "quantise").gain_ms
+    assert promised_ms == pytest.approx(estimate(as_int8, "imxrt700").latency.ms, rel=0.05)

@@ -72,5 +72,10 @@ def test_a_channels_first_input_keeps_its_channels():
     assert len(shapes) > 5 and all(shape[1] == 3 and shape[2] == shape[3] for shape in shapes)
 
 
+def test_a_spectrogram_keeps_its_bands():
+    shapes = [point.shape for point in npuscope.advise("sample:kws", "mcxn94x").sweep.points]
+    assert len(shapes) > 5 and {shape[2] for shape in shapes} == {10}
+
+
 def test_a_model_with_no_image_has_no_sweep():
     assert npuscope.advise(zoo.graph_of(faults.large_matrix), "imx95").sweep is None

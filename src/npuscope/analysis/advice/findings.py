@@ -33,7 +33,7 @@ _FULL_OPERATORS = 100_000
 
 def quick_findings(graph: Graph, target: Target, options: Options, profile: Profile) -> list[Finding]:
     """The top three findings, of those that need no further compile."""
-    lab = Lab(graph, target, options, profile, trials=_QUICK_OPERATORS // len(graph.main.operators))
+    lab = Lab(graph, target, options, profile, trials=_trials(graph, _QUICK_OPERATORS))
     findings = _ranked(lab, _suggestions(lab, list))
     top = findings[:_QUICK_FINDINGS]
     freeing = [finding for finding in findings if finding.gain_bytes]
@@ -46,7 +46,7 @@ def advise_graph(
     graph: Graph, target: Target, options: Options, budget_ms: float | None, progress: Progress = quiet
 ) -> Advice:
     profile = estimate_graph(graph, target, options, progress)
-    lab = Lab(graph, target, options, profile, trials=_FULL_OPERATORS // len(graph.main.operators))
+    lab = Lab(graph, target, options, profile, trials=_trials(graph, _FULL_OPERATORS))
     confirmer = Confirmer(lab, progress)
     progress("Trying changes to the model")
     suggestions = _suggestions(lab, confirmer.suggestions)
@@ -78,6 +78,10 @@ def advise_graph(
         sweep=swept,
         warnings=warnings,
     )
+
+
+def _trials(graph: Graph, operators: int) -> int:
+    return max(_QUICK_FINDINGS, operators // len(graph.main.operators))
 
 
 def _suggestions(lab: Lab, confirm: Callable[[Sequence[Suggestion]], list[Suggestion]]) -> list[Suggestion]:

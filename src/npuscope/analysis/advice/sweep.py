@@ -40,10 +40,13 @@ def _step(side: int) -> int:
 
 
 def _shape(shape: Shape, steps: int) -> Shape:
-    """The shape with its longer side moved by whole steps, which keeps sizes such as 513 one above a multiple."""
+    """The shape with its longer side moved by whole steps, which keeps sizes such as 513 one above a multiple.
+
+    A side of only a few steps, such as a spectrogram's bands, stays as it is.
+    """
     sides, at = _sides(shape), _first_side(shape)
     step = _step(max(sides))
-    moved = [side + round(steps * side / max(sides)) * step for side in sides]
+    moved = [side + round(steps * side / max(sides)) * step * (side >= 3 * step) for side in sides]
     return (*shape[:at], *moved, *shape[at + 2 :])
 
 
