@@ -42,6 +42,10 @@ def test_what_vela_leaves_on_the_cpu_is_named_and_costed():
     profile, _ = estimate(graph)
     assert_sound(profile, graph)
     assert [node.op for node in profile.fallbacks] == ["DEQUANTIZE", "FLOOR", "QUANTIZE"]
+    assert (
+        profile.fallbacks[2].fallback_reason
+        == "the type is float32, and Ethos-U65 takes only int8, uint8, int16"
+    )
     assert all(node.ms > 0 for node in profile.fallbacks)
     assert profile.latency.ms > profile.settings["vela_cycles"] / 1e6 + sum(
         node.ms for node in profile.fallbacks

@@ -60,11 +60,12 @@ def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step
 
 
 def _explained(reason: str | None, operator: Operator, npu: Accelerator) -> str:
-    if reason and not reason.startswith("Unsupported opType"):
-        return f"Vela: {reason}"
-    if reason:
+    if not reason:
+        return _refusal(operator, npu) or "Vela left it on the CPU, with no reason given"
+    if reason.startswith("Unsupported opType"):
         return unsupported(operator, npu) or f"{npu.name} has no {operator.op} operator"
-    return _refusal(operator, npu) or "Vela left it on the CPU, with no reason given"
+    # Vela's sentence for a wrong type is long, and differs for each tensor.
+    return ("unsupported DataType" in reason and unsupported(operator, npu)) or f"Vela: {reason}"
 
 
 def _refusal(operator: Operator, npu: Accelerator) -> str | None:
