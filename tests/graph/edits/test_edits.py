@@ -49,6 +49,14 @@ def test_an_operator_with_no_int8_kernel_stays_in_float_between_conversions():
     assert ops(written(edit)) == ["CONV_2D", "DEQUANTIZE", "SIN", "QUANTIZE", "CONV_2D"]
 
 
+def test_a_layer_is_not_quantised_for_a_float_bias_alone():
+    def layers(b):
+        bias = b.input((3,), dtype="float32")
+        return b.op("FULLY_CONNECTED", [b.input((1, 8), dtype="int16"), b.random_constant((3, 8)), bias])
+
+    assert not can_quantise(zoo.graph_of(layers).main.operators[0])
+
+
 def test_int16_layers_become_int8_with_int32_biases():
     (conv,) = written(narrowed_to_int8(zoo.graph_of("conv_int16"))).main.operators
     assert [tensor.dtype for tensor in conv.inputs + conv.outputs] == ["int8", "int8", "int32", "int8"]

@@ -20,7 +20,6 @@ _RESCALING = frozenset({
     "ABS", "ADD", "ARG_MAX", "ARG_MIN", "BATCH_MATMUL", "EXP", "GELU", "HARD_SWISH", "L2_NORMALIZATION",
     "LEAKY_RELU", "LOGISTIC", "LOG_SOFTMAX", "MEAN", "MUL", "PRELU", "RELU", "RELU6", "RELU_0_TO_1",
     "RELU_N1_TO_1", "RSQRT", "SHAPE", "SOFTMAX", "SQUARED_DIFFERENCE", "SUB", "SUM", "TANH",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM",
 })  # fmt: skip
 # The position of the activation, and the filter's axis of output channels.
 _LAYERS = {
@@ -35,7 +34,10 @@ _LSTM_TYPES = {**dict.fromkeys(range(12, 16), "int32"), 19: "int16"}
 
 def can_quantise(operator: Operator) -> bool:
     """Whether it works on floats, and TFLite has an int8 kernel for it."""
-    has_kernel = operator.op in _MOVING or operator.op in _RESCALING or operator.op in _LAYERS
+    if operator.op in _LAYERS or operator.op == "UNIDIRECTIONAL_SEQUENCE_LSTM":
+        source = operator.input(_LAYERS.get(operator.op, (0, 0))[0])
+        return source is not None and source.is_float and not source.is_constant
+    has_kernel = operator.op in _MOVING or operator.op in _RESCALING
     return has_kernel and any(tensor.is_float for tensor in operator.data_inputs)
 
 
