@@ -83,7 +83,7 @@ class Database:
                 "Restore it from a backup, or move it away to start an empty history."
             )
         if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")):
-            step = "The disk may be full. What was stored is safe; free some space, or use --no-save."
+            step = "The disk may be full. What was stored is safe. Free some space, then try again."
         elif code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             step = "Another program has it locked. Close that program and try again."
         elif self.is_sqlite:

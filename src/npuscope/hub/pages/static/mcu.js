@@ -18,5 +18,6 @@ $("#remove").addEventListener("click", () => choose(undefined));
 
 onSubmit(form, async ({ model, ...fields }) => {
   if (!file) throw new Error("Choose a file first.");
+  if (!model) fields.name ||= file.name.slice(0, 200); // or the history could show only its id
   await confirmInstead(form, await upload("/imports", $("#drop"), file, { model_id: model, ...fields }));
 });
