@@ -3,13 +3,12 @@
 python benchmarks/estimate_speed.py [MODEL]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
+
+from timing import run_command
 
 ROUNDS = 9
 MODEL = Path(__file__).resolve().parents[2] / "shared" / "models" / "tf2_mobilenet_v2_1.0_224_ptq.tflite"
@@ -20,19 +19,13 @@ VELA_FLAGS = (
 
 
 def measure(command, folder):
-    """Seconds, and the peak memory in MB of the largest process."""
-    started = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", *map(str, command)],
-        cwd=folder,
-        env=os.environ | {"NPUSCOPE_HOME": folder, "PYTHONDONTWRITEBYTECODE": ""},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
+    module, *arguments = command
+    usage = run_command(
+        Path(folder), *arguments, *["--output-dir", folder] * (module != "npuscope"), module=module
     )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+    if usage.code:
+        raise SystemExit(usage.errors)
+    return usage.wall_s, usage.peak_mb
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Runs one npuscope command in a process of its own, and measures it."""
+"""Runs one command in a process of its own, and measures it."""
 
 import os
 import subprocess
@@ -19,16 +19,16 @@ class Usage:
     errors: str
 
 
-def run_command(folder: Path, *arguments: object) -> Usage:
+def run_command(folder: Path, *arguments: object, module: str = "npuscope") -> Usage:
     """`folder` becomes the data folder, so an empty one gives a cold start."""
     folder.mkdir(parents=True, exist_ok=True)
     output, errors = folder / "stdout", folder / "stderr"
-    command = [sys.executable, "-m", "npuscope", *map(str, arguments)]
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    # An installed package has its bytecode, so a checkout must not pay for compiling on each run.
+    environment = os.environ | {"NPUSCOPE_HOME": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
     started = time.perf_counter()
     with output.open("wb") as out, errors.open("wb") as err:
-        child = subprocess.Popen(
-            command, stdout=out, stderr=err, env=os.environ | {"NPUSCOPE_HOME": str(folder)}
-        )
+        child = subprocess.Popen(command, stdout=out, stderr=err, env=environment)
         _, status, usage = os.wait4(child.pid, 0)
     return Usage(
         code=os.waitstatus_to_exitcode(status),

@@ -18,6 +18,8 @@ from .api.hub_client import publish as publish
 from .api.hub_client import run_on_hub as run_on_hub
 from .api.importing import import_profile as import_profile
 from .api.models import inspect as inspect
+from .api.models import load_model as load_model
+from .api.models import read_model as read_model
 from .api.pipelines import run_pipeline as run_pipeline
 from .api.running import run as run
 from .api.running import run_side_by_side as run_side_by_side

@@ -52,6 +52,11 @@ def test_what_vela_leaves_on_the_cpu_is_named_and_costed():
     )
 
 
+def test_a_refused_resize_gives_its_scale_and_the_limit():
+    profile, _ = estimate(models.around(lambda builder, x: builder.resize(x, 24)))
+    assert profile.fallbacks[0].fallback_reason.startswith("the scale is 1.5; it must be 2, 4 or 8")
+
+
 def test_the_parts_that_vela_builds_an_arg_max_from_count_as_that_operator():
     builder = npuscope.ModelBuilder()
     scores = builder.conv(builder.input((1, 32, 32, 8)), 16, 1)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from npuscope.estimators import cmsis_nn, xnnpack
 from npuscope.estimators.cost import Cost, Prices, Step, work
 from npuscope.estimators.kinds import Kind, kind_of
+from npuscope.graph.control import loop_trips
 from npuscope.graph.model import Graph, Operator
-from npuscope.graph.work import loop_trips, macs
+from npuscope.graph.work import macs
 from npuscope.targets.schema import Target
 
 _MAX_NESTING = 32

@@ -1,6 +1,7 @@
 """The Ethos-U65 of the i.MX 93: Vela's cycles, plus the fallbacks and hand-offs that Vela counts as zero."""
 
 import math
+import re
 
 from npuscope.compilers.vela_report import VelaLayer, VelaReport
 from npuscope.estimators import kinds
@@ -64,6 +65,11 @@ def _explained(reason: str | None, operator: Operator, npu: Accelerator) -> str:
         return _refusal(operator, npu) or "Vela left it on the CPU, with no reason given"
     if reason.startswith("Unsupported opType"):
         return unsupported(operator, npu) or f"{npu.name} has no {operator.op} operator"
+    if scale := re.search(r"unsupported scale-factor=(\d+(?:\.\d+)?)", reason):  # a page of rules follows
+        allowed = (
+            "2" if "BILINEAR" in operator.op and operator.options.get("halfPixelCenters") else "2, 4 or 8"
+        )
+        return f"the scale is {float(scale[1]):.3g}; it must be {allowed}, the same in both directions"
     # Vela's sentence for a wrong type is long, and differs for each tensor.
     return ("unsupported DataType" in reason and unsupported(operator, npu)) or f"Vela: {reason}"
 

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 
-from npuscope.graph.control import loop_trips
 from npuscope.graph.model import Operator, Shape
 from npuscope.graph.schema import OPERATOR_CODES
-
-__all__ = ["loop_trips", "macs", "weight_bytes"]
 
 # Their work is that of other subgraphs, or of code that is not in the file.
 _OPAQUE = frozenset({
