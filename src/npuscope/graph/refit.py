@@ -10,6 +10,7 @@ from npuscope.graph.model import Operator, Shape, Tensor
 from npuscope.graph.schema import VALID
 from npuscope.graph.shapes import BINARY, POOLS, RESIZES, ShapeError
 from npuscope.graph.values import constant, value_of
+from npuscope.graph.weights import require_room
 
 
 class Refitter:
@@ -122,6 +123,8 @@ def stretch(tensor: Tensor, shape: Shape) -> Tensor:
     if shape == tensor.shape:
         return tensor
     quantisation = tensor.quantisation
+    if tensor.data is not None:
+        require_room(replace(tensor, shape=shape).size_bytes)
     if quantisation and quantisation.per_channel:
         count = shape[quantisation.axis if len(shape) > 1 else 0]
         quantisation = replace(

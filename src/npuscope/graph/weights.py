@@ -14,8 +14,10 @@ from statistics import NormalDist
 import numpy as np
 
 from npuscope.graph.model import Quantisation, Shape, Tensor
+from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import Array, constant
 
+_MAX_NEW_BYTES = 128 << 20
 _RANGE_DEVIATIONS = 6
 _LEVELS = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32767, 32767)}
 
@@ -65,7 +67,14 @@ def _bell_curve() -> bytes:
     return bytes(round(NormalDist(0, 40).inv_cdf((byte + 0.5) / 256)) % 256 for byte in range(256))
 
 
+def require_room(size_bytes: int) -> None:
+    """A small file can describe huge tensors, so nothing makes weights for one without asking here."""
+    if size_bytes > _MAX_NEW_BYTES:
+        raise ShapeError(f"it would need {size_bytes:,} bytes of new weights")
+
+
 def random_levels(source: random.Random, shape: Shape) -> Array:
+    require_room(math.prod(shape))
     return np.frombuffer(source.randbytes(math.prod(shape)).translate(_bell_curve()), np.int8).reshape(shape)
 
 

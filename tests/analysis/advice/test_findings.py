@@ -130,6 +130,21 @@ def test_an_operator_of_unknown_cost_gets_no_invented_gain(layers, code):
     assert (only(advice, code).nodes, only(advice, code).gain_ms) == ([2], None)
 
 
+def huge_padding(b):
+    return b.op("PAD", [b.input((1, 2, 2, 100_000)), [[0, 0], [0, 0], [0, 0], [0, 100_000]]])
+
+
+def test_a_small_file_with_huge_tensors_makes_no_huge_weights():
+    finding = only(npuscope.advise(zoo.graph_of(huge_padding), "mcxn94x"), "cpu_fallback")
+    assert "Rebuild it" in finding.message
+
+
+def test_an_edit_that_needs_too_many_weights_is_left_out(monkeypatch):
+    graph = zoo.graph_of(faults.in_float)
+    monkeypatch.setattr("npuscope.graph.weights._MAX_NEW_BYTES", 1000)
+    assert npuscope.advise(graph, "imx95").findings == []
+
+
 def test_a_sound_model_gets_no_advice():
     assert npuscope.advise(zoo.graph_of(faults.sound), "imx95").findings == []
 

@@ -1,5 +1,6 @@
 """Runs the rules, and ranks what they suggest."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from npuscope.analysis.advice import edges, placement, sizes, sweep
@@ -10,13 +11,16 @@ from npuscope.analysis.fit import judge
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.model import Graph, Operator
+from npuscope.graph.shapes import ShapeError
 from npuscope.profile import Finding, Notice, Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.advice import Advice
 from npuscope.targets.schema import Target
 
+_Rule = Callable[[Lab], Iterator[Suggestion]]
+
 # The most rewarding come first, since a large model may spend its trials before the last.
-_RULES: tuple[Callable[[Lab], Iterator[Suggestion]], ...] = (
+_RULES: tuple[_Rule, ...] = (
     edges.postprocessing,
     placement.mended_fallbacks,
     edges.conversions,
@@ -89,11 +93,16 @@ def _suggestions(lab: Lab, confirm: Callable[[Sequence[Suggestion]], list[Sugges
         return _worthwhile(lab, confirm(_worthwhile(lab, suggestions)))
 
     # Quantising changes every other figure, so it is the only advice until it is done.
-    if quantising := sifted(placement.float_layers(lab)):
+    if quantising := sifted(_applied(placement.float_layers, lab)):
         return quantising
-    found = sifted(each for rule in _RULES if lab.trials_left > 0 for each in rule(lab))
+    found = sifted(each for rule in _RULES if lab.trials_left > 0 for each in _applied(rule, lab))
     explained = {operator for suggestion in found for operator in suggestion.fallen}
     return found + confirm(list(placement.other_fallbacks(lab, explained)))
+
+
+def _applied(rule: _Rule, lab: Lab) -> Iterator[Suggestion]:
+    with contextlib.suppress(ShapeError):  # the edit would need more weights than it is sane to make
+        yield from rule(lab)
 
 
 def _worthwhile(lab: Lab, suggestions: Iterable[Suggestion]) -> list[Suggestion]:

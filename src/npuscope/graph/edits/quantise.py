@@ -61,7 +61,7 @@ def narrowed_to_int8(graph: Graph) -> Edit:
 
 def _retyped(tensor: Tensor, dtype: str) -> Tensor:
     twin = replace(tensor, dtype=dtype, buffer=0, sparsity=None)
-    return twin if tensor.data is None else replace(twin, data=bytes(twin.size_bytes) or None)
+    return twin if tensor.data is None else replace(twin, data=tensor.data[: twin.size_bytes] or None)
 
 
 class _Quantiser:

@@ -1,5 +1,6 @@
 """Common operators that can stand in for ones that NPUs often lack."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,8 @@ from npuscope.graph.values import constant, value_of
 _ACTIVATIONS = frozenset({
     "ELU", "GELU", "HARD_SWISH", "LEAKY_RELU", "PRELU", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "TANH",
 })  # fmt: skip
+# A stand-in convolution has weights for every pair of an input and an output channel.
+_MOST_CHANNEL_PAIRS = 2048 * 2048
 _FUSING = ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
@@ -103,6 +106,8 @@ def _private_producer(operator: Operator, subgraph: Subgraph) -> Operator | None
 
 def _for_image(operator: Operator, source: Tensor, output: Tensor) -> tuple[str, bool, list[Operator]] | None:
     second = operator.input(1)
+    if math.prod(source.shape[3:] + output.shape[3:]) > _MOST_CHANNEL_PAIRS:
+        return None
     if operator.op == "RESIZE_BILINEAR":
         return (
             "nearest-neighbour resizing",
