@@ -1,14 +1,23 @@
 """What to change in a model, for one chip."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from npuscope.analysis.advice import advise_graph
-from npuscope.estimators.options import Options
+from npuscope.errors import InputError
+from npuscope.estimators.options import Options, Placement
+from npuscope.files import write_whole
+from npuscope.graph.edits.rewrite import without
 from npuscope.graph.load import ModelSource, load_graph
+from npuscope.graph.model import Graph
+from npuscope.graph.writer import write_graph
+from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
 from npuscope.results.advice import Advice
 from npuscope.targets.catalog import get_target
-from npuscope.units import parse_bytes, parse_ms
+from npuscope.units import parse_ms
 
 
 def advise(
@@ -19,20 +28,50 @@ def advise(
     threads: int = 1,
     budget: str | float | None = None,
     reserve: str | int = 0,
+    clock: str | float | None = None,
+    sram: str | int | None = None,
+    weights: Placement = "auto",
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
+    write: str | os.PathLike[str] | None = None,
     progress: Progress = quiet,
 ) -> Advice:
     """Rank changes to a model by the time or memory that they would gain, and try other input sizes.
 
-    With a `budget`, the sweep names the largest input that meets it. Saves no runs.
+    With a `budget`, the sweep names the largest input that meets it. `write` is a path for a copy of the
+    model without the conversions and post-processing that the findings name. Saves no runs.
     """
     chip = get_target(target)
     budget_ms = None if budget is None else parse_ms(budget)
-    options = Options(
+    options = Options.parse(
         engine=engine,
         threads=threads,
-        reserve_bytes=parse_bytes(reserve, "reserve"),
+        reserve=reserve,
+        clock=clock,
+        sram=sram,
+        weights=weights,
         vendor_tools=vendor_tools,
     )
-    return advise_graph(load_graph(model, input_shapes), chip, options, budget_ms, progress)
+    if write is not None and isinstance(model, str | os.PathLike) and _is_same_file(model, write):
+        raise InputError(f"{write} is the model itself, which would be lost. Write to another file.")
+    graph = load_graph(model, input_shapes)
+    advice = advise_graph(graph, chip, options, budget_ms, progress)
+    if write is not None:
+        _write_trimmed(graph, advice, Path(write))
+    return advice
+
+
+def _is_same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
+
+
+def _write_trimmed(graph: Graph, advice: Advice, path: Path) -> None:
+    edit = without(graph, [graph.main.operators[at] for at in advice.trimmable]) if advice.trimmable else None
+    if edit is None:
+        message = f"No finding only trims the model's ends, so {path} was not written."
+        advice.warnings.append(Notice(code="nothing_to_write", message=message))
+        return
+    # This entry describes the old inputs and outputs to TFLite's task library.
+    metadata = {name: content for name, content in edit.graph.metadata.items() if name != "TFLITE_METADATA"}
+    write_whole(path, write_graph(replace(edit.graph, metadata=metadata)))
+    advice.written = str(path)

@@ -12,7 +12,7 @@ from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import Fit
 from npuscope.targets.catalog import all_targets, get_target
-from npuscope.units import parse_bytes, parse_hz, parse_ms
+from npuscope.units import parse_bytes, parse_ms
 
 
 def estimate(
@@ -38,12 +38,12 @@ def estimate(
     lets NXP's Neutron compiler run when it is installed.
     """
     chip = get_target(target)
-    options = Options(
+    options = Options.parse(
         engine=engine,
         threads=threads,
-        reserve_bytes=parse_bytes(reserve, "reserve"),
-        clock_hz=None if clock is None else parse_hz(clock),
-        sram_bytes=None if sram is None else parse_bytes(sram, "SRAM size"),
+        reserve=reserve,
+        clock=clock,
+        sram=sram,
         weights=weights,
         vendor_tools=vendor_tools,
     )

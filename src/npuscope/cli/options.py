@@ -20,6 +20,11 @@ Budget = Annotated[str | None, typer.Option(metavar="TIME", help="The latency to
 Reserve = Annotated[
     str, typer.Option(metavar="SIZE", help="RAM that the rest of the application needs, such as 64KiB.")
 ]
+Clock = Annotated[str | None, typer.Option(metavar="RATE", help="The engine's clock, such as 800MHz.")]
+Sram = Annotated[str | None, typer.Option(metavar="SIZE", help="The NPU's own memory, such as 96KiB.")]
+Weights = Annotated[
+    str, typer.Option(metavar="auto|ram|flash", help="Where the RT700's Neutron reads its weights.")
+]
 InputShapes = Annotated[
     list[str] | None,
     typer.Option(

@@ -1,7 +1,9 @@
 """The choices that shape an estimate."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from npuscope.units import parse_bytes, parse_hz
 
 Placement = Literal["auto", "ram", "flash"]
 
@@ -22,3 +24,15 @@ class Options:
     """Whether to use NXP's Neutron compiler when it is installed."""
     compile: bool = True
     """Whether any compiler may run, Vela included. Without one the estimate is modelled, in milliseconds."""
+
+    @classmethod
+    def parse(
+        cls, *, reserve: str | int, clock: str | float | None, sram: str | int | None, **plain: Any
+    ) -> "Options":
+        """From quantities as users type them."""
+        return cls(
+            reserve_bytes=parse_bytes(reserve, "reserve"),
+            clock_hz=None if clock is None else parse_hz(clock),
+            sram_bytes=None if sram is None else parse_bytes(sram, "SRAM size"),
+            **plain,
+        )

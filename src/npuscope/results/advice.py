@@ -40,5 +40,9 @@ class Advice(Record):
     findings: list[Finding] = Field(
         description="By time gained, then by bytes. Each gain is for that change alone"
     )
+    trimmable: list[int] = Field(
+        [], description="The operators at the model's two ends that the findings move into the application"
+    )
+    written: str | None = Field(None, description="The path of the model without them, if it was written")
     sweep: Sweep | None = Field(description="Null if the model has no image input that can be resized")
     warnings: list[Notice] = []

@@ -10,6 +10,9 @@ from npuscope.estimators.offload import precomputed
 from npuscope.graph.edits.rewrite import without
 from npuscope.graph.model import Operator
 
+CODES = ("postprocessing", "input_conversion", "output_conversion")
+"""The findings that only remove operators, and so leave every weight as it is."""
+
 _RETYPING = frozenset({"QUANTIZE", "DEQUANTIZE", "CAST"})
 _CONVERSIONS = _RETYPING | {"TRANSPOSE"}
 _NORMALISING = frozenset({"ADD", "SUB", "MUL", "DIV"})

@@ -79,6 +79,9 @@ def advise_graph(
         verdict=verdict,
         reason=reason,
         findings=_ranked(lab, suggestions),
+        trimmable=sorted(
+            {op.index for each in suggestions if each.code in edges.CODES for op in each.operators}
+        ),
         sweep=swept,
         warnings=warnings,
     )

@@ -1,3 +1,6 @@
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 from npuscope.cli import options
@@ -14,8 +17,17 @@ def advise(
     threads: options.Threads = 1,
     budget: options.Budget = None,
     reserve: options.Reserve = "0",
+    clock: options.Clock = None,
+    sram: options.Sram = None,
+    weights: options.Weights = "auto",
     input_shapes: options.InputShapes = None,
     no_vendor_tools: options.NoVendorTools = False,
+    write: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Save the model without the conversions and post-processing named."
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Rank what to change in a model by the time or memory it would gain."""
@@ -30,8 +42,12 @@ def advise(
             threads=threads,
             budget=budget,
             reserve=reserve,
+            clock=clock,
+            sram=sram,
+            weights=weights,  # type: ignore[arg-type]
             input_shapes=input_shapes or (),
             vendor_tools=not no_vendor_tools,
+            write=write,
             progress=step,
         )
     emit(advice, advice_view, as_json=as_json)

@@ -1,5 +1,3 @@
-from typing import Annotated
-
 import typer
 
 from npuscope.cli import options
@@ -15,15 +13,9 @@ def estimate(
     engine: options.Engine = None,
     threads: options.Threads = 1,
     reserve: options.Reserve = "0",
-    clock: Annotated[
-        str | None, typer.Option(metavar="RATE", help="The engine's clock, such as 800MHz.")
-    ] = None,
-    sram: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The NPU's own memory, such as 96KiB.")
-    ] = None,
-    weights: Annotated[
-        str, typer.Option(metavar="auto|ram|flash", help="Where the RT700's Neutron reads its weights.")
-    ] = "auto",
+    clock: options.Clock = None,
+    sram: options.Sram = None,
+    weights: options.Weights = "auto",
     input_shapes: options.InputShapes = None,
     no_vendor_tools: options.NoVendorTools = False,
     name: options.Name = None,

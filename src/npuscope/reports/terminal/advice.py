@@ -35,6 +35,12 @@ def _sections(advice: Advice) -> Iterator[RenderableType]:
         content = [text("No change that was tried gains enough to matter.")]
     elif len(advice.findings) > 1:
         content.append(text("Each gain is for that change alone, so they do not add up.", "dim"))
+    if advice.written:
+        content.append(
+            text(f"Wrote {advice.written}, without {len(advice.trimmable)} of the operators.", "bold")
+        )
+    elif advice.trimmable:
+        content.append(text("--write FILE saves the model without the operators at its ends.", "dim"))
     yield section("Findings", *content)
     if advice.sweep:
         yield section("Input sizes", _points(advice.sweep, advice), *map(text, _notes(advice.sweep, advice)))
