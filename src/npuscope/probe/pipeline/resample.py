@@ -29,18 +29,18 @@ def resample(image: Image.Image, size: tuple[int, int], box: Box = (0, 0, 1, 1))
     if factors != (1, 1):
         image = image.reduce(factors)
 
-    # With a fourth byte, a colour pixel moves as one word.
-    packing, word = ("RGBX", np.uint32) if image.mode == "RGB" else ("L", np.uint8)
-    pixels = np.frombuffer(image.tobytes("raw", packing), word).reshape(image.height, image.width)
-    # Both neighbours go through each step together, since every numpy call hands over the GIL.
+    # With a fourth channel, a colour pixel moves as one word.
+    packing, word = ("RGBX", np.uint64) if image.mode == "RGB" else ("L", np.uint16)
+    levels = np.frombuffer(image.tobytes("raw", packing), np.uint8).astype(np.uint16)
+    words = levels.view(word).reshape(image.height, image.width)
     columns, weights = _taps(left * full_width, right * full_width, size[0], len(packing))
-    pairs = pixels.take(columns, 1, mode="clip").view(np.uint8) * weights
-    narrowed = _blend(pairs[:, 0], pairs[:, 1])
+    before, after = (words.take(each, 1, mode="clip").view(np.uint16) for each in columns)
+    narrowed = _blend(before, after, weights)
     rows, weights = _taps(top * full_height, bottom * full_height, size[1], 1)
-    pairs = narrowed.take(rows, 0, mode="clip")
-    pairs *= weights[..., None]
+    above, below = (narrowed.take(each, 0, mode="clip") for each in rows)
     # The Pillow of older board images takes only bytes here.
-    return Image.frombytes(image.mode, size, _blend(*pairs).astype(np.uint8).tobytes(), "raw", packing)
+    result = _blend(above, below, weights[..., None]).astype(np.uint8).tobytes()
+    return Image.frombytes(image.mode, size, result, "raw", packing)
 
 
 @lru_cache(maxsize=64)
@@ -52,9 +52,11 @@ def _taps(start: float, end: float, count: int, repeat: int) -> tuple[Array, Arr
     return np.stack([before, before + 1]), np.stack([256 - weight, weight])
 
 
-def _blend(before: Array, after: Array) -> Array:
-    """The sum of two weighted neighbours, rounded to a pixel level."""
-    total: Array = before + after
-    total += 128
-    total >>= 8
-    return total
+def _blend(before: Array, after: Array, weights: Array) -> Array:
+    """Works in place: each inference empties the caches, so fresh memory costs more than arithmetic."""
+    before *= weights[0]
+    after *= weights[1]
+    before += after
+    before += 128
+    before >>= 8
+    return before
