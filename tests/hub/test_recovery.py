@@ -13,7 +13,7 @@ from npuscope.hub.jobs import submitting
 from npuscope.hub.jobs.boards import Boards
 from npuscope.hub.jobs.executing import MOST_ATTEMPTS, Executor
 from npuscope.results.hub import RunRequest
-from npuscope.store import jobs
+from npuscope.store import farm, jobs
 from npuscope.store.database import open_database
 from tests.importers.logs import small_model
 from tests.support.hub import Hub, Service, holding, is_gone
@@ -52,6 +52,9 @@ def test_the_jobs_of_a_worker_that_never_comes_back_fail_with_that_reason(home, 
             worker.kill()
         # Only now does the hub get its short patience, which a live worker on a slow machine could exceed.
         hub.stop()
+        with open_database().write() as connection:  # spares the test its wait for the boards to go offline
+            process, last_heard = farm.holder(connection, "gone")
+            farm.leave(connection, "gone", process, last_heard)
         hub = stack.enter_context(Hub(home, "--worker-timeout", 5))
         assert hub.ended(running)["error"] == "Its worker, gone, went silent and did not come back in 5 s."
         assert "evk is offline: Its worker, gone, is not running" in hub.ended(waiting)["error"]

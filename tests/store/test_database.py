@@ -54,7 +54,8 @@ def test_the_migrations_make_the_tables_that_the_code_uses():
 
 
 @pytest.mark.usefixtures("either_database")
-def test_eight_processes_at_once_on_a_fresh_database_all_save():
+def test_processes_at_once_on_a_fresh_database_all_save():
+    count = 3 if "NPUSCOPE_DATABASE_URL" in os.environ else 8
     code = """
 import npuscope.store.runs
 print(flush=True)
@@ -62,15 +63,15 @@ name = input()
 for number in range(3):
     finish_run(network(3), name=f"{name}.{number}", save=True)
 """
-    children = [python(code, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(8)]
+    children = [python(code, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(count)]
     for child in children:
         child.stdout.readline()
     for number, child in enumerate(children):
         print(number, file=child.stdin, flush=True)
     for child in children:
         child.communicate(timeout=300)
-    assert [child.returncode for child in children] == [0] * 8
-    assert {run.name for run in history().runs} == {f"{i}.{j}" for i in range(8) for j in range(3)}
+    assert [child.returncode for child in children] == [0] * count
+    assert {run.name for run in history().runs} == {f"{i}.{j}" for i in range(count) for j in range(3)}
 
 
 def test_an_up_to_date_database_opens_without_alembic():

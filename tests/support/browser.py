@@ -40,7 +40,9 @@ def open_page(browser, **options):
         if "Content Security Policy" in message.text:
             problems.append(message.text)
 
-    context = browser.new_context(**{"viewport": {"width": 1280, "height": 900}, **options})
+    # With no GPU, animations cost the tests time.
+    defaults = {"viewport": {"width": 1280, "height": 900}, "reduced_motion": "reduce"}
+    context = browser.new_context(**defaults | options)
     context.set_default_timeout(TIMEOUT_MS)
     context.route(is_outside, block)
     context.on("console", note_violation)

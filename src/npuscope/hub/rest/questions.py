@@ -1,12 +1,12 @@
 """Questions about a model that are answered while the request waits, and that save no runs."""
 
 import threading
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fastapi import APIRouter
 from pydantic import Field
 
-from npuscope.api.targets import list_targets
+from npuscope.api.targets import list_targets, resolve_engine
 from npuscope.hub.jobs.child import Action
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import Hub, HubState
@@ -44,12 +44,13 @@ async def answer(
     progress: Progress = quiet,
     cancel: threading.Event | None = None,
 ) -> _R:
-    options: dict[str, Any] = question.model_dump(exclude={"model_id"})
-    options = {key: value for key, value in options.items() if value != "" or key == "target"}
+    options = {key: value for key, value in question.model_dump(exclude={"model_id"}).items() if value != ""}
     # A mistyped value is refused at once, without waiting for a child.
     for key, parse in (("budget", parse_ms), ("reserve", parse_bytes)):
         if options.get(key) is not None:
             options[key] = parse(options[key], key)
+    if isinstance(question, AdviceRequest):
+        options["engine"] = resolve_engine(question.target, question.engine or None)
 
     def work() -> _R:
         progress("Reading the model")

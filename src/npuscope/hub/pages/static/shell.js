@@ -2,7 +2,7 @@
 
 import { $, $$, api, ask, historyLink, onFiles, refresh, showLocalTimes, toast, upload, working } from "./common.js";
 
-const LIVE_MS = 1000;
+const LIVE_MS = 500;
 
 showLocalTimes(document);
 
