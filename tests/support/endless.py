@@ -10,5 +10,8 @@ def endless_model():
     holds = condition.op("EQUAL", [x, x], dtype="bool")
     y = body.input((1,))
     same = body.op("MAXIMUM", [y, y])
-    loop = {"condSubgraphIndex": main.subgraph(condition, holds), "bodySubgraphIndex": main.subgraph(body, same)}
+    loop = {
+        "condSubgraphIndex": main.subgraph(condition, holds),
+        "bodySubgraphIndex": main.subgraph(body, same),
+    }
     return main.to_bytes(main.op("WHILE", [main.input((1,))], **loop))
