@@ -1,8 +1,13 @@
+import errno
+import io
+import os
+import sys
+
 import pytest
 
 from npuscope import __version__
 from npuscope.api import targets
-from npuscope.cli.app import PANELS
+from npuscope.cli.app import PANELS, run
 
 VERBS = [verb for verbs in PANELS.values() for verb in verbs]
 
@@ -56,3 +61,23 @@ def test_ctrl_c_gives_exit_3_and_says_so(cli, monkeypatch):
     monkeypatch.setattr(targets, "all_targets", raising(KeyboardInterrupt()))
     outcome = cli("targets")
     assert (outcome.code, outcome.err) == (3, "error: Cancelled.\n")
+
+
+@pytest.mark.parametrize("arguments", [["targets"], ["targets", "--json"], ["export", "--schema"]])
+@pytest.mark.parametrize(("cause", "code"), [(errno.EPIPE, 0), (errno.EINVAL, 0), (errno.ENOSPC, 2)])
+def test_a_closed_pipe_is_no_failure_but_a_full_disk_is(arguments, cause, code, tmp_path, capsys):
+    class Refusing(io.FileIO):
+        def write(self, data):
+            if not os.path.sameopenfile(self.fileno(), original.fileno()):
+                return len(data)
+            raise OSError(cause, os.strerror(cause))
+
+    with (
+        open(tmp_path / "out", "wb") as original,
+        io.TextIOWrapper(Refusing(os.dup(original.fileno()), "w"), encoding="utf-8") as stdout,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(sys, "stdout", stdout)
+        assert run(arguments) == code
+    full = f"error: Cannot write to standard output: {os.strerror(errno.ENOSPC)}.\n"
+    assert capsys.readouterr().err == (full if code else "")

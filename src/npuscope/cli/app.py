@@ -4,7 +4,6 @@ import difflib
 import gc
 import importlib
 import keyword
-import os
 import sys
 from typing import Annotated, Any
 
@@ -75,9 +74,6 @@ def run(arguments: list[str]) -> int:
     debug = "--debug" in arguments
     try:
         code = app([word for word in arguments if word != "--debug"], "npuscope", standalone_mode=False)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (Exception, KeyboardInterrupt) as error:
         if debug:
             raise

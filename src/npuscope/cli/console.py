@@ -1,13 +1,16 @@
 """Results go to stdout. Progress, warnings and errors go to stderr."""
 
+import errno
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from npuscope.errors import InputError
 from npuscope.profile import Notice, Record
 from npuscope.progress import Progress
 from npuscope.reports.text import printable
@@ -15,22 +18,51 @@ from npuscope.reports.text import printable
 R = TypeVar("R", bound=Record)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:  # Rich would exit with 1, which means that a check failed
+        raise BrokenPipeError
+
+
 def _console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def _writing(stream: TextIO) -> Iterator[None]:
+    """A reader that leaves early, as `head` does, changes no exit code. A lost result is an error."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        # Python flushes the stream again as it exits.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        # Windows reports a closed pipe as an invalid argument.
+        closed = isinstance(error, BrokenPipeError) or error.errno == errno.EINVAL
+        if not closed and stream is sys.stdout:
+            raise InputError(f"Cannot write to standard output: {error.strerror}.") from error
+
+
+def write_out(data: bytes) -> None:
+    """Put a file's content on stdout, with its own line ends."""
+    with _writing(sys.stdout):
+        sys.stdout.buffer.write(data)
 
 
 def emit(result: R, view: Callable[[R], RenderableType], *, as_json: bool) -> None:
     """Print a result as JSON or through `view`, after its warnings if it has any."""
     print_warnings(getattr(result, "warnings", ()))
-    if as_json:
-        sys.stdout.write(result.model_dump_json(indent=2) + "\n")
-    else:
-        _console().print(view(result))
+    with _writing(sys.stdout):
+        if as_json:
+            sys.stdout.write(result.model_dump_json(indent=2) + "\n")
+        else:
+            _console().print(view(result))
 
 
 def print_note(message: str, label: str = "", style: str = "") -> None:
     text = "\n".join(printable(line) for line in message.split("\n"))
-    _console(stderr=True).print(Text.assemble((label, style), text), soft_wrap=True)
+    with _writing(sys.stderr):
+        _console(stderr=True).print(Text.assemble((label, style), text), soft_wrap=True)
 
 
 def print_warnings(warnings: Iterable[Notice]) -> None:

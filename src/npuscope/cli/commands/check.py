@@ -1,6 +1,5 @@
 """`npuscope check`"""
 
-import contextlib
 from pathlib import Path
 from typing import Annotated
 
@@ -60,8 +59,5 @@ def check(
     for path, writer in ((markdown, check_markdown), (junit, check_junit)):
         if path:
             write_whole(path, writer(result).encode())
-    # The verdict must reach the exit code even when the reader of the output has gone, as `head` does.
-    # Rich answers a closed pipe by exiting with 1.
-    with contextlib.suppress(BrokenPipeError, SystemExit):
-        emit(result, check_view, as_json=as_json)
+    emit(result, check_view, as_json=as_json)
     raise typer.Exit(result.exit_code)

@@ -13,9 +13,10 @@ app = typer.Typer(add_completion=False)
 
 def _print_schema(wanted: bool) -> None:
     if wanted:
+        from npuscope.cli.console import write_out
         from npuscope.reports.json import profile_schema
 
-        sys.stdout.write(profile_schema())
+        write_out(profile_schema().encode())
         raise typer.Exit
 
 
@@ -43,7 +44,7 @@ def export(
 ) -> None:
     """Write a run as a report, a table or a trace."""
     from npuscope.api import exporting
-    from npuscope.cli.console import print_note
+    from npuscope.cli.console import print_note, write_out
     from npuscope.errors import InputError
     from npuscope.files import write_whole
 
@@ -54,5 +55,4 @@ def export(
     format_name = (format_name or "json").lower()
     if format_name in ("html", "perfetto") and sys.stdout.isatty():
         raise InputError(f"The {format_name} format is not for reading in a terminal. Add -o FILE.")
-    sys.stdout.buffer.write(exporting.export(run, format_name))
-    sys.stdout.buffer.flush()
+    write_out(exporting.export(run, format_name))

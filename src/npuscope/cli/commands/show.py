@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit
+from npuscope.cli.console import emit, write_out
 from npuscope.errors import InputError
 from npuscope.reports.text import printable
 
@@ -31,5 +31,4 @@ def show(
     elif sys.stdout.isatty():  # a board's escape codes must not drive the user's terminal
         print(re.sub(r"[^\t\n]+", lambda part: printable(part[0]), log.replace("\r\n", "\n").rstrip("\n")))
     else:
-        sys.stdout.buffer.write(log.encode())
-        sys.stdout.buffer.flush()
+        write_out(log.encode())
