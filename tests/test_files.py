@@ -1,5 +1,6 @@
 import errno
 import os
+from pathlib import Path
 
 import pytest
 
@@ -45,3 +46,14 @@ def test_a_failed_write_keeps_the_old_content_and_leaves_no_other_file(tmp_path,
 def test_a_write_makes_its_folder(tmp_path):
     write_whole(tmp_path / "a" / "b.json", b"{}")
     assert (tmp_path / "a" / "b.json").read_bytes() == b"{}"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no /dev/fd, and its links need a privilege")
+def test_a_write_goes_through_a_link_and_adds_to_an_open_stream(tmp_path):
+    report, link = tmp_path / "report.md", tmp_path / "latest.md"
+    link.symlink_to(report)
+    write_whole(link, b"first")
+    assert (link.is_symlink(), report.read_bytes()) == (True, b"first")
+    with report.open("ab") as stream:
+        write_whole(Path(f"/dev/fd/{stream.fileno()}"), b" second")
+    assert report.read_bytes() == b"first second"

@@ -3,11 +3,14 @@
 import codecs
 import contextlib
 import os
+import re
 import secrets
 from pathlib import Path
 
 from npuscope.errors import InputError
 from npuscope.units import format_bytes
+
+_OPEN_STREAM = re.compile(r"/dev/std(?:out|err)|/(?:dev|proc/self)/fd/\d+")
 
 
 def read_limited(path: Path, limit_bytes: int, what: str) -> bytes:
@@ -45,18 +48,25 @@ def decode_text(data: bytes) -> str:
 
 def write_whole(path: Path, data: bytes) -> None:
     """Write `path` so that a crash or a full disk leaves either its old content or the new."""
-    partial = path.parent / f".{path.name[:100]}.{secrets.token_hex(4)}.partial"
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
-            path.write_bytes(data)
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(data)
-        os.replace(partial, path)
+        # A pipe or a device must be written to, not replaced. So must the file behind /dev/stdout.
+        if _OPEN_STREAM.fullmatch(path.as_posix()) or (path.exists() and not path.is_file()):
+            with path.open("ab") as stream:
+                stream.write(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)  # a link stays a link
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot write {path}: {_cause(error)}.") from error
+
+
+def _replace(path: Path, data: bytes) -> None:
+    partial = path.parent / f".{path.name[:100]}.{secrets.token_hex(4)}.partial"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        partial.write_bytes(data)
+        os.replace(partial, path)
     finally:
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError):
             partial.unlink()
 
 
