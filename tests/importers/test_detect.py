@@ -18,7 +18,8 @@ LOGS = one_of_each()
 STAMPS = [
     "[2031-04-05 06:07:08.910] ", "[06:07:08.910] ", "[Sat Apr 05 06:07:08.910 2031] ", "[   12.345678] ",
     "06:07:08.910 -> ", "2031-04-05T06:07:08.9101112Z ", "Apr 05 06:07:08 ", "[0.000123 0.000045] ",
-    "[00:00:01.234,000] <inf> main: ", "1933135628.910111 ",
+    "[00:00:01.234,000] <inf> main: ", "1933135628.910111 ", "[0 00:01:02.345] ",
+    "Apr 05 06:07:08 evk sh[412]: ", "00> ", "> ",
 ]  # fmt: skip
 
 
@@ -29,7 +30,14 @@ def each_line(text, form):
 @pytest.mark.parametrize("name", LOGS)
 def test_a_terminals_additions_change_nothing(name):
     log = LOGS[name]
-    forms = ["{}\r", "{}\r\r", "\x1b[1;32m{}\x1b[0m\x1b[K", "{}  ", *(stamp + "{}" for stamp in STAMPS)]
+    forms = [
+        "{}\r",
+        "{}\r\r",
+        "\x1b[1;32m{}\x1b[0m\x1b[K",
+        "{}  ",
+        "{:120}",
+        *(stamp + "{}" for stamp in STAMPS),
+    ]
     saved = [each_line(log, form) for form in forms]
     saved += [
         log.replace("\r\n", "\n").replace("\n", "\r"),
@@ -152,3 +160,9 @@ def test_a_target_adds_its_limits(figures, fits):
 
 def test_with_no_arena_the_fit_is_unknown():
     assert read_log(runner_json(layout="A"), target=get_target("mcxn947")).memory.fits is None
+
+
+def test_an_mcus_profile_does_not_borrow_the_cores_or_dram_of_a_linux_chip():
+    profile = read_log(runner_json(), target=get_target("imx93"))
+    assert (profile.target, profile.accelerator, profile.warnings[0].code) == ("imx93", None, "mcu_core")
+    assert (profile.memory.ram_limit_bytes, profile.memory.fits) == (None, None)

@@ -138,3 +138,21 @@ def test_a_branch_that_either_graph_could_hold_is_placed_only_if_all_outputs_are
     ]
     assert match_operators(steps, graph, all_outputs=True).operators == [[0], [2], [1, 3]]
     assert match_operators(steps, graph, all_outputs=False).operators == [[], [2], []]
+
+
+@pytest.mark.parametrize("key", ["datatype", "data_type"])
+def test_the_float_twin_of_a_quantised_model_is_refused(key):
+    def reply(dtype):
+        return runner_json(inputs=[{key: dtype, "shape": [1, 8, 8, 3]}])
+
+    with pytest.raises(InputError, match="its input is int8, not float32"):
+        read_log(reply("FLOAT32"), graph=SMALL)
+    for dtype in ("INT8", "UINT8", "NoType", ""):
+        assert operators(reply(dtype), SMALL) == [[0], [1], [2]]
+
+
+def test_an_original_must_be_near_the_size_of_the_compiled_file():
+    near = read_log(runner_json(COMPILED_LAYERS, model_size=9000), graph=SMALL)
+    assert (near.model.size_bytes, near.settings["compiled_size_bytes"]) == (SMALL.size_bytes, 9000)
+    with pytest.raises(InputError, match="would not compile to 900000"):
+        read_log(runner_json(COMPILED_LAYERS, model_size=900_000), graph=SMALL)

@@ -23,15 +23,19 @@ _TIME = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9}){0,2}(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d)?"
 _DATE = r"(?:\d{1,4}[-/.]\d\d?(?:[-/.]\d{1,4})?[ T_]|(?:[A-Z][a-z]{2} ){1,2} ?\d\d? )"
 _STAMPS = (
     # Tera Term, minicom, PuTTY and Zephyr's logger
-    rf"[\[(] ?{_DATE}?{_TIME}(?: \w{{3,4}})?[\])](?::| ->)? ?(?:<(?:inf|dbg|wrn|err)> \w{{1,40}}: )?",
+    rf"[\[(] ?(?:{_DATE}|\d{{1,3}} )?{_TIME}(?: \w{{3,4}})?[\])](?::| ->)? ?(?:<(?:inf|dbg|wrn|err)> \w{{1,40}}: )?",
     # The kernel's console and grabserial
     r"\[ {0,8}\d{1,12}\.\d{3,9}(?: {1,8}\d{1,12}\.\d{3,9})?\] ?",
+    # journalctl and syslog
+    rf"{_DATE}{_TIME} [\w.-]{{1,64}} [\w./-]{{1,64}}\[\d{{1,10}}\]:(?: |$)",
     # ts, CI logs and the Arduino monitor
     rf"{_DATE}?{_TIME}(?: ->| ?>|:)?(?:[ \t]|$)",
     r"\d{10}\.\d{3,9} ",
+    # SEGGER's RTT Viewer, and a quotation in a mail or forum
+    r"(?:\d\d)?>(?: |$)",
 )
 # The leading line end and the look-ahead let the search skip ordinary lines quickly.
-_STAMP = re.compile(rf"\n(?=[\[(\d]|[A-Z][a-z]{{2}} )(?:{'|'.join(_STAMPS)})", re.MULTILINE)
+_STAMP = re.compile(rf"\n(?=[\[(\d>]|[A-Z][a-z]{{2}} )(?:{'|'.join(_STAMPS)})", re.MULTILINE)
 
 
 def clean(text: str) -> str:
@@ -59,6 +63,10 @@ def _clean_lines(text: str) -> str:
         text = _ERASED.sub("", text)
     for character, plain in _PLAIN:
         text = text.replace(character, plain)
+    if "   \n" in text:
+        # A copy of a terminal's screen pads each line. What is left still parts the columns of a wrapped row.
+        lines = text.split("\n")
+        text = "\n".join(line.rstrip(" ") + "  " if line.endswith("   ") else line for line in lines)
     return _STAMP.sub("\n", "\n" + text)[1:]
 
 

@@ -21,6 +21,10 @@ _GLUE = frozenset(
 )
 # benchmark_model prints the size in megabytes, to six digits.
 _SIZE_TOLERANCE = 1e-5
+# Compilers pack the weights and add their own code. Published compiled files have 0.6 to 1.1 times the size of
+# their originals, so this leaves a wide margin.
+_COMPILED_SIZE_FACTOR, _COMPILED_SIZE_SLACK_BYTES = 8, 64 << 10
+_INPUT_TYPES = ("float32", "int32", "int16", "int8", "uint8")
 
 
 def by_names(profile: Profile, graph: Graph) -> None:
@@ -30,13 +34,18 @@ def by_names(profile: Profile, graph: Graph) -> None:
     shapes = [list(tensor.shape) for tensor in graph.main.inputs]
     if isinstance(ran, list) and ran != shapes[: len(ran)]:
         raise _mismatch(graph, f"its inputs are {shapes}, not {ran}")
+    types = profile.settings.get("input_types")
+    # A float export has the names and shapes of its quantised twin. A compiler may turn uint8 into int8.
+    for tensor, dtype in zip(graph.main.inputs, types if isinstance(types, list) else (), strict=False):
+        if ("float" if tensor.is_float else "int") not in str(dtype) and dtype in _INPUT_TYPES:
+            raise _mismatch(graph, f"its input is {tensor.dtype}, not {dtype}")
+    _check_size(profile, graph)
     if _is_original_of(profile, graph):
         steps = [Step(node.op, (node.name,), node.op in COMPILED_OPS) for node in nodes]
         _by_flow(profile, graph, steps, all_outputs=False)
         if steps[-1].opaque and nodes[-1].name not in (tensor.name for tensor in graph.main.outputs):
             raise _mismatch(graph, f"it does not end with {nodes[-1].name[:60]!r}")
         return _warn_of_untied(profile, [node for node in nodes if node.op in COMPILED_OPS])
-    _check_size(profile, graph)
     _one_to_one(nodes, graph)
     for position, (node, operator) in enumerate(zip(nodes, graph.main.operators, strict=True)):
         first = operator.input(0)
@@ -87,8 +96,7 @@ def by_rows(profile: Profile, graph: Graph) -> None:
     """benchmark_model: a CPU node has its operator's number, and a delegate the names of its outputs."""
     nodes, operators = profile.top_nodes, graph.main.operators
     is_original = _is_original_of(profile, graph)
-    if not is_original:
-        _check_size(profile, graph)
+    _check_size(profile, graph)
     # With no table there is at most a node that holds a driver's counters, named only by its kind.
     if all(node.name == node.op and not node.operators for node in nodes):
         if nodes and profile.settings.get("delegation") == "complete":
@@ -162,9 +170,9 @@ def by_conversion(profile: Profile, graph: Graph) -> None:
 
 def by_size(profile: Profile, graph: Graph) -> None:
     """A file with no layers to compare, or with layers that are not TFLite's."""
+    _check_size(profile, graph)
     if profile.model.size_bytes is None or _is_original_of(profile, graph):
         return _warn_of_unchecked(profile, graph)
-    _check_size(profile, graph)
     if profile.engine is None:
         profile.engine = "npu" if graph.compilation else "cpu"
     return None
@@ -185,8 +193,14 @@ def _is_original_of(profile: Profile, graph: Graph) -> bool:
 
 def _check_size(profile: Profile, graph: Graph) -> None:
     size = profile.model.size_bytes
-    tolerance = _SIZE_TOLERANCE * (profile.type == "on_device")
-    if size is not None and abs(size - graph.size_bytes) > size * tolerance:
+    if size is None:
+        return
+    if _is_original_of(profile, graph):
+        smaller, larger = sorted((size, graph.size_bytes))
+        if larger > smaller * _COMPILED_SIZE_FACTOR + _COMPILED_SIZE_SLACK_BYTES:
+            raise _mismatch(graph, f"its {graph.size_bytes} bytes would not compile to {size}")
+        profile.settings["compiled_size_bytes"] = size
+    elif abs(size - graph.size_bytes) > size * _SIZE_TOLERANCE * (profile.type == "on_device"):
         raise _mismatch(graph, f"it has {graph.size_bytes} bytes, not {size}")
 
 

@@ -170,6 +170,9 @@ def _profile(reply: dict[str, Any]) -> Profile:
         and all(isinstance(each, dict) and each.get("shape") for each in inputs)
     ):
         profile.settings["input_shapes"] = [[*_shape(each, "An input")] for each in inputs]
+        types = [each.get("data_type") or each.get("datatype") for each in inputs]
+        if all(isinstance(each, str) for each in types):
+            profile.settings["input_types"] = [each.lower() for each in types]
     name_engine(profile)
     _warn_of_doubts(profile, times, in_ns)
     return profile

@@ -18,6 +18,13 @@ def apply_target(profile: Profile, target: Target) -> None:
             "Give the chip that it ran on; 'npuscope targets' lists them."
         )
     profile.target = target.id
+    if profile.type == "mcu" and target.kind == "linux":
+        profile.warn(
+            "mcu_core",
+            f"This is an MCU's profile, so it is taken to be of the {target.name}'s Cortex-M core. "
+            "That core's memory limits are unknown. If it ran on another chip, correct --target.",
+        )
+        return
     profile.accelerator = target.accelerator_name(profile.engine) or profile.accelerator
     memory, limits = profile.memory, target.memory
     memory.ram_limit_bytes, memory.flash_limit_bytes = limits.ram_bytes, limits.flash_bytes
