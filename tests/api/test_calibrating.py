@@ -2,7 +2,8 @@ import pytest
 
 import npuscope
 from npuscope.errors import InputError
-from npuscope.profile import Latency
+from npuscope.profile import Latency, Notice
+from tests.importers import logs
 from tests.support import models
 
 
@@ -71,3 +72,31 @@ def test_a_calibration_replaces_no_other_target(home, name):
     with pytest.raises(InputError, match=r"exists already|as a target's id"):
         npuscope.calibrate([measured("sample:kws", "imxrt700", 1)], "imxrt700", name=name)
     assert [path.read_text() for path in home.rglob("*.toml")] == ['based_on = "imx93"']
+
+
+@pytest.mark.parametrize(("clock", "slower"), [("1MHz", 1), ("75MHz", 2)])
+def test_the_rate_of_a_logs_ticks_is_the_cores_clock_only_if_it_can_be(clock, slower):
+    graph = logs.small_model()
+    run = npuscope.import_profile(logs.tflm_csv().encode(), model=graph, clock=clock, save=False)
+    result = npuscope.calibrate([run], "mcxn94x", models=[graph], save=False)
+    assert result.runs[0].before_ms == pytest.approx(ms(graph, "mcxn94x", engine="cpu") * slower)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"warnings": [Notice(code="instrumented", message="")]}, "includes the driver's profiling"),
+        ({"warnings": [Notice(code="simulator", message="")]}, "comes from a simulator"),
+        ({"type": "mcu"}, "is of an MCU core"),
+        ({"target": None, "accelerator": "Ethos-U65"}, "does not have"),
+    ],
+)
+def test_a_time_that_is_not_the_chips_own_is_refused(change, cause):
+    with pytest.raises(InputError, match=cause):
+        npuscope.calibrate([measured("sample:kws", "imx8mp", 1).model_copy(update=change)], "imx8mp")
+
+
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_a_run_far_from_its_estimate_is_pointed_out(factor):
+    result = npuscope.calibrate([measured("sample:kws", "imxrt700", factor)], "imxrt700", save=False)
+    assert result.warnings[0].code == "far_from_estimate"

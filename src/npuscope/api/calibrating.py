@@ -1,18 +1,23 @@
 """Refits a chip to the user's own measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from npuscope.analysis.noise import distortion
 from npuscope.api.runs import RunSource, load_run, stored_model
 from npuscope.errors import InputError
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import read_graph
+from npuscope.importers.target_facts import apply_target
 from npuscope.profile import Notice, Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.calibration import CalibratedRun, Calibration
 from npuscope.targets.catalog import get_target, lineage
 from npuscope.targets.saving import check_new_id, save_calibrated
 from npuscope.targets.schema import Target
+from npuscope.units import format_ms
+
+_FAR_FACTOR = 3
 
 
 def calibrate(
@@ -46,6 +51,7 @@ def calibrate(
     measured = [calibration.observe(*pair, base, progress) for pair in zip(profiles, graphs, strict=True)]
     progress("Fitting")
     before = [calibration.current(base).predict(run.whole)[0] for run in measured]
+    warnings += _far_runs(profiles, before)
     after = calibration.left_out_ms(measured, base)
     if after is None:
         message = "With one model, nothing can be left out to check the fit. Three or more give a range of your own."
@@ -94,12 +100,28 @@ def _vet(profile: Profile, target: Target) -> list[Notice]:
         raise InputError(
             f"The run {label} has no time for the whole inference on a known engine. Leave it out."
         )
+    if cause := distortion(profile):
+        raise InputError(f"The time of the run {label} {cause}, so it is not the board's. Leave it out.")
+    if profile.type == "mcu" and target.kind != "mcu":
+        raise InputError(f"The run {label} is of an MCU core, and {target.id} runs Linux. Leave it out.")
     if profile.target in (None, "host"):
-        message = f"The run {label} names no chip. It is taken to be of the {target.name}."
+        apply_target(profile.model_copy(deep=True), target)  # it refuses a run on another chip's NPU
+        origin = "was made on a PC" if profile.target else "names no chip"
+        message = f"The run {label} {origin}. It is taken to be of the {target.name}."
         return [Notice(code="unknown_chip", message=message)]
     if profile.target not in lineage(target):
         raise InputError(f"The run {label} is of {profile.target}, not of {target.id}. Leave it out.")
     return []
+
+
+def _far_runs(profiles: list[Profile], estimates_ms: list[float]) -> Iterator[Notice]:
+    for profile, estimate_ms in zip(profiles, estimates_ms, strict=True):
+        if not 1 / _FAR_FACTOR <= (profile.latency.ms or 0) / estimate_ms <= _FAR_FACTOR:
+            yield Notice(
+                code="far_from_estimate",
+                message=f"The run {profile.name or profile.id} took {format_ms(profile.latency.ms)}, against an "
+                f"estimate of {format_ms(estimate_ms)}. Check its model, chip and clock: it moves every estimate.",
+            )
 
 
 def _model_of(profile: Profile, given: dict[str, Graph]) -> Graph:

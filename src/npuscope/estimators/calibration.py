@@ -22,6 +22,8 @@ from npuscope.targets.schema import Target
 _CHIP_SPREAD, _ENGINE_SPREAD, _LEAST_SPREAD = 1.6, 1.12, 1.05
 _NARROWEST_RANGE = 1.1
 _MODELS_FOR_A_RANGE = 3
+# An MCX N starts at 48 MHz, a third of its full clock.
+_SLOWEST_CORE = 4
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Measured:
 def observe(profile: Profile, graph: Graph, target: Target, progress: Progress) -> Measured:
     label, ms = profile.name or profile.id, profile.latency.ms
     assert ms and profile.engine
-    threads, clock = profile.settings.get("threads"), profile.settings.get("clock_hz")
+    threads = profile.settings.get("threads")
     options = Options(
         engine=profile.engine,
         threads=min(target.cpu.cores, max(1, threads)) if isinstance(threads, int) else 1,
-        clock_hz=clock if target.kind == "mcu" and isinstance(clock, int | float) and clock > 0 else None,
+        clock_hz=_core_clock_hz(profile, target),
         vendor_tools=False,
     )
     scenario = prepare(graph, target, options)
@@ -65,6 +67,16 @@ def observe(profile: Profile, graph: Graph, target: Target, progress: Progress) 
     for layer in layers:
         layer.weight = 1 / len(layers)
     return Measured(graph.sha256, profile.engine, observation(steps, ms), layers)
+
+
+def _core_clock_hz(profile: Profile, target: Target) -> float | None:
+    """The clock at which an MCU ran, where the run shows it."""
+    clock_hz = profile.settings.get("clock_hz")
+    if target.kind != "mcu" or not isinstance(clock_hz, int | float) or clock_hz <= 0:
+        return None
+    # A rate that turned ticks into times may be a timer's, such as 1 MHz.
+    is_timer = "clock_source" in profile.settings and clock_hz < target.cpu.clock_hz / _SLOWEST_CORE
+    return None if is_timer else clock_hz
 
 
 def current(target: Target) -> Solution:
