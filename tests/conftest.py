@@ -1,4 +1,5 @@
 import json
+import signal
 import tempfile
 from dataclasses import dataclass
 
@@ -7,6 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from npuscope.cli.app import run
 from tests.support.needs import shared_path
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

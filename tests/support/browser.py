@@ -9,6 +9,13 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.needs import program
 
 TIMEOUT_MS = 60_000
+# Playwright acts faster than a person, on a page whose scripts may not have run yet. It waits for what is hidden.
+_HIDE_UNTIL_LOADED = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("body { visibility: hidden }");
+    document.adoptedStyleSheets = [sheet];
+    addEventListener("load", () => sheet.replaceSync(""));
+}"""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -44,6 +51,7 @@ def open_page(browser, **options):
     defaults = {"viewport": {"width": 1280, "height": 900}, "reduced_motion": "reduce"}
     context = browser.new_context(**defaults | options)
     context.set_default_timeout(TIMEOUT_MS)
+    context.add_init_script(_HIDE_UNTIL_LOADED)
     context.route(is_outside, block)
     context.on("console", note_violation)
     context.on("weberror", lambda error: problems.append(f"script error: {error.error}"))

@@ -74,8 +74,10 @@ def test_a_model_goes_from_the_files_through_the_dialog_to_its_layers(tmp_path):
     (tmp_path / "[red]models" / "[b]net.tflite").write_bytes(colour_classifier().data)
 
     async def steps(user):
-        await user.press("f3", "down", "enter")
-        await user.sees("[red]models", "[b]net.tflite")
+        await user.press("f3")
+        await user.sees("[red]models/")
+        await user.press("down", "enter")
+        await user.sees("[b]net.tflite")
         await user.press("down", "enter")
         await user.sees("[b]net.tflite", "cores, XNNPACK")
         user.fills(runs=3)
