@@ -2,6 +2,7 @@
 
 import re
 import socket
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -152,6 +153,14 @@ def test_the_fit_table_needs_no_sideways_scrolling_in_a_narrow_window(browser):
         page.set_content(fit_fragment(fit))
         page.add_style_tag(path=asset_path("report.css"))
         assert page.locator(".report-scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+
+
+def test_a_diffs_bars_do_not_cover_their_neighbours(show):
+    a, b = (estimate([node(n, ms=ms) for n, ms in enumerate(times)]) for times in ([2, 2, 2], [1, 3, 1]))
+    bars = panel(show(diff_html(diff(a, b))), "Change by layer").locator(".point")
+    expect(bars).to_have_count(3)
+    boxes = sorted((bar.bounding_box() for bar in bars.all()), key=lambda box: box["x"])
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(boxes))
 
 
 def test_a_diff_filters_its_layers_by_change_and_shows_names_as_text(show):

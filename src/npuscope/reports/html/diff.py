@@ -19,6 +19,8 @@ def diff_fragment(diff: Diff) -> Markup:
             _bars(name, colour, [(n, row) for n, row in enumerate(rows, 1) if (row.delta or 0) * sign > 0], 2)
             for name, colour, sign in ways
         ]
+        # Overlaid bars would each grow to the distance between the bars of their own colour.
+        data = [bars | {"width": 1 - _gap(len(rows))} for bars in data]
         charts.append(Chart("Change by layer", data, _layout(len(rows), f"B - A, {unit}", "overlay")))
     if rows:
         numbered = list(enumerate(rows, 1))
@@ -53,6 +55,10 @@ def _bars(name: str, colour: str, rows: list[tuple[int, decisions.LayerRow]], co
     }
 
 
+def _gap(count: int) -> float:
+    return 0.2 if count <= 150 else 0
+
+
 def _layout(count: int, unit: str, mode: str) -> Json:
     return {
         "xaxis": {
@@ -62,6 +68,6 @@ def _layout(count: int, unit: str, mode: str) -> Json:
         },
         "yaxis": {"title": {"text": unit}},
         "barmode": mode,
-        "bargap": 0.2 if count <= 150 else 0,
+        "bargap": _gap(count),
         "showlegend": True,
     }
