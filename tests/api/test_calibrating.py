@@ -100,3 +100,15 @@ def test_a_time_that_is_not_the_chips_own_is_refused(change, cause):
 def test_a_run_far_from_its_estimate_is_pointed_out(factor):
     result = npuscope.calibrate([measured("sample:kws", "imxrt700", factor)], "imxrt700", save=False)
     assert result.warnings[0].code == "far_from_estimate"
+
+
+def test_a_run_is_fitted_at_the_input_size_at_which_it_was_measured(tmp_path):
+    shapes, model, run = ["1x48x48x3"], tmp_path / "net.tflite", tmp_path / "run.json"
+    model.write_bytes(npuscope.load_model("sample:resnet8").data)
+    profile = npuscope.run(model, input_shapes=shapes, runs=2, warmup=1, layers=False, save=False)
+    run.write_text(profile.model_dump_json())
+    for named in (model, f"{run}={model}"):
+        result = npuscope.calibrate([run], "imx93", models=[named], save=False)
+        assert result.runs[0].before_ms == pytest.approx(
+            ms(model, "imx93", engine="cpu", input_shapes=shapes)
+        )

@@ -45,7 +45,7 @@ def calibrate(
     profiles = [load_run(run) for run in runs]
     warnings = [warning for profile in profiles for warning in _vet(profile, base)]
     graphs = [
-        paired.get("" if isinstance(run, Profile) else str(run)) or _model_of(profile, loose)
+        _model_of(profile, paired.get("" if isinstance(run, Profile) else str(run)), loose)
         for run, profile in zip(runs, profiles, strict=True)
     ]
     measured = [calibration.observe(*pair, base, progress) for pair in zip(profiles, graphs, strict=True)]
@@ -124,10 +124,13 @@ def _far_runs(profiles: list[Profile], estimates_ms: list[float]) -> Iterator[No
             )
 
 
-def _model_of(profile: Profile, given: dict[str, Graph]) -> Graph:
+def _model_of(profile: Profile, paired: Graph | None, given: dict[str, Graph]) -> Graph:
+    """The run's model, at the input size at which it ran."""
     sha256, name = profile.model.sha256, profile.model.name or "model"
     shapes = profile.settings.get("input_shapes")
     sizes = [str(shape) for shape in shapes] if isinstance(shapes, list) else []
+    if paired:
+        return load_graph(paired, sizes)
     graph = None
     if sha256 in given:
         graph = load_graph(given[sha256], sizes)

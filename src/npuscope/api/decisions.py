@@ -34,6 +34,8 @@ def check(
         raise InputError("--max-regression needs a run to compare with. Add --baseline RUN.")
     if baseline is not None and max_regression is None and not no_new_fallbacks:
         raise InputError("No gate uses the baseline. Add --max-regression 5% or --no-new-fallbacks.")
+    if isinstance(max_regression, int | float) and max_regression >= 1:
+        raise InputError(f"The regression limit {max_regression} is ambiguous. Write it like '5%' or 0.05.")
     if min_fps is not None and not 0 < min_fps < math.inf:
         raise InputError(f"Cannot use {min_fps!r} as the least frame rate. Write it like 30.")
     limits = Limits(

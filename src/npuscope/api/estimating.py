@@ -50,8 +50,6 @@ def estimate(
     graph = load_graph(model, input_shapes)
     profile = estimate_graph(graph, chip, options, progress)
     profile.findings = quick_findings(graph, chip, options, profile)
-    if input_shapes:
-        profile.settings["input_shapes"] = list(input_shapes)
     return finish_run(profile, name=name, save=save, graph=graph)
 
 

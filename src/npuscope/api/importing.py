@@ -57,6 +57,8 @@ def _text(source: str | os.PathLike[str] | bytes | BinaryIO, label: str) -> str:
         data = read_limited(Path(source), MAX_IMPORT_BYTES, "an imported file")
     else:
         data = source if isinstance(source, bytes) else source.read(MAX_IMPORT_BYTES + 1)
+    if not isinstance(data, bytes):
+        raise InputError(f"{label} is open as text. Open it with 'rb', or give its path.")
     if len(data) > MAX_IMPORT_BYTES:
         raise InputError(
             f"{label} is larger than {format_bytes(MAX_IMPORT_BYTES)}, the limit for an imported file."

@@ -29,6 +29,8 @@ _R = TypeVar("_R", bound=Record)
 def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph | None" = None) -> Profile:
     """Name a new profile, give it findings if it has none, and save it with its raw log and model."""
     profile.name = name or profile.name
+    if graph and graph.input_shapes:
+        profile.settings.setdefault("input_shapes", list(graph.input_shapes))
     if not is_id(profile.id):
         profile.id = new_id()
     if profile.type != "simulated" and not profile.findings:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from npuscope.errors import InputError
 from npuscope.files import read_limited
 from npuscope.graph import samples
 from npuscope.graph.model import Graph
@@ -25,6 +26,11 @@ def load_graph(source: ModelSource, input_shapes: Sequence[str] = ()) -> Graph:
         )
     if isinstance(source, str) and source.lower().startswith(samples.PREFIX):
         return read_graph(samples.sample_bytes(source), source.lower(), input_shapes)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"A model is a path, sample:NAME or a graph, not {type(source).__name__}.\n"
+            "For a file's content, give npuscope.read_model(data, name)."
+        )
     path = Path(source)
     # A file name that is not UTF-8 holds surrogates, which JSON and databases refuse.
     name = path.name.encode(errors="replace").decode()

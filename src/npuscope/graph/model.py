@@ -159,6 +159,8 @@ class Graph:
     """The subgraph of each signature, by its key."""
     compilation: Compilation | None = None
     warnings: tuple[Notice, ...] = ()
+    input_shapes: tuple[str, ...] = ()
+    """The input sizes that the user gave, as written."""
 
     @property
     def main(self) -> Subgraph:

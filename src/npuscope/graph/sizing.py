@@ -23,7 +23,11 @@ _NAMES_SHOWN = 4
 
 def settle_shapes(graph: Graph, input_shapes: Sequence[str]) -> Graph:
     """The graph with consistent shapes, a file that holds them, and a warning for each assumption."""
-    given = _parse(graph, [input_shapes] if isinstance(input_shapes, str) else input_shapes)
+    # From Python, a shape may come as a tuple, and a lone one without its list.
+    lone = isinstance(input_shapes, str) or any(isinstance(each, int) for each in input_shapes)
+    if input_shapes:
+        graph = replace(graph, input_shapes=tuple(map(str, [input_shapes] if lone else input_shapes)))
+    given = _parse(graph, graph.input_shapes)
     given = {tensor: shape for tensor, shape in given.items() if tensor.signature or shape != tensor.shape}
     result = _as_given(graph, given) if given else _as_stored(graph)
     warnings = tuple(_warnings(graph, given, result))
