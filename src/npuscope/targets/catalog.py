@@ -78,11 +78,25 @@ def read_target(path: Path) -> Target:
     if path.parent != BUILT_IN_FOLDER:
         table.setdefault("source", f"user file {path.name}")
     try:
-        return Target.model_validate(table)
+        target = Target.model_validate(table)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the chip"
         raise InputError(f"{path} is not a valid target file: {place}: {first['msg']}.") from None
+    if path.parent != BUILT_IN_FOLDER:
+        _check_coefficients(target, path)
+    return target
+
+
+def _check_coefficients(target: Target, path: Path) -> None:
+    """A mistyped name would leave the inherited value in force."""
+    known = {
+        name for chip in built_in_targets() for each in chip.engines.values() for name in each.coefficients
+    }
+    for unit, engine in target.engines.items():
+        if name := min(engine.coefficients.keys() - known, default=None):
+            hint = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, known, n=1))
+            raise InputError(f"{path} sets {unit}.coefficients.{name}, which no estimate uses.{hint}")
 
 
 def _key(name: str) -> str:
@@ -118,7 +132,10 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
     own = dict(_table(path))
     for unit in ("cpu", "npu", "gpu"):
         if isinstance(own.get(unit), dict) and "like" in own[unit]:
-            own[unit] = _overlay(table_of(own[unit]["like"]).get(unit, {}), own[unit])
+            like = own[unit]["like"]
+            if (engine := table_of(like).get(unit)) is None:
+                raise InputError(f"{path} takes its {unit} from {like!r}, which has none. Correct its like.")
+            own[unit] = _overlay(engine, own[unit])
     if "based_on" not in own:
         return own
     return _overlay(
