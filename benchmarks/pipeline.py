@@ -5,6 +5,7 @@ python benchmarks/pipeline.py [--peer PATH] [--only rate|memory] [--depth N] [--
 It reads ../shared/models, and needs Linux, scikit-image for photographs, and pymicro-wakeword for the TFLite
 C library that both sides load. The peer is --peer, $EDGEFIRST_PROFILER, or edgefirst-profiler on PATH.
 It runs with an empty environment, in a namespace that has no network.
+Use an idle machine: at depth 1, the threads of both sides spin while they wait for a core.
 """
 
 import argparse
@@ -132,7 +133,7 @@ def main():
     parser.add_argument("--peer", default=os.environ.get("EDGEFIRST_PROFILER") or "edgefirst-profiler")
     parser.add_argument("--only", choices=("rate", "memory"))
     parser.add_argument("--depth", type=int, action="append")
-    parser.add_argument("--frames", type=int, default=1500)
+    parser.add_argument("--frames", type=int, default=1200)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if options.frames <= PHOTOGRAPHS:

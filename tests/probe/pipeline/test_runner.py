@@ -129,3 +129,9 @@ def test_a_slow_decode_gets_the_threads_to_keep_up_with_an_npu():
     workers, in_flight = size_pipeline(stage_ms, depth=1, cores=6, fixed_workers=None)
     assert (workers["decode"], workers["preprocess"], in_flight) == (4, 1, 6)
     assert size_pipeline(stage_ms, depth=1, cores=6, fixed_workers=2)[0]["decode"] == 2
+
+
+def test_stages_that_compete_for_the_cpu_get_fewer_threads_and_more_frames():
+    stage_ms = {"read": 0.1, "decode": 0.9, "preprocess": 0.4, "inference": 2, "postprocess": 0.1}
+    on_npu, on_cpu = (size_pipeline(stage_ms, 2, 2, None, slot_cores) for slot_cores in (0, 1))
+    assert [(workers["decode"], frames) for workers, frames in (on_npu, on_cpu)] == [(2, 5), (1, 7)]

@@ -14,6 +14,7 @@ from .workload import Workload
 
 NEUTRON_STAGING_DEPTH = 4
 _SWEEP_DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_CPU_DELEGATES = ("xnnpack", "none")
 _SIZING_FRAMES = 4
 _MODEL_ONLY_MS, _MODEL_ONLY_FRAMES = 1000, 10_000
 _FRAMES_A_SLOT = 10
@@ -26,7 +27,7 @@ def depths_to_try(
 ) -> list[int]:
     if isinstance(depth, int):
         return [depth]
-    if delegate in ("xnnpack", "none"):
+    if delegate in _CPU_DELEGATES:
         automatic = min(max(1, cores // threads), _SWEEP_DEPTHS[-1])
     elif delegate == "neutron" and neutron_mode != "zero-copy":
         # Each slot copies its tensors on the CPU, and the others keep the NPU busy meanwhile.
@@ -39,23 +40,26 @@ def depths_to_try(
 
 
 def size_pipeline(
-    stage_ms: dict[str, float], depth: int, cores: int, fixed_workers: int | None
+    stage_ms: dict[str, float], depth: int, cores: int, fixed_workers: int | None, slot_cores: int = 0
 ) -> tuple[dict[str, int], int]:
     """The threads of each stage, and how many frames may be under way.
 
     Each stage gets the threads that it needs to keep up with inference. Little's law then gives the frames
-    that keep the slowest stage busy, and one more absorbs jitter. Any further frame would only wait.
+    that keep the slowest stage busy, and one more absorbs jitter. Any further frame would only wait,
+    unless the stages compete for the CPU. `slot_cores` is how many cores one inference takes: none on an NPU.
     """
     workers = {"inference": depth}
     if len(stage_ms) == 1:
         return workers, depth
-    pace_ms = max(stage_ms["inference"] / depth, sum(_beside_inference(stage_ms)) / cores)
+    cpu_ms = sum(ms * (slot_cores if name == "inference" else 1) for name, ms in stage_ms.items()) / cores
+    pace_ms = max(stage_ms["inference"] / depth, cpu_ms)
     for name in ("decode", "preprocess", "postprocess"):
         workers[name] = min(cores, math.ceil(stage_ms[name] / pace_ms / _BUSY_SHARE)) or 1
     if fixed_workers:
         workers.update(decode=fixed_workers, preprocess=fixed_workers)
     period_ms = max(ms / workers.get(name, 1) for name, ms in stage_ms.items())
-    return workers, math.ceil(sum(stage_ms.values()) / period_ms) + 1
+    spare = 1 + (depth if slot_cores and cpu_ms > period_ms else 0)
+    return workers, math.ceil(sum(stage_ms.values()) / period_ms) + spare
 
 
 def run_trials(job: Job, workload: Workload) -> dict[str, Any]:
@@ -69,6 +73,7 @@ def run_trials(job: Job, workload: Workload) -> dict[str, Any]:
         if not alone.frames:
             return result
         stage_ms = alone.fastest_ms()
+        slot_cores = job.threads if job.delegate in _CPU_DELEGATES else 0
         workload.predictions.clear()
 
         for depth in depths_to_try(params["depth"], job.delegate, neutron_mode, params["cores"], job.threads):
@@ -84,7 +89,9 @@ def run_trials(job: Job, workload: Workload) -> dict[str, Any]:
             if not frames and not workload.images:
                 fitting = round(_MODEL_ONLY_MS / max(stage_ms["inference"], 1e-3))
                 frames = max(min(fitting, _MODEL_ONLY_FRAMES), _FRAMES_A_SLOT) * depth
-            workers, in_flight = size_pipeline(stage_ms, depth, params["cores"], params["workers"])
+            workers, in_flight = size_pipeline(
+                stage_ms, depth, params["cores"], params["workers"], slot_cores
+            )
             job.emit({"phase": "pipeline", "depth": depth})
             timings = run_frames(
                 workload.stations(sessions, workers),
@@ -105,7 +112,3 @@ def _open_slot(job: Job, stack: ExitStack) -> Session:
         session.invoke()
         job.emit({"phase": "slots"})
     return session
-
-
-def _beside_inference(stage_ms: dict[str, float]) -> list[float]:
-    return [ms for name, ms in stage_ms.items() if name != "inference"]
