@@ -285,3 +285,16 @@ def test_a_perf_that_cannot_count_costs_only_the_bandwidth(perf, script):
     profile = quick_run(neutron_model(), layers=False)
     assert (profile.latency.runs, "ddr" in profile.settings) == (3, False)
     assert "perf could not count" in warnings_of(profile)["no_ddr_bandwidth"]
+
+
+@pytest.mark.parametrize(
+    ("options", "fell_back"), [({}, True), ({"backend": "cpu"}, False), ({"delegate": "xnnpack"}, False)]
+)
+def test_an_npu_with_no_delegate_library_is_a_fallback_unless_the_cpu_was_asked_for(
+    become, options, fell_back
+):
+    become("imx8mp").at("/usr/lib/libvx_delegate.so").unlink()
+    profile = quick_run(small_model(), layers=False, **options)
+    first = profile.warnings[0]
+    assert (profile.engine, first.code == "fell_back_to_cpu") == ("cpu", fell_back)
+    assert ("libvx_delegate.so" in first.message) == fell_back

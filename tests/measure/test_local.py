@@ -209,17 +209,24 @@ def test_cancelling_ends_the_run_and_leaves_nothing(endless):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL", "SIGTERM", "SIGHUP"])
 def test_nothing_is_left_when_the_command_is_interrupted_or_killed(endless, name):
     command = [sys.executable, "-m", "npuscope", "run", endless]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as child:
         wait_until(lambda: len(leftovers()) == 3)
-        # Ctrl-C reaches the whole group.
-        os.killpg(child.pid, signal.SIGINT) if name == "SIGINT" else child.kill()
+        # Ctrl-C, `timeout` and a closed terminal reach the whole group.
+        child.kill() if name == "SIGKILL" else os.killpg(child.pid, getattr(signal, name))
         error = child.stderr.read()
     if name == "SIGINT":
         assert (child.returncode, error.splitlines()[-1]) == (3, "error: Cancelled.")
     wait_until(lambda: not leftovers())
+
+
+def test_a_model_that_the_runtime_refuses_gives_the_cause_and_a_next_step():
+    builder = ModelBuilder("custom.tflite")
+    model = builder.build(builder.custom("Mine", [builder.input((1, 4))], shape=(1, 4)))
+    with pytest.raises(ToolError, match=r"custom op: Mine\. 'npuscope inspect' lists"):
+        quick_run(model)
 
 
 def test_a_second_run_waits_for_the_first():

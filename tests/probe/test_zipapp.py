@@ -10,6 +10,7 @@ import zipfile
 import pytest
 
 from npuscope.measure.zipapp import build_zipapp
+from tests.support.fake_root import FakeRoot
 from tests.support.measuring import neutron_model, small_model
 from tests.support.tflite import c_library
 
@@ -52,6 +53,15 @@ def test_by_hand_a_fault_is_one_line(by_hand, tmp_path, arguments, code, words):
     finished = by_hand(*arguments)
     assert (finished.returncode, finished.stdout) == (code, "")
     assert words in finished.stderr.splitlines()[-1]
+
+
+def test_by_hand_an_npu_with_no_delegate_library_is_a_fallback(by_hand, cli, tmp_path, monkeypatch):
+    root = FakeRoot(tmp_path / "root", "imx93")
+    root.at("/usr/lib/libethosu_delegate.so").unlink()
+    monkeypatch.setenv("NPUSCOPE_BOARD_ROOT", str(root.path))
+    assert by_hand("small.tflite", "--runs", "2", "--no-layers", "-o", "run.json").returncode == 0
+    first = cli("import", tmp_path / "run.json", "--json").json["warnings"][0]
+    assert (first["code"], "libethosu_delegate.so" in first["message"]) == ("fell_back_to_cpu", True)
 
 
 def test_a_board_with_no_runtime_is_told_what_to_install(by_hand):

@@ -37,9 +37,9 @@ def quick_run(model, **options):
 
 
 def warnings_of(profile):
-    """Each message by its code, without those that depend on the machine's load and clock."""
+    """Each message by its code, without those that depend on the machine's load, clock and cores."""
     return {
         each.code: each.message
         for each in profile.warnings
-        if each.code not in ("noisy", "layer_sum", "throttled")
+        if each.code not in ("noisy", "layer_sum", "throttled", "too_many_threads")
     }

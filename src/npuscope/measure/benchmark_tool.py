@@ -12,6 +12,7 @@ from npuscope.importers.capture import clean
 from npuscope.importers.detect import read_log
 from npuscope.importers.nodes import lay_out
 from npuscope.importers.probe.board import describe_device, neutron_settings
+from npuscope.importers.probe.caveats import warn_of_threads
 from npuscope.importers.probe.finish import finish_profile
 from npuscope.importers.probe.report import Conditions
 from npuscope.measure.deployment import Deployment
@@ -58,6 +59,7 @@ def measure(
     profile.settings |= tool.settings()
     profile.memory.arena_bytes, profile.settings["arena"] = plan_arena(deployment.graph).head_bytes, "planned"
     profile.raw_log = "".join(tool.logs)
+    warn_of_threads(profile, options.threads, board.cores)
     describe_device(profile, board.facts, before, after)
     finish_profile(
         profile, board.facts, graph=deployment.graph, original=deployment.original, target=board.chip

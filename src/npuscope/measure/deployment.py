@@ -15,7 +15,7 @@ from npuscope.importers.probe.ticks import driver_gives_ticks
 from npuscope.measure.compiling import Compiled, NoCompilerError, for_ethos_u, for_neutron
 from npuscope.measure.options import RunOptions
 from npuscope.measure.survey import Surveyed
-from npuscope.probe.delegates import ZERO_COPY, Delegate, choose
+from npuscope.probe.delegates import ZERO_COPY, Delegate, choose, fallback_reason
 from npuscope.probe.errors import ProbeError
 from npuscope.profile import Notice
 from npuscope.progress import Progress
@@ -41,7 +41,8 @@ class Deployment:
 def deploy(graph: Graph, board: Surveyed, options: RunOptions, progress: Progress) -> Deployment:
     delegate = _choose(graph, board, options)
     tables = _read_statistics(options.neutron_statistics) if options.neutron_statistics else []
-    compiled, fallback = Compiled(graph), None
+    compiled = Compiled(graph)
+    fallback = fallback_reason(board.survey.board, backend=options.backend, delegate=options.delegate)
     if delegate.kind == "ethos-u":
         compiled = for_ethos_u(graph, board.chip, progress)
     elif delegate.kind == "neutron":

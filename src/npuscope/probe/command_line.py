@@ -12,9 +12,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .board import this_board
-from .delegates import BACKENDS, choose
+from .delegates import BACKENDS, choose, fallback_reason
 from .errors import ProbeError
 from .request import make_request
+from .serve import clean_up_on_signals
 from .supervisor import Supervisor
 
 
@@ -79,7 +80,10 @@ def _measure(options: argparse.Namespace, on_log: Callable[[str], None]) -> dict
             ticks_model=model if options.ticks else None,
             environment={},
         )
-        return Supervisor(request, on_event=lambda _event: None, on_log=on_log).run()
+        supervisor = Supervisor(request, on_event=lambda _event: None, on_log=on_log)
+        clean_up_on_signals(supervisor, folder)
+        report = supervisor.run()
+    return {**report, "fallback": fallback_reason(board, backend=options.backend, delegate=options.delegate)}
 
 
 def _parser() -> argparse.ArgumentParser:

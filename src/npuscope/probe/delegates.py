@@ -70,6 +70,14 @@ def choose(
     return Delegate(kind, unit, path, dict(options))
 
 
+def fallback_reason(board: Board, *, backend: str | None, delegate: str) -> str | None:
+    """Why `auto` takes the CPU, on a chip that has an NPU."""
+    kind = chip_accelerators(board).get("npu")
+    if backend or delegate != "auto" or kind is None or kind in board.delegates:
+        return None
+    return f"the NPU needs {DELEGATE_LIBRARIES[kind]}, which this image lacks. Install imx-image-full"
+
+
 def _resolve(
     board: Board, backend: str | None, delegate: str, needed: str | None
 ) -> tuple[str, str | None, str | None]:

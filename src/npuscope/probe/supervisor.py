@@ -142,9 +142,20 @@ class Supervisor:
         message = answer["error"]
         if not message.endswith("."):  # the runtime gives its reason only in what it prints
             message += _complaint(log) if ":" not in message else "."
+            message += self._next_step(message)
         if answer.get("refused") and not self._request["python"]:
             raise RuntimeRefusedError(message)
         raise ProbeError(message, bad_input=answer.get("bad_input", False))
+
+    def _next_step(self, message: str) -> str:
+        """For a model that the runtime would not run."""
+        if not re.search("model|inference", message.partition(":")[0]):
+            return ""
+        if self._delegate.path:
+            return " Try --backend cpu, to see whether the model is at fault."
+        if "xnnpack" in message.lower():
+            return " Try --delegate none."
+        return " 'npuscope inspect' lists the model's operators."
 
     def _crash_message(self, status: int, log: str) -> str:
         delegate = self._delegate

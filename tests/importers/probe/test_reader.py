@@ -279,3 +279,8 @@ def test_with_no_layers_only_the_delegates_own_count_proves_the_npu(line, engine
         neutron_model(), layers=None, layers_wanted=False, latency={"log": f"INFO: {line}\n"}
     )
     assert (profile.engine, codes(profile)[0]) == (engine, first_warning)
+
+
+@pytest.mark.parametrize(("threads", "cores", "warned"), [(5, 4, True), (4, 4, False), (5, None, False)])
+def test_more_threads_than_cores_get_a_warning(threads, cores, warned):
+    assert ("too_many_threads" in codes(read(report(threads=threads, board={"cores": cores})))) == warned

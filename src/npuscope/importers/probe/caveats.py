@@ -33,6 +33,15 @@ def warn_of_noise(profile: Profile) -> None:
     profile.warn("noisy", f"{fault}. Stop other work on the device, and measure again.")
 
 
+def warn_of_threads(profile: Profile, threads: int, cores: int | None) -> None:
+    if cores and threads > cores:
+        profile.warn(
+            "too_many_threads",
+            f"{threads} threads had to take turns, which can make a run many times slower. "
+            f"This device has cores for --threads {cores}.",
+        )
+
+
 def warn_of_layers(profile: Profile, report: Report, graph: Graph | None) -> None:
     layers, runtime = report.layers, report.latency.runtime
     if layers and layers.error:

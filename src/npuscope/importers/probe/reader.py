@@ -97,6 +97,7 @@ def read_report(
         _add_traffic(profile, clean_pass.ddr)
     caveats.warn_of_layers(profile, report, graph)
     caveats.warn_of_noise(profile)
+    caveats.warn_of_threads(profile, report.threads, report.board.cores)
     board.describe_device(profile, report.board, *clean_pass.conditions)
     finish_profile(profile, report.board, graph=graph, original=original, target=target)
     lay_out(profile)
@@ -128,6 +129,8 @@ def _place(profile: Profile, report: Report) -> None:
     logged = read_placement(clean(report.latency.log))
     if delegate.path is None:
         profile.engine = "cpu"
+        if report.fallback:
+            fell_back(profile, report.fallback)
     elif any(node.unit != "cpu" for node in profile.nodes):
         profile.engine = delegate.unit or "npu"
         if delegate.unit is None:

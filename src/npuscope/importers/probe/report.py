@@ -94,3 +94,5 @@ class Report(_Part):
     layers_wanted: bool
     latency: LatencyPass
     layers: LayerPass | None
+    fallback: str | None = None
+    """Why a probe that was run by hand took the CPU, on a chip with an NPU."""
