@@ -98,6 +98,7 @@ def test_a_board_is_added_listed_checked_and_removed(cli, board):
     facts = {"target": "imx8mp", "image": "2026 Q1", "backends": ["npu", "gpu", "cpu"]}
     assert added.items() >= (facts | {"online": True}).items()
     assert named(cli("devices", "--json"))["lab"] == added | {"online": None}
+    assert cli("devices", "--json", "list").json == cli("devices", "list", "--json").json
 
     board.root.write("/proc/sys/kernel/osrelease", "6.12.49-lts-next")
     assert cli("devices", "check", "lab").code == 0

@@ -24,6 +24,8 @@ def devices(ctx: typer.Context, as_json: options.Json = False) -> None:
     """Keep boards under names, and see what each one is."""
     if ctx.invoked_subcommand is None:
         list_(as_json=as_json)
+    elif as_json:
+        ctx.default_map = {ctx.invoked_subcommand: {"as_json": True}}
 
 
 @app.command("list")
