@@ -1,4 +1,5 @@
 import json
+import mimetypes
 import re
 
 import pytest
@@ -9,8 +10,12 @@ from npuscope.api.exporting import FORMATS
 from npuscope.api.runs import failed_run, finish_run
 from npuscope.api.tokens import create_token
 from npuscope.errors import ToolError
+from npuscope.hub.app import make_app
+from npuscope.hub.settings import HubSettings
+from npuscope.hub.state import HubState
 from npuscope.profile import ModelInfo
 from npuscope.reports.wording import range_text
+from npuscope.store.database import open_database
 from tests.importers.logs import runner_json, small_model
 from tests.support.browser import open_page, wait_for_charts
 from tests.support.hub import Hub, holding
@@ -310,6 +315,12 @@ def test_pages_follow_the_systems_theme_until_one_is_chosen(hub, browser):
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
         expect(page.get_by_role("main")).to_be_focused()
+
+
+def test_the_docs_script_keeps_its_media_type_when_the_system_has_it_wrong():
+    mimetypes.add_type("text/plain", ".js")  # as Windows' registry often has it
+    make_app(HubState(open_database(), HubSettings(), needs_token=False))
+    assert mimetypes.guess_type("swagger-ui-bundle.js")[0] == "text/javascript"
 
 
 def test_the_interactive_docs_work_offline(hub, page):

@@ -97,6 +97,16 @@ def test_a_job_that_keeps_killing_its_worker_is_given_up(taken):
     assert "died 3 times" in history().runs[0].error
 
 
+def test_a_job_whose_process_dies_of_the_signal_that_stops_its_worker_waits_again(taken, monkeypatch):
+    def die(*_arguments, **_options):
+        stopping.stop()
+        raise ToolError("The work crashed with signal 15.")
+
+    monkeypatch.setattr("npuscope.hub.jobs.executing.run_task", die)
+    (stopping := executor()).execute(taken)
+    assert history().runs[0].status == "queued"
+
+
 def test_a_job_that_is_executed_again_after_it_ended_changes_nothing(taken):
     with open_database().write() as connection:
         jobs.end(connection, taken, ToolError("It ended."))

@@ -12,11 +12,13 @@ from npuscope.api.exporting import FORMATS, export
 from npuscope.api.runs import finish_run
 from npuscope.profile import Profile
 from tests.importers.logs import compiled_model, runner_json, small_model
+from tests.support.endless import endless_model
 from tests.support.hub import holding, is_gone, never_contacted
 from tests.support.profiles import HOSTILE, network
 from tests.support.sshd import wait_until
 
 MODEL = small_model().data
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 def refusal(response):
@@ -119,6 +121,7 @@ def test_a_slow_question_reports_its_steps_and_ends_when_nobody_listens(hub):
         ({"model_id": "absent"}, 404, "no model"),
         ({"model_id": __file__}, 404, "no model"),
         ({"treads": 2}, 422, "treads"),
+        ({"type": "on_device", "target": "host", "threads": 999}, 422, "threads"),
         ({"type": "on_device", "target": None}, 400, "needs a device"),
         ({"type": "on_device"}, 404, "no imxrt700 board"),
         ({"type": "on_device", "device": "local"}, 409, "not imxrt700"),
@@ -180,6 +183,22 @@ def test_cancelling_or_deleting_a_job_ends_its_process_and_frees_the_board(hub, 
         wait_until(lambda: all(map(is_gone, children)))
         hub.await_status("online", "local")
     assert {run["status"] for run in hub.get("/runs")["runs"]} == {"cancelled"}
+
+
+@pytest.mark.parametrize("folder", ["npuscope-local-*", "npuscope-task-*"])
+def test_a_cancelled_job_leaves_no_file(hub, folder):
+    if "local" in folder:
+        run_id = hub.measure(device="local", model_id=hub.upload(endless_model()))
+    else:
+        run_id = hub.simulate(model_id="sample:mobilenet_v2", target="imx93")
+    wait_until(lambda: any(hub.temp.glob(folder)))
+    hub.call("DELETE", f"/runs/{run_id}")
+    wait_until(lambda: not hub.children() and not any(hub.temp.iterdir()))
+
+
+def test_json_sent_as_a_form_is_told_its_header(hub):
+    status, message = refusal(hub.api.post("/runs", content='{"type": "simulated"}', headers=FORM))
+    assert (status, "Content-Type: application/json" in message) == (422, True)
 
 
 def test_a_job_past_its_time_limit_fails_with_that_reason(hub):

@@ -121,7 +121,8 @@ def _through_hub(model: "ModelSource", request: RunRequest, save: bool, progress
     if run.status == "cancelled":
         raise CancelledError(f"The job was cancelled on the hub: {page}")
     if run.profile is None:
-        message = f"{run.error} See {page}"
+        separator = " " if "\n" in str(run.error) else "\n"
+        message = f"{run.error}{separator}See {page}"
         raise InputError(message) if run.bad_input else ToolError(message, raw_log=log)
     run.profile.raw_log = log
     if save:

@@ -1,5 +1,6 @@
 """Puts the routes, pages and guards together, and turns errors into replies."""
 
+import mimetypes
 from collections.abc import Iterator
 
 from fastapi import FastAPI, Request, Security
@@ -15,7 +16,7 @@ from npuscope.hub.access import Gate, wants_page
 from npuscope.hub.errors import status_of
 from npuscope.hub.pages import questions as question_pages
 from npuscope.hub.pages import routes, sign_in
-from npuscope.hub.pages.rendering import render
+from npuscope.hub.pages.rendering import MEDIA_TYPES, render
 from npuscope.hub.rest import farm, models, questions, runs
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import HubState
@@ -26,6 +27,8 @@ _API = "/api/v1"
 
 
 def make_app(hub: HubState) -> FastAPI:
+    for suffix, media_type in MEDIA_TYPES.items():  # for the files of /docs, which Starlette serves
+        mimetypes.add_type(media_type, suffix)
     app = FastAPIOffline(
         title="npuscope hub",
         version=__version__,
@@ -56,6 +59,8 @@ def _explain(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         where = ".".join(part for part in first["loc"][1:2] if isinstance(part, str)) or "The body"
         status, message = 422, f"{where}: {first['msg']}."
+        if isinstance(error.body, bytes):  # as curl -d sends it
+            message = "The body must be JSON. Send it with the header Content-Type: application/json."
     elif isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
         if status == 405:  # Starlette lists the methods of only one of a path's routes

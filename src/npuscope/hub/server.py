@@ -14,6 +14,7 @@ from npuscope.reports.wording import count_text
 
 Announce = Callable[[str], None]
 
+_SIGNAL_POLL_S = 0.1  # on Windows, a wait does not notice Ctrl-C
 _EXTRA = {"anyio", "dbos", "fastapi", "fastapi_offline", "python_multipart", "starlette", "uvicorn"}
 
 
@@ -52,7 +53,7 @@ def serve(settings: HubSettings, announce: Announce) -> None:
                 web.start()
                 access = "A token is needed to sign in." if needs_token else "Only this machine can reach it."
                 announce(f"The hub is at {_url(settings.host, port)}\n{access} Ctrl-C stops it.")
-                while web.is_alive() and not worker.stopped.wait(0.5):
+                while web.is_alive() and not worker.stopped.wait(_SIGNAL_POLL_S):
                     pass
         finally:
             server.should_exit = True
@@ -71,7 +72,7 @@ def work(settings: WorkerSettings, announce: Announce) -> None:
         with _stop_on_signals(worker.stopped):
             boards = count_text(len(worker.boards.offered()), "board")
             announce(f"The worker {worker.name} offers {boards} to the hub on {database}\nCtrl-C stops it.")
-            while not worker.stopped.wait(0.5):  # on Windows, an endless wait would not notice Ctrl-C
+            while not worker.stopped.wait(_SIGNAL_POLL_S):
                 pass
     finally:
         worker.stop()

@@ -34,7 +34,7 @@ class RunRequest(Request):
     model_id: Label = Field(description="From POST /models, or a sample", examples=["sample:kws"])
     name: Label | None = None
     target: Label | None = Field(None, description="The chip to simulate, or that the board must have")
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(None, ge=1, le=256)
     input_shapes: Shapes | None = None
     time_limit_s: float | None = Field(None, gt=0, description="It can only shorten the hub's own limit")
 

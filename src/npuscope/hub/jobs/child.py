@@ -6,8 +6,10 @@ Its stdin holds a `Task` on one line, then the model, then the file. Its stdout 
 import base64
 import contextlib
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
 import zlib
@@ -29,6 +31,8 @@ class Task(Record):
     model_bytes: int | None
     """None for a sample, which the name alone gives."""
     parent_pid: int
+    scratch: str | None
+    """A folder to make for temporary files, since a child that is killed cannot remove its own."""
 
 
 class Report(Record):
@@ -86,26 +90,32 @@ def _perform(task: Task, model_data: bytes, file: bytes, progress: Progress) -> 
     return parse_profile(file, **options)
 
 
-def _end_with(parent_pid: int) -> None:
+def _end_with(task: Task) -> None:
     """A worker that is killed cannot end its children, and they must not keep a board busy."""
     with contextlib.suppress(psutil.Error):
-        parent = psutil.Process(parent_pid)
+        parent = psutil.Process(task.parent_pid)
         while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.25)
-    _end_family()
+    _end_family(task)
 
 
-def _end_family() -> None:
+def _end_family(task: Task) -> None:
     for descendant in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             descendant.kill()
+    if task.scratch:
+        shutil.rmtree(task.scratch, ignore_errors=True)
     os._exit(1)
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the worker hands the job back, then ends us
     task = Task.model_validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_end_with, args=(task.parent_pid,), daemon=True).start()
+    if task.scratch:
+        with contextlib.suppress(OSError):  # a task that needs the disk will say what is wrong with it
+            os.mkdir(task.scratch, 0o700)
+            tempfile.tempdir = task.scratch
+    threading.Thread(target=_end_with, args=(task,), daemon=True).start()
     model_data, file = sys.stdin.buffer.read(task.model_bytes or 0), sys.stdin.buffer.read()
     reports = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints stays out of the reports
@@ -115,7 +125,7 @@ def main() -> None:
             reports.write(report.model_dump_json().encode() + b"\n")
             reports.flush()
         except OSError:  # the worker is gone
-            _end_family()
+            _end_family(task)
 
     try:
         result = _perform(task, model_data, file, lambda step: send(Report(step=step)))

@@ -22,6 +22,8 @@ from npuscope.store.database import Database
 
 MOST_ATTEMPTS = 3
 
+_STOP_NOTICE_S = 0.3
+
 _T = TypeVar("_T")
 
 log = logging.getLogger(__name__)
@@ -74,6 +76,9 @@ class Executor:
             return ToolError(f"Its worker died {MOST_ATTEMPTS} times while running it, so it was given up.")
         try:
             return self._profile(attempt)
+        except ToolError as error:
+            # A service manager signals the job's processes together with the worker, and they may end first.
+            return CancelledError("Cancelled.") if self._stopping.wait(_STOP_NOTICE_S) else error
         except NpuscopeError as error:
             return error
         except Exception as error:  # otherwise the run would say "running" for ever

@@ -1,14 +1,20 @@
 """Runs one task in a child process, under limits, and gives its result or raises its error."""
 
 import os
+import secrets
+import shutil
 import sys
+import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from npuscope.api.devices import remove_abandoned_files
 from npuscope.errors import InputError, ToolError
 from npuscope.hub.jobs import child
+from npuscope.hub.jobs.boards import THIS_MACHINE
 from npuscope.process import run_child
 from npuscope.profile import Profile, Record
 from npuscope.progress import Progress, quiet
@@ -65,13 +71,15 @@ def run_task(
         model_name=model.name if model else None,
         model_bytes=None if data is None else len(data),
         parent_pid=os.getpid(),
+        # A run on this machine needs the shared temporary folder, which is its lock.
+        scratch=None if (options or {}).get("device") == THIS_MACHINE else _scratch_path(),
     )
 
     def on_line(line: str) -> None:
         if line.startswith(_STEP_START) and line.endswith("}"):
             progress(child.Report.model_validate_json(line).step or "")
 
-    with census:
+    with census, _tidying(task):
         finished = run_child(
             [sys.executable, "-P", "-m", child.__name__],
             stdin=b"".join((task.model_dump_json().encode(), b"\n", data or b"", file)),
@@ -94,3 +102,21 @@ def run_task(
     if isinstance(result, Profile):
         result.raw_log = report.log
     return result
+
+
+def _scratch_path() -> str:
+    try:
+        return os.path.join(tempfile.gettempdir(), f"npuscope-task-{secrets.token_hex(8)}")
+    except OSError as error:
+        raise ToolError("There is no usable temporary folder. Free some space, or set TMPDIR.") from error
+
+
+@contextmanager
+def _tidying(task: child.Task) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if task.scratch:
+            shutil.rmtree(task.scratch, ignore_errors=True)
+        else:
+            remove_abandoned_files()

@@ -65,9 +65,9 @@ class Worker:
     def stop(self) -> None:
         """End the running jobs' processes, and hand every job back."""
         self.stopped.set()
+        self._executor.stop()
         for thread in self._threads:
             thread.join(_STOP_WAIT_S)
-        self._executor.stop()
         self._queue.close(_STOP_WAIT_S if self._executor.attempts else 0)
         if self.failure:
             raise self.failure

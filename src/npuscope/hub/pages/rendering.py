@@ -14,14 +14,14 @@ from npuscope.reports.html.page import environment
 from npuscope.version import __version__
 
 # Named here, since Windows takes media types from its registry, where that of .js is often wrong.
-_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 @cache
 def static_files() -> dict[str, tuple[Path, str]]:
     """Each file that a page may load, with its media type."""
     own = (Path(__file__).parent / "static").iterdir()
-    files = {path.name: (path, _MEDIA_TYPES[path.suffix]) for path in own if path.suffix in _MEDIA_TYPES}
+    files = {path.name: (path, MEDIA_TYPES[path.suffix]) for path in own if path.suffix in MEDIA_TYPES}
     return files | {name: (asset_path(name), media_type) for name, media_type in ASSETS.items()}
 
 

@@ -33,9 +33,7 @@ class LocalTransport:
         with _writing():
             temp = Path(tempfile.gettempdir())
         with hold_folder(temp, "this machine", self._watcher):
-            # No run is under way, so any such folder was left by one that was killed together with its probe.
-            for stale in temp.glob(f"{_PREFIX}*"):
-                shutil.rmtree(stale, ignore_errors=True)
+            _sweep(temp)
             with _writing():
                 folder = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
             with folder as path:
@@ -72,6 +70,20 @@ class LocalTransport:
             on_line=on_line,
             cancel=self._watcher.cancel,
         )
+
+
+def remove_abandoned() -> None:
+    """Remove what a killed run has left. If another run has this machine, it has done so already."""
+    with contextlib.suppress(ToolError, OSError):
+        temp = Path(tempfile.gettempdir())
+        with hold_folder(temp, "this machine", Watcher(impatient=True)):
+            _sweep(temp)
+
+
+def _sweep(temp: Path) -> None:
+    """With the lock held no run is under way, so any such folder was left by one that was killed."""
+    for stale in temp.glob(f"{_PREFIX}*"):
+        shutil.rmtree(stale, ignore_errors=True)
 
 
 @contextlib.contextmanager
