@@ -132,7 +132,7 @@ def main():
     )
     parser.add_argument("--peer", default=os.environ.get("EDGEFIRST_PROFILER") or "edgefirst-profiler")
     parser.add_argument("--only", choices=("rate", "memory"))
-    parser.add_argument("--depth", type=int, action="append")
+    parser.add_argument("--depth", type=int, action="append", help="2 by default; may be repeated")
     parser.add_argument("--frames", type=int, default=1200)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
@@ -150,7 +150,7 @@ def main():
                     f"{options.peer} was not found. Run 'pip install edgefirst-profiler', or give --peer."
                 )
             images = repeat(photographs, Path(scratch, "frames"), options.frames)
-            for depth in options.depth or (1, 2):
+            for depth in options.depth or (2,):
                 rate(peer, photographs, images, depth, options)
 
 
