@@ -27,3 +27,11 @@ class ToolError(NpuscopeError):
 
 class CancelledError(ToolError):
     """The user stopped the work."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what the board or tool had printed. Like any Ctrl-C, it passes `except Exception`."""
+
+    def __init__(self, message: str = "Cancelled.", *, raw_log: str | None = None) -> None:
+        super().__init__(message)
+        self.raw_log = raw_log

@@ -11,7 +11,7 @@ from typing import IO, Literal
 
 import psutil
 
-from npuscope.errors import CancelledError, ToolError
+from npuscope.errors import CancelledError, Interrupted, ToolError
 
 OUTPUT_LIMIT_BYTES = 256 << 20
 _POLL_S = 0.1
@@ -79,7 +79,7 @@ def run_child(
     deadline = time.monotonic() + timeout_s
     family: set[psutil.Process] = set()
     exceeded: Limit | None = None
-    cancelled = False
+    cancelled = interrupted = False
     try:
         while not _ends_soon(child):
             family = _family(child.pid) or family
@@ -92,6 +92,8 @@ def run_child(
                 exceeded = "output"
             if exceeded or cancelled:
                 break
+    except KeyboardInterrupt:
+        interrupted = True
     finally:
         if child.poll() is None:
             family |= _family(child.pid)
@@ -108,6 +110,8 @@ def run_child(
     finished = Finished(
         child.returncode, out.decode(errors="replace"), err.decode(errors="replace"), exceeded
     )
+    if interrupted:
+        raise Interrupted(raw_log=finished.log)
     if cancelled:
         raise CancelledError("Cancelled.", raw_log=finished.log)
     return finished

@@ -6,7 +6,7 @@ import pytest
 
 from npuscope.api.models import load_model
 from npuscope.api.runs import delete_run, failed_run, finish_run, history, load_run, raw_log, stored_model
-from npuscope.errors import CancelledError, InputError, NotFoundError, ToolError
+from npuscope.errors import InputError, NotFoundError, ToolError
 from npuscope.profile import ModelInfo
 from npuscope.store import models
 from npuscope.store.database import open_database
@@ -173,9 +173,8 @@ def test_a_failed_board_run_keeps_its_log_and_has_no_profile():
         load_run("night")
 
 
-def test_a_failure_that_is_cancelled_silent_or_not_to_be_saved_is_not_kept():
+def test_a_failure_that_is_silent_or_not_to_be_saved_is_not_kept():
     for error, wanted in (
-        (CancelledError("Cancelled.", raw_log="log"), True),
         (ToolError("No route."), True),
         (ToolError("Crashed.", raw_log="log"), False),
     ):

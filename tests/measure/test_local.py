@@ -14,6 +14,7 @@ import pytest
 
 from npuscope.api.pipelines import run_pipeline
 from npuscope.api.running import run
+from npuscope.api.runs import history, raw_log
 from npuscope.cli.commands import run as run_command
 from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.graph.builder import ModelBuilder
@@ -218,7 +219,9 @@ def test_nothing_is_left_when_the_command_is_interrupted_or_killed(endless, name
         child.kill() if name == "SIGKILL" else os.killpg(child.pid, getattr(signal, name))
         error = child.stderr.read()
     if name == "SIGINT":
-        assert (child.returncode, error.splitlines()[-1]) == (3, "error: Cancelled.")
+        (kept,) = history(status="cancelled").runs
+        assert (child.returncode, error.splitlines()[-2]) == (3, "error: Cancelled.")
+        assert (kept.id in error, raw_log(kept.id).endswith("Cancelled.\n")) == (True, True)
     wait_until(lambda: not leftovers())
 
 

@@ -14,6 +14,7 @@ import pytest
 
 from npuscope.api.devices import add_device, check_device
 from npuscope.api.running import run_side_by_side
+from npuscope.api.runs import history, raw_log
 from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.measure.device_file import find_device
 from npuscope.measure.locks import UNWATCHED, Watcher
@@ -197,7 +198,9 @@ def test_nothing_is_left_on_the_board_when_the_command_is_interrupted_or_killed(
         os.killpg(child.pid, signal.SIGINT) if name == "SIGINT" else child.kill()
         error = child.stderr.read()
     if name == "SIGINT":
-        assert (child.returncode, error.splitlines()[-1]) == (3, "error: Cancelled.")
+        (kept,) = history(status="cancelled").runs
+        assert (child.returncode, error.splitlines()[-2]) == (3, "error: Cancelled.")
+        assert (kept.id in error, raw_log(kept.id).endswith("Cancelled.\n")) == (True, True)
         assert not list(board.temp.iterdir())
     board.wait_until_clean()
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from npuscope.api.runs import failed_run, finish_run
-from npuscope.errors import InputError, ToolError
+from npuscope.api.runs import finish_run, keeping_the_log
+from npuscope.errors import InputError
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.measure.bench import OnEvent, open_bench
 from npuscope.measure.options import RunOptions
@@ -85,17 +85,15 @@ def run_pipeline(
     bench_options = RunOptions(**run_options)
     graph = load_graph(model, input_shapes)
     plan = Plan(graph, options, None if reference is None else load_graph(reference, input_shapes))
-    try:
-        with open_bench(
+    with (
+        keeping_the_log(name=name, save=save, model=graph.info, device=device),
+        open_bench(
             graph, device, bench_options, device_file=device_file, progress=progress, cancel=cancel
-        ) as bench:
-            profile = bench.measure(on_event=on_event)
-            params = plan.params(bench.board.cores or 1)
-            reply = bench.run_job(
-                "pipeline", params, files=plan.files(), on_event=_telling(progress, on_event)
-            )
-    except ToolError as error:
-        raise failed_run(error, name=name, save=save, model=graph.info, device=device) from error.__cause__
+        ) as bench,
+    ):
+        profile = bench.measure(on_event=on_event)
+        params = plan.params(bench.board.cores or 1)
+        reply = bench.run_job("pipeline", params, files=plan.files(), on_event=_telling(progress, on_event))
     # The layers' findings are only made for a profile that has none, so they come before the pipeline's.
     profile = finish_run(profile, name=name, save=False, graph=graph)
     profile.raw_log = "\n".join(filter(None, (profile.raw_log, reply.log)))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from npuscope.api.runs import failed_run, finish_run
-from npuscope.errors import CancelledError, InputError, NpuscopeError, ToolError
+from npuscope.api.runs import finish_run, keeping_the_log
+from npuscope.errors import CancelledError, InputError, NpuscopeError
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.measure.bench import OnEvent, open_bench
 from npuscope.measure.device_file import DeviceFile, find_device
@@ -73,7 +73,7 @@ def run(
     )
     found = find_device(device, device_file)
     graph = load_graph(model, input_shapes)
-    try:
+    with keeping_the_log(name=name, save=save, model=graph.info, device=found.name):
         if found.address.is_mcu:
             profile = measure_mcu(graph, found, options, Watcher(progress, cancel))
         else:
@@ -81,10 +81,6 @@ def run(
                 graph, device, options, device_file=device_file, progress=progress, cancel=cancel
             ) as bench:
                 profile = bench.measure(on_event=on_event)
-    except ToolError as error:
-        raise failed_run(
-            error, name=name, save=save, model=graph.info, device=found.name
-        ) from error.__cause__
     return finish_run(profile, name=name, save=save, graph=graph)
 
 

@@ -6,10 +6,12 @@ The store is imported where it is used: a run that is not saved never pays for S
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, get_args
 
-from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError
+from npuscope.errors import CancelledError, InputError, Interrupted, NotFoundError, NpuscopeError, ToolError
 from npuscope.files import read_limited
 from npuscope.profile import ModelInfo, Profile, Record, RunType, Unit, new_id
 from npuscope.results.history import History, RunSummary, Status, is_id
@@ -56,15 +58,15 @@ def failed_run(
     target: str | None = None,
     engine: Unit | None = None,
 ) -> ToolError:
-    """Keep what a board printed as a failed run. Returns the error to raise, which says where the log is."""
-    if not save or not error.raw_log or isinstance(error, CancelledError):
+    """Keep what a board printed as a run with no profile. Returns the error to raise, which says where the log is."""
+    if not save or not error.raw_log:
         return error
     from npuscope.store import database, runs
 
     run = RunSummary(
         name=name or None,
         type="on_device",
-        status="failed",
+        status="cancelled" if isinstance(error, CancelledError) else "failed",
         error=str(error),
         target=target,
         engine=engine,
@@ -76,7 +78,23 @@ def failed_run(
     except NpuscopeError:  # the board's failure is the one that the user must hear of
         return error
     separator = " " if "\n" in str(error) else "\n"
-    return ToolError(f"{error}{separator}For its log: npuscope show {run.id} --raw", raw_log=error.raw_log)
+    kind = CancelledError if run.status == "cancelled" else ToolError
+    return kind(f"{error}{separator}For its log: npuscope show {run.id} --raw", raw_log=error.raw_log)
+
+
+@contextmanager
+def keeping_the_log(*, name: str | None, save: bool, model: ModelInfo, device: str | None) -> Iterator[None]:
+    """Keep the log of a board run that fails, or is ended by Ctrl-C."""
+    try:
+        yield
+    except CancelledError:  # the program that cancelled it has the log
+        raise
+    except ToolError as error:
+        raise failed_run(error, name=name, save=save, model=model, device=device) from error.__cause__
+    except Interrupted as stop:
+        cancelled = CancelledError(str(stop), raw_log=f"{stop.raw_log}{stop}\n")
+        kept = failed_run(cancelled, name=name, save=save, model=model, device=device)
+        raise Interrupted(str(kept), raw_log=stop.raw_log) from None
 
 
 def load_run(run: RunSource) -> Profile:

@@ -42,8 +42,8 @@ class _Verbs(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:  # Typer would end with 130, and say nothing
-            raise CancelledError("Cancelled.") from None
+        except KeyboardInterrupt as stop:  # Typer would end with 130, and say nothing
+            raise CancelledError(str(stop) or "Cancelled.") from None
 
 
 app = typer.Typer(

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from npuscope.errors import InputError, ToolError
+from npuscope.errors import InputError, Interrupted, ToolError
 from npuscope.graph.model import Graph
 from npuscope.importers import modelrunner
 from npuscope.importers.capture import clean
@@ -110,6 +110,8 @@ def open_link(device: Device, watcher: Watcher) -> Iterator[Link]:
     except ToolError as error:
         error.raw_log = "".join(link.transcript if link else ()) + f"\n{error}\n"
         raise
+    except KeyboardInterrupt:
+        raise Interrupted(raw_log="".join(link.transcript if link else ())) from None
 
 
 def _prepare(
