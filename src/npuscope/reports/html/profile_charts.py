@@ -34,7 +34,7 @@ def pipeline_timeline(profile: Profile, breakdown: Breakdown) -> Chart | None:
     if not slices:
         return None
     nested = any(each.node for each in slices)
-    note = "Layers are timed in a separate pass, and scaled to fit each inference." if nested else ""
+    note = "Layers are timed in a separate pass, and scaled to fit the first inferences." if nested else ""
     return _lanes("Pipeline timeline", slices, breakdown, "ms", note)
 
 
