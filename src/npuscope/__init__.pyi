@@ -20,6 +20,7 @@ from .api.importing import import_profile as import_profile
 from .api.models import inspect as inspect
 from .api.models import load_model as load_model
 from .api.models import read_model as read_model
+from .api.models import trim as trim
 from .api.pipelines import run_pipeline as run_pipeline
 from .api.running import run as run
 from .api.running import run_side_by_side as run_side_by_side

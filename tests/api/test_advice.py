@@ -65,3 +65,11 @@ def test_advice_is_for_the_chip_as_the_user_sets_it_up():
     options = {"clock": "100MHz", "weights": "flash"}
     advice = npuscope.advise("sample:kws", "imxrt700", **options)
     assert advice.latency == npuscope.estimate("sample:kws", "imxrt700", save=False, **options).latency
+
+
+@pytest.mark.parametrize(
+    ("operators", "cause"), [([2], "no operator 2"), ([-1], "no operator -1"), ([0, 1], "nothing")]
+)
+def test_a_trim_that_makes_no_model_is_refused(operators, cause):
+    with pytest.raises(InputError, match=cause):
+        npuscope.trim(models.convolutions(), operators)

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from npuscope import ModelBuilder, load_model
 from npuscope.api.advice import advise
 from npuscope.api.exporting import FORMATS
 from npuscope.api.runs import failed_run, finish_run
@@ -117,6 +118,22 @@ def test_advice_leads_to_a_run_and_a_board_with_the_same_model_chip_and_budget(h
     link(page, "Measure").click()
     expect(page.locator("#missing")).to_contain_text("no i.MX RT1170 board online")
     expect(page.get_by_label("Device", exact=True)).to_have_value("")
+
+
+def test_advice_makes_a_trimmed_copy_that_can_be_simulated_and_downloaded(hub, page):
+    builder = ModelBuilder()
+    x = builder.conv(builder.quantize(builder.input((1, 32, 32, 8), dtype="float32")), 16)
+    model_id = hub.upload(builder.to_bytes(x), "float-in.tflite")
+    page.goto(f"{hub.url}/advice?model={model_id}&target=imxrt700")
+    button(page, "Simulate a trimmed copy").click()
+    expect(page.locator("#model option:checked")).to_have_text("float-in-trimmed.tflite")
+    expect(page.get_by_label("Target")).to_have_value("imxrt700")
+    page.goto(f"{hub.url}/models")
+    link(page, "float-in-trimmed.tflite").click()
+    with page.expect_download() as saved:
+        link(page, "Download").click()
+    assert saved.value.suggested_filename == "float-in-trimmed.tflite"
+    assert [operator.op for operator in load_model(saved.value.path()).main.operators] == ["CONV_2D"]
 
 
 def test_the_canvas_joins_a_model_to_steps_and_runs_each(hub, page):

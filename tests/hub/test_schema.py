@@ -15,7 +15,7 @@ expected-statuses = ["2xx", "400", "404", "409"]
 
 # Each request to these starts a process, so they are fuzzed but not tried at every boundary.
 [[operations]]
-include-path-regex = "/(fit|advice|imports|profiles)$"
+include-path-regex = "/(fit|advice|imports|profiles|trim)$"
 phases.coverage.enabled = false
 """
 OPTIONS = (

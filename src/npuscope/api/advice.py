@@ -2,17 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from npuscope.analysis.advice import advise_graph
+from npuscope.api.models import trim
 from npuscope.errors import InputError
 from npuscope.estimators.options import Options, Placement
 from npuscope.files import write_whole
-from npuscope.graph.edits.rewrite import without
 from npuscope.graph.load import ModelSource, load_graph
-from npuscope.graph.model import Graph
-from npuscope.graph.writer import write_graph
 from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
 from npuscope.results.advice import Advice
@@ -56,22 +53,14 @@ def advise(
         raise InputError(f"{write} is the model itself, which would be lost. Write to another file.")
     graph = load_graph(model, input_shapes)
     advice = advise_graph(graph, chip, options, budget_ms, progress)
-    if write is not None:
-        _write_trimmed(graph, advice, Path(write))
+    if write is not None and advice.trimmable:
+        write_whole(Path(write), trim(graph, advice.trimmable))
+        advice.written = os.fspath(write)
+    elif write is not None:
+        message = f"No finding only trims the model's ends, so {write} was not written."
+        advice.warnings.append(Notice(code="nothing_to_write", message=message))
     return advice
 
 
 def _is_same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
     return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
-
-
-def _write_trimmed(graph: Graph, advice: Advice, path: Path) -> None:
-    edit = without(graph, [graph.main.operators[at] for at in advice.trimmable]) if advice.trimmable else None
-    if edit is None:
-        message = f"No finding only trims the model's ends, so {path} was not written."
-        advice.warnings.append(Notice(code="nothing_to_write", message=message))
-        return
-    # This entry describes the old inputs and outputs to TFLite's task library.
-    metadata = {name: content for name, content in edit.graph.metadata.items() if name != "TFLITE_METADATA"}
-    write_whole(path, write_graph(replace(edit.graph, metadata=metadata)))
-    advice.written = str(path)

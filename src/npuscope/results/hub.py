@@ -24,6 +24,8 @@ class Request(Record):
     @classmethod
     def _whole_numbers(cls, value: object) -> object:
         """To JSON, 4.0 is the integer 4."""
+        if isinstance(value, list):
+            return [each if isinstance(each, list) else cls._whole_numbers(each) for each in value]
         return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 

@@ -21,7 +21,7 @@ from npuscope.errors import InputError, NpuscopeError
 from npuscope.profile import Record
 from npuscope.progress import Progress
 
-Action = Literal["inspect", "fit", "advise", "simulated", "on_device", "import", "profile"]
+Action = Literal["inspect", "trim", "fit", "advise", "simulated", "on_device", "import", "profile"]
 
 
 class Task(Record):
@@ -33,6 +33,14 @@ class Task(Record):
     parent_pid: int
     scratch: str | None
     """A folder to make for temporary files, since a child that is killed cannot remove its own."""
+
+
+class NewModel(Record):
+    packed: str
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.packed)
 
 
 class Report(Record):
@@ -65,6 +73,10 @@ def _perform(task: Task, model_data: bytes, file: bytes, progress: Progress) -> 
         from npuscope.api.models import inspect
 
         return inspect(model)
+    if task.action == "trim":
+        from npuscope.api.models import trim
+
+        return NewModel(packed=base64.b64encode(trim(model, **options)).decode())
     if task.action == "fit":
         from npuscope.api.estimating import fit
 

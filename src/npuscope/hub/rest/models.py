@@ -2,10 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, File, Request, UploadFile
+from fastapi import APIRouter, File, Request, Response, UploadFile
+from pydantic import Field
 
+from npuscope.api.models import load_model
 from npuscope.hub import library
+from npuscope.hub.jobs.child import NewModel
 from npuscope.hub.jobs.tasks import ModelFile
+from npuscope.hub.rest.downloads import download
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import Hub
 from npuscope.hub.uploads import file_name, read_upload
@@ -19,6 +23,13 @@ router = APIRouter(tags=["Models"])
 
 class ModelDetails(StoredModel):
     inspection: Inspection
+
+
+class TrimRequest(bodies.Request):
+    operators: list[Annotated[int, Field(ge=0, lt=1 << 31)]] = Field(
+        min_length=1, description="The `trimmable` of an advice"
+    )
+    input_shapes: bodies.Shapes | None = None
 
 
 @router.get("/models")
@@ -45,6 +56,29 @@ async def get_model(hub: Hub, model_id: str) -> ModelDetails:
         return ModelDetails(**dict(model), inspection=hub.inspection(model_id))
 
     return await hub.with_child(describe)
+
+
+@router.get(
+    "/models/{model_id}/file",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}, **problems(404, 422)},
+)
+def download_model(hub: Hub, model_id: str) -> Response:
+    file = library.model_file(hub.database, model_id)
+    name = file.name.removesuffix(".tflite") + ".tflite"
+    return download(file.data or load_model(file.name).data, "application/octet-stream", name)
+
+
+@router.post("/models/{model_id}/trim", status_code=201, responses=problems(400, 404, 413, 422))
+async def trim_model(hub: Hub, model_id: str, request: TrimRequest) -> StoredModel:
+    """Store a copy without some operators, as `npuscope advise --write` does."""
+
+    def store() -> StoredModel:
+        stem = library.find_model(hub.database, model_id).name.removeprefix("sample:").removesuffix(".tflite")
+        trimmed = hub.task("trim", NewModel, model_id=model_id, options=request.model_dump())
+        return models.add(hub.database, f"{stem}-trimmed.tflite", trimmed.data)
+
+    return await hub.with_child(store)
 
 
 @router.delete("/models/{model_id}", status_code=204, responses=problems(404, 409, 422))

@@ -1,6 +1,5 @@
 """Runs: making them, following them, and reading them."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, File, Form, Query, Request, Response, UploadFile
@@ -11,6 +10,7 @@ from npuscope.errors import NotFoundError
 from npuscope.files import decode_text
 from npuscope.hub.errors import ConflictError
 from npuscope.hub.jobs import submitting
+from npuscope.hub.rest.downloads import download
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import Hub
 from npuscope.hub.uploads import file_name, read_upload
@@ -33,12 +33,6 @@ class Rename(bodies.Request):
 
 def _files(*media_types: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type.partition(";")[0]: {} for media_type in media_types}}}
-
-
-def _download(content: bytes | str, media_type: str, name: str) -> Response:
-    plain_name = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII)[-100:]
-    disposition = {"Content-Disposition": f'attachment; filename="{plain_name}"'}
-    return Response(content, media_type=media_type, headers=disposition)
 
 
 @router.post("/runs", status_code=202, responses=problems(400, 404, 409, 413, 422))
@@ -149,7 +143,7 @@ def get_raw_log(hub: Hub, run_id: str) -> Response:
     """What the board or tool printed, for a failed run too."""
     if (log := runs.raw_log(hub.database, run_id)) is None:
         raise NotFoundError(f"The run {run_id} has no raw log.")
-    return _download(log, "text/plain", f"{run_id}.log")
+    return download(log, "text/plain", f"{run_id}.log")
 
 
 @router.get(
@@ -163,7 +157,7 @@ def export_run(
     profile = runs.load(hub.database, run_id)
     content, kind = exporting.export(profile, format), exporting.FORMATS[format.lower()]
     title = profile.name or f"{(profile.model.name or 'run').removesuffix('.tflite')}-{profile.id}"
-    return _download(content, kind.media_type, title + kind.suffix)
+    return download(content, kind.media_type, title + kind.suffix)
 
 
 @router.get("/runs/{run_id}/check", responses=problems(400, 404, 422))

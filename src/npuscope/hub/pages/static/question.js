@@ -1,7 +1,7 @@
 // The Which chip and Advice pages. The address holds the question, so that it can be shared.
 
 import { setUpChipFields } from "./chips.js";
-import { $, $$, budgets, element, onSubmit, query, send, shapesOf } from "./common.js";
+import { $, $$, api, budgets, element, onSubmit, query, send, shapesOf, working } from "./common.js";
 
 const form = $("#ask");
 const answer = $("#answer");
@@ -35,6 +35,20 @@ function offerCloserLook() {
   point();
 }
 
+function offerTrimming(button, { model, shapes, budget }) {
+  const request = { operators: button.dataset.operators.split(",").map(Number), input_shapes: shapesOf(shapes) };
+  button.addEventListener("click", () =>
+    working(button, async () => {
+      const trimmed = await api("POST", `/models/${encodeURIComponent(model)}/trim`, request);
+      const next = new URL(button.dataset.next, location);
+      next.searchParams.set("model", trimmed.id);
+      next.searchParams.delete("shapes"); // the copy has them already
+      budgets.set(trimmed.name, budget);
+      location.assign(next);
+    }),
+  );
+}
+
 onSubmit(form, async (fields) => {
   const { model, shapes, threads, ...rest } = fields;
   const name = modelName();
@@ -47,6 +61,7 @@ onSubmit(form, async (fields) => {
   budgets.set(name, fields.budget);
   history.replaceState(null, "", `?${new URLSearchParams(fields)}`);
   if ($("#closer")) offerCloserLook();
+  if ($("#trim")) offerTrimming($("#trim"), fields);
   await window.npuscope?.render(answer);
 });
 
