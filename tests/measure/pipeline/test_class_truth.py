@@ -144,7 +144,7 @@ def test_images_on_one_side_only_are_named_and_left_out(score):
         ("x.jpg,0\ny.jpg,1\nz.jpg,2", {}, "no class for any image"),
         ("", {}, "no class for any image"),
         ("{}", {}, "no class for any image"),
-        ('{"a.jpg": 0,\n}', {}, "line 2: not valid JSON"),
+        ('{"a.jpg": 0,\n"b.jpg"}', {}, "line 2: not valid JSON"),
         ('{"images": [], "annotations": []}', {}, "is a classifier"),
         ("PK\x03\x04", {}, "Save the list as CSV"),
     ],
