@@ -6,6 +6,11 @@ class NpuscopeError(Exception):
 
     exit_code = 2
 
+    def __init__(self, message: str) -> None:
+        # A name from the user's file may hold line breaks of its own.
+        cause, line_break, next_step = message.rpartition("\n")
+        super().__init__(cause.replace("\n", " ") + line_break + next_step)
+
 
 class InputError(NpuscopeError):
     """The user's file, option or name is at fault."""
