@@ -95,9 +95,8 @@ def run_task(
         raise ToolError(f"The work {finished.outcome}{limit}.", raw_log=finished.stderr)
     report = child.Report.model_validate_json(last_line)
     if report.result is None:
-        raise (
-            InputError(report.error) if report.bad_input else ToolError(str(report.error), raw_log=report.log)
-        )
+        message = str(report.error)
+        raise InputError(message) if report.bad_input else ToolError(message, raw_log=report.log)
     result = gives.model_validate_json(report.result)
     if isinstance(result, Profile):
         result.raw_log = report.log
