@@ -40,3 +40,9 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str = "Cancelled.", *, raw_log: str | None = None) -> None:
         super().__init__(message)
         self.raw_log = raw_log
+
+
+def with_hint(message: str, hint: str) -> str:
+    """`message` with one more sentence, on its second line."""
+    separator = " " if "\n" in message else "\n"
+    return f"{message}{separator}{hint}"

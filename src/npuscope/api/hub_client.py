@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from npuscope.api.hub_session import TOKEN_VARIABLE, HubSession, TokenError
 from npuscope.api.runs import RunSource, load_run, raw_log
-from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError
+from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError, with_hint
 from npuscope.files import read_limited
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
@@ -121,8 +121,7 @@ def _through_hub(model: "ModelSource", request: RunRequest, save: bool, progress
     if run.status == "cancelled":
         raise CancelledError(f"The job was cancelled on the hub: {page}")
     if run.profile is None:
-        separator = " " if "\n" in str(run.error) else "\n"
-        message = f"{run.error}{separator}See {page}"
+        message = with_hint(str(run.error), f"See {page}")
         raise InputError(message) if run.bad_input else ToolError(message, raw_log=log)
     run.profile.raw_log = log
     if save:

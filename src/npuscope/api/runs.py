@@ -11,9 +11,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, get_args
 
-from npuscope.errors import CancelledError, InputError, Interrupted, NotFoundError, NpuscopeError, ToolError
+from npuscope.errors import (
+    CancelledError,
+    InputError,
+    Interrupted,
+    NotFoundError,
+    NpuscopeError,
+    ToolError,
+    with_hint,
+)
 from npuscope.files import read_limited
-from npuscope.profile import ModelInfo, Profile, Record, RunType, Unit, new_id
+from npuscope.profile import ModelInfo, Profile, Record, RunType, new_id
 from npuscope.results.history import History, RunSummary, Status, is_id
 from npuscope.results.saved import PROFILE_LIMIT_BYTES, parse_profile
 
@@ -49,14 +57,7 @@ def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph 
 
 
 def failed_run(
-    error: ToolError,
-    *,
-    name: str | None,
-    save: bool,
-    model: ModelInfo,
-    device: str | None,
-    target: str | None = None,
-    engine: Unit | None = None,
+    error: ToolError, *, name: str | None, save: bool, model: ModelInfo, device: str | None
 ) -> ToolError:
     """Keep what a board printed as a run with no profile. Returns the error to raise, which says where the log is."""
     if not save or not error.raw_log:
@@ -68,8 +69,6 @@ def failed_run(
         type="on_device",
         status="cancelled" if isinstance(error, CancelledError) else "failed",
         error=str(error),
-        target=target,
-        engine=engine,
         device=device,
         model=model,
     )
@@ -77,9 +76,8 @@ def failed_run(
         runs.save_failure(database.open_database(), _encodable(run), error.raw_log)
     except NpuscopeError:  # the board's failure is the one that the user must hear of
         return error
-    separator = " " if "\n" in str(error) else "\n"
     kind = CancelledError if run.status == "cancelled" else ToolError
-    return kind(f"{error}{separator}For its log: npuscope show {run.id} --raw", raw_log=error.raw_log)
+    return kind(with_hint(str(error), f"For its log: npuscope show {run.id} --raw"), raw_log=error.raw_log)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Scenario:
 
     @property
     def accelerator(self) -> Accelerator | None:
-        return {"npu": self.target.npu, "gpu": self.target.gpu, "cpu": None}[self.engine]
+        return self.target.accelerator(self.engine)
 
     @property
     def arena(self) -> ArenaPlan:

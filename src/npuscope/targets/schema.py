@@ -140,5 +140,8 @@ class Target(_Section):
             )
         return unit
 
+    def accelerator(self, engine: Unit) -> Accelerator | None:
+        return {"npu": self.npu, "gpu": self.gpu, "cpu": None}[engine]
+
     def accelerator_name(self, engine: Unit | None) -> str | None:
         return self.engines[engine].name if engine in self.engines else None

@@ -73,7 +73,7 @@ class Lab:
     @property
     def accelerator(self) -> Accelerator | None:
         engine = self.target.resolve_engine(self._options.engine)
-        return {"npu": self.target.npu, "gpu": self.target.gpu, "cpu": None}[engine]
+        return self.target.accelerator(engine)
 
     @property
     def can_compile(self) -> bool:
