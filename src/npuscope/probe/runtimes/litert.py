@@ -15,7 +15,7 @@ from ..errors import RuntimeRefusedError
 from ..session import TYPE_NAMES, Event, Session, TensorInfo, view_of
 
 # The library's arguments and option names change silently between releases.
-_TESTED_RELEASE = "2.4."
+_TESTED_RELEASES = ("2.3.", "2.4.")
 _LIBRARY_NAMES = ("libLiteRt.so", "libLiteRt.dylib", "libLiteRt.dll", "LiteRt.dll")
 _CPU = 1
 _LOCK_READ_WRITE = 2
@@ -51,7 +51,7 @@ def find_library() -> str | None:
         return None
     # On Windows, the import makes the library's own dependencies findable.
     package = importlib.import_module("ai_edge_litert")
-    if not getattr(package, "__version__", "").startswith(_TESTED_RELEASE):
+    if not getattr(package, "__version__", "").startswith(_TESTED_RELEASES):
         return None
     paths = (os.path.join(package.__path__[0], name) for name in _LIBRARY_NAMES)
     return next(filter(os.path.isfile, paths), None)
