@@ -1,13 +1,20 @@
-"""Writes commands.md and api.md from the code, below the hand-written head of each."""
+"""Writes the parts of the manual that come from the code. Each page keeps its hand-written head."""
 
 import inspect
+import os
 import re
+import shlex
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import typer
 
 import npuscope
+from npuscope.caveats import CAVEATS
 from npuscope.cli.app import app
+from npuscope.reports.json import profile_schema
 
 MARK = "<!-- `make reference` writes the rest of this page. -->"
 
@@ -61,7 +68,16 @@ def api():
             yield f"## {name}\n\n`{name}{call} -> {result}`\n\n{inspect.getdoc(function)}\n"
 
 
-PAGES = {Path(__file__).with_name("commands.md"): commands, Path(__file__).with_name("api.md"): api}
+def warnings():
+    yield "| Code | Effect | On | Meaning |\n|---|---|---|---|"
+    for code, (effect, affects, meaning) in sorted(CAVEATS.items()):
+        quantities = "everything" if effect == "cannot_run" else ", ".join(affects)
+        yield f"| `{code}` | {effect} | {quantities} | {meaning} |"
+    yield ""
+
+
+DOCS = Path(__file__).parent
+PAGES = {DOCS / "commands.md": commands, DOCS / "api.md": api, DOCS / "warnings.md": warnings}
 
 
 def current(page):
@@ -69,6 +85,19 @@ def current(page):
     return "\n".join([f"{head}{MARK}\n", *PAGES[page]()])
 
 
+def readme():
+    """The README, with the real output of its first command."""
+    text = (DOCS.parent / "README.md").read_text(encoding="utf-8")
+    command = [sys.executable, "-m", *shlex.split(re.search(r"^npuscope fit .*", text, re.MULTILINE)[0])]
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"NPUSCOPE_HOME": home, "COLUMNS": "80", "PYTHONUTF8": "1"}
+        output = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=True)
+    shown = "".join(f"{line.rstrip()}\n" for line in output.stdout.splitlines())
+    return re.sub(r"(?<=```text\n).*?(?=```)", lambda _: shown, text, count=1, flags=re.DOTALL)
+
+
 if __name__ == "__main__":
+    (DOCS / "profile.schema.json").write_text(profile_schema(), encoding="utf-8", newline="\n")
+    (DOCS.parent / "README.md").write_text(readme(), encoding="utf-8", newline="\n")
     for page in PAGES:
         page.write_text(current(page), encoding="utf-8", newline="\n")

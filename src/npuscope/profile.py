@@ -5,10 +5,12 @@ An unknown figure is `None`, never 0. A list is empty when nothing is known.
 
 import secrets
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from pydantic.json_schema import SkipJsonSchema
+
+from npuscope.caveats import CAVEATS, EVERYTHING, Effect, Quantity
 
 SCHEMA_VERSION = 1
 FELL_BACK = "fell_back_to_cpu"
@@ -71,10 +73,12 @@ class LiveTensor(Record):
 
 
 class Memory(Record):
-    arena_bytes: int | None = None
+    arena_bytes: int | None = Field(None, description="On an MCU, a size with which the model starts")
     activation_bytes: int | None = Field(None, description="TFLite Micro's plan for the unconverted graph")
     weights_bytes: int | None = None
-    ram_limit_bytes: int | None = None
+    code_bytes: int | None = Field(None, description="The runtime and the kernels that the model needs")
+    flash_bytes: int | None = Field(None, description="That code, and the model as it ships")
+    ram_limit_bytes: int | None = Field(None, description="On an MCU, the largest block of RAM")
     flash_limit_bytes: int | None = None
     peak_rss_bytes: int | None = None
     peak_tensors: list[LiveTensor] = []
@@ -152,11 +156,25 @@ class Pipeline(Record):
 
 
 class Notice(Record):
+    """A warning. What it does to the figures comes from the table in `caveats.py`, also when it is read back."""
+
     code: str
     message: str
+    # Only a code from elsewhere, which the table lacks, keeps these.
+    affects: list[Quantity] = list(EVERYTHING)
+    effect: Effect = "doubtful"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _look_up(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (row := CAVEATS.get(str(data.get("code")))):
+            return {**data, "affects": list(row.affects), "effect": row.effect}
+        return data
 
 
-class Finding(Notice):
+class Finding(Record):
+    code: str
+    message: str
     nodes: list[int] = []
     gain_ms: float | None = None
     gain_bytes: int | None = None
@@ -181,6 +199,7 @@ class Profile(Record):
     model: ModelInfo = Field(default_factory=ModelInfo)
     settings: dict[str, JsonValue] = {}
     device: Device | None = None
+    runnable: bool | None = Field(None, description="Whether the chip's runtime accepts the model")
     latency: Latency
     memory: Memory = Field(default_factory=Memory)
     nodes: list[Node] = []

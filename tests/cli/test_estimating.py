@@ -6,7 +6,7 @@ from tests.support import models
 
 PROFILE_KEYS = {
     "schema", "id", "name", "created", "type", "target", "engine", "accelerator", "model", "settings", "device",
-    "latency", "memory", "nodes", "pipeline", "accuracy", "findings", "warnings",
+    "runnable", "latency", "memory", "nodes", "pipeline", "accuracy", "findings", "warnings",
 }  # fmt: skip
 
 

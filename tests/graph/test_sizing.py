@@ -36,7 +36,7 @@ def codes(graph):
 
 def test_an_open_size_is_assumed_with_a_warning_that_names_it():
     (warning,) = zoo.graph_of(open_image).warnings
-    assert warning.code == "dynamic_shape"
+    assert warning.code == "guessed_size"
     assert all(part in warning.message for part in ("1x?x?x3", "assumes 1x1x1x3", "--input-shape"))
 
 

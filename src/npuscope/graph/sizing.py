@@ -149,13 +149,19 @@ def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) 
     assumed = [tensor for tensor in graph.main.inputs if tensor.signature and tensor not in given]
     for tensor in assumed[:_NAMES_SHOWN]:
         size = format_shape(tensor.shape)
-        message = f"The batch size of {tensor.name!r} is dynamic, so {size} is assumed."
+        code, message = (
+            "dynamic_shape",
+            f"The batch size of {tensor.name!r} is dynamic, so {size} is assumed.",
+        )
         if -1 in (tensor.signature or ())[1:] or len(tensor.shape) == 1:
-            message = (
-                f"The input {tensor.name!r} is dynamic ({_declared(tensor)}), and every figure assumes {size}. "
-                "Give the real size with --input-shape."
+            code, message = (
+                "guessed_size",
+                (
+                    f"The input {tensor.name!r} is dynamic ({_declared(tensor)}), and every figure assumes {size}. "
+                    "Give the real size with --input-shape."
+                ),
             )
-        yield Notice(code="dynamic_shape", message=message)
+        yield Notice(code=code, message=message)
     # An open batch size marks every tensor as dynamic, and has been mentioned.
     stored = result.unfollowed + [
         operator
@@ -165,7 +171,7 @@ def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) 
     if stored:
         size = format_shape(stored[0].outputs[0].shape)
         message = f"The size after {describe(stored[0])} is known only at run time, so the stored {size} is assumed."
-        yield Notice(code="dynamic_shape", message=message)
+        yield Notice(code="guessed_size", message=message)
     if result.refitted:
         kinds = ", ".join(dict.fromkeys(operator.op for operator in result.refitted))
         message = (
