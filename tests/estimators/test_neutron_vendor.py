@@ -179,4 +179,4 @@ def test_an_estimate_without_the_compiler_loads_no_importer():
     )
     environment = os.environ | {"PATH": "", "NPUSCOPE_NEUTRON_COMPILER": ""}
     loaded = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
-    assert "npuscope.estimators.neutron_vendor" in loaded and "npuscope.importers" not in loaded
+    assert "npuscope.estimators.neutron.vendor" in loaded and "npuscope.importers" not in loaded

@@ -6,8 +6,8 @@ from ai_edge_litert import schema_py_generated
 from flatbuffers import flexbuffers
 
 from npuscope.graph.builder import ModelBuilder
+from npuscope.graph.operators import BINARY, UNARY
 from npuscope.graph.reader import read_graph
-from npuscope.graph.shapes import BINARY, UNARY
 
 IMAGE = (1, 9, 12, 8)
 

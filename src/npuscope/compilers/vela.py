@@ -13,6 +13,7 @@ from npuscope.compilers.cache import Files, cached
 from npuscope.compilers.vela_report import VelaReport, read_report
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
+from npuscope.graph.operators import CALLERS
 from npuscope.graph.writer import write_graph
 from npuscope.process import run_child
 from npuscope.progress import Progress, quiet
@@ -21,7 +22,6 @@ from npuscope.targets.schema import Accelerator, Target
 TIME_LIMIT_S = 180.0
 MEMORY_LIMIT_BYTES = 4 << 30
 _COMMAND = (sys.executable, "-m", "ethosu.vela")
-_CALLS_SUBGRAPHS = frozenset({"CALL_ONCE", "IF", "WHILE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE"})
 
 
 def vela_version() -> str:
@@ -114,7 +114,7 @@ def _numbered(graph: Graph) -> Graph:
         return tuple(tensors[tensor.index] for tensor in group)
 
     def rebuilt(operator: Operator) -> Operator:
-        if operator.op in _CALLS_SUBGRAPHS:
+        if operator.op in CALLERS:
             operator = dataclasses.replace(operator, op="Call", is_custom=True, options={}, options_type=None)
         return dataclasses.replace(
             operator,

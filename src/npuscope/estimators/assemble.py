@@ -8,6 +8,7 @@ from npuscope.estimators.memory import estimate_memory
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.estimators.uncertainty import range_factor
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs
 from npuscope.profile import FELL_BACK, Latency, Node, Notice, Profile, Unit
 from npuscope.version import __version__
@@ -121,7 +122,7 @@ def _caveats(scenario: Scenario, plan: Schedule, engine: Unit) -> Iterator[Notic
 
 def _refused_by_tflite_micro(plan: Schedule) -> str | None:
     for step in plan.steps:
-        if step.unit == "cpu" and step.operator and kinds.kind_of(step.operator) is kinds.Kind.MATMUL:
+        if step.unit == "cpu" and step.operator and kind_of(step.operator) is Kind.MATMUL:
             dtype, weights = kinds.dtype_of(step.operator), step.operator.input(1)
             if dtype == "uint8":
                 return "uint8"

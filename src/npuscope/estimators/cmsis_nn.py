@@ -2,8 +2,8 @@
 
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, work
-from npuscope.estimators.kinds import Kind
 from npuscope.graph.model import Operator
+from npuscope.graph.operators import DETECTION, Kind, kind_of
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Target
 
@@ -19,7 +19,7 @@ _KERNEL_NAMES = """
     SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM
     SVDF TANH TRANSPOSE TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK VAR_HANDLE WHILE ZEROS_LIKE
 """
-KERNELS = frozenset([*_KERNEL_NAMES.split(), kinds.DETECTION])
+KERNELS = frozenset([*_KERNEL_NAMES.split(), DETECTION])
 
 # Scalar steps for each element, counted from the kernels' inner loops. One step is a fixed-point multiply or a
 # four-dimensional index, with its load and store.
@@ -34,15 +34,18 @@ _STEPS = {
     Kind.REDUCE: 1.5,
     Kind.INTERPOLATE: 5.0,
     Kind.DETECT: 1.0,
-    Kind.OTHER: 2.0,
+    Kind.COMPARE: 2.0,
+    Kind.NORMALISE: 2.0,
 }
 _BROADCAST_STEPS, _LSTM_CELL_STEPS = 2.0, 20.0
 # The reciprocal of a row's sum, by Newton's method, costs as much as this many of its elements.
 _SOFTMAX_ROW_ELEMENTS = 4
 
 
-def operator_cost(operator: Operator, target: Target, *, external_arena: bool) -> Cost:
-    kind = kinds.kind_of(operator)
+def operator_cost(operator: Operator, target: Target, *, external_arena: bool) -> Cost | None:
+    kind = kind_of(operator)
+    if kind in (Kind.OTHER, Kind.CONTROL):
+        return None
     cost = _kernel(operator, kind) + work("cpu", cycles_per_operator=1)
     if not target.cpu.cache_bytes:
         return cost

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from npuscope.estimators import cmsis_nn, xnnpack
+from npuscope.estimators import cmsis_nn
 from npuscope.estimators.cost import Cost, Prices, Step, work
-from npuscope.estimators.kinds import Kind, kind_of
+from npuscope.estimators.xnnpack import cost as xnnpack
 from npuscope.graph.control import loop_trips
 from npuscope.graph.model import Graph, Operator
-from npuscope.graph.work import macs
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.targets.schema import Target
 
 _MAX_NESTING = 32
@@ -36,13 +36,13 @@ class CpuModel:
         if operator.is_custom and kind_of(operator) is not Kind.DETECT:
             origin = "TensorFlow (Flex)" if operator.op.startswith("Flex") else "custom"
             return Cost(), f"{operator.op} is a {origin} operator"
-        if not operator.is_custom and macs(operator) is None:
-            return Cost(), f"{operator.op} has no cost model"
         if self.target.cpu.family == "xnnpack":
-            return xnnpack.operator_cost(operator, self.target, self.threads), None
-        if operator.op not in cmsis_nn.KERNELS:
+            known = xnnpack.operator_cost(operator, self.target, self.threads)
+        elif operator.op not in cmsis_nn.KERNELS:
             return Cost(), f"TFLite Micro has no kernel for {operator.op}"
-        return cmsis_nn.operator_cost(operator, self.target, external_arena=self.external_arena), None
+        else:
+            known = cmsis_nn.operator_cost(operator, self.target, external_arena=self.external_arena)
+        return (Cost(), f"{operator.op} has no cost model") if known is None else (known, None)
 
     def _control_flow(self, operator: Operator, depth: int) -> tuple[Cost, str | None]:
         def body(option: str) -> tuple[Cost, str | None]:

@@ -1,66 +1,11 @@
-"""Sorts operators by the kind of work that they do, and measures that work. Every cost model starts here."""
+"""Measures the work of each kind of operator. Every cost model starts here."""
 
 import math
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from npuscope.graph.model import Operator, Tensor
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs
-
-DETECTION = "TFLite_Detection_PostProcess"
-
-
-class Kind(Enum):
-    MATMUL = auto()
-    RECURRENT = auto()
-    METADATA = auto()
-    VIEW = auto()
-    COPY = auto()
-    PAD = auto()
-    SHUFFLE = auto()
-    ARITHMETIC = auto()
-    CLAMP = auto()
-    CONVERT = auto()
-    CURVE = auto()
-    RECTIFY = auto()
-    POOL = auto()
-    REDUCE = auto()
-    SOFTMAX = auto()
-    INTERPOLATE = auto()
-    DETECT = auto()
-    OTHER = auto()
-
-
-_MEMBERS = {
-    Kind.MATMUL: "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV BATCH_MATMUL CONV_3D CONV_3D_TRANSPOSE",
-    Kind.RECURRENT: "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM RNN SVDF"
-    " UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN",
-    Kind.METADATA: "SHAPE RANK VAR_HANDLE BROADCAST_ARGS CALL_ONCE",
-    Kind.VIEW: "RESHAPE SQUEEZE EXPAND_DIMS BITCAST",
-    Kind.COPY: "CONCATENATION SPLIT SPLIT_V SLICE PACK UNPACK DEPTH_TO_SPACE SPACE_TO_DEPTH SPACE_TO_BATCH_ND"
-    " BATCH_TO_SPACE_ND RESIZE_NEAREST_NEIGHBOR GATHER GATHER_ND TILE BROADCAST_TO FILL ZEROS_LIKE"
-    " EMBEDDING_LOOKUP READ_VARIABLE ASSIGN_VARIABLE DYNAMIC_UPDATE_SLICE",
-    Kind.PAD: "PAD PADV2",
-    Kind.SHUFFLE: "TRANSPOSE STRIDED_SLICE MIRROR_PAD REVERSE_V2 REVERSE_SEQUENCE",
-    Kind.ARITHMETIC: "ADD SUB MUL ADD_N SQUARED_DIFFERENCE SQUARE",
-    Kind.CLAMP: "RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 MAXIMUM MINIMUM ABS NEG FLOOR CEIL ROUND",
-    Kind.CONVERT: "QUANTIZE DEQUANTIZE CAST",
-    Kind.CURVE: "LOGISTIC TANH HARD_SWISH ELU GELU EXP LOG SQRT RSQRT SIN COS POW DIV",
-    Kind.RECTIFY: "PRELU LEAKY_RELU",
-    Kind.POOL: "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
-    Kind.REDUCE: "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL ARG_MAX ARG_MIN",
-    Kind.SOFTMAX: "SOFTMAX LOG_SOFTMAX",
-    Kind.INTERPOLATE: "RESIZE_BILINEAR",
-}
-_KIND_OF = {name: kind for kind, names in _MEMBERS.items() for name in names.split()}
-
-
-def kind_of(operator: Operator) -> Kind:
-    if operator.is_custom:
-        return Kind.DETECT if operator.op == DETECTION and operator.input(1) else Kind.OTHER
-    if not operator.outputs and operator.op != "ASSIGN_VARIABLE":
-        return Kind.METADATA
-    return _KIND_OF.get(operator.op, Kind.OTHER)
 
 
 def activation(operator: Operator) -> Tensor | None:
@@ -109,7 +54,7 @@ def touched_elements(operator: Operator) -> int:
         return int(output_elements(operator) * max(1, min(window, input_elements(operator))))
     if kind is Kind.DETECT:
         return max(tensor.elements for tensor in operator.inputs if tensor)
-    if kind in (Kind.REDUCE, Kind.OTHER):
+    if kind in (Kind.REDUCE, Kind.COMPARE):
         return max(input_elements(operator), output_elements(operator))
     return output_elements(operator)
 

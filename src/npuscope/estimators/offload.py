@@ -118,10 +118,6 @@ def unsupported(operator: Operator, accelerator: Accelerator) -> str | None:
     return "; ".join(causes) or None
 
 
-def over_limit(what: str, actual: int, limit: int) -> str | None:
-    return f"{what} is {actual}; the limit is {limit}" if actual > limit else None
-
-
 def is_float_model(subgraph: Subgraph) -> bool:
     """Whether it computes in floating point throughout, as a model with dynamic-range weights also does."""
     types = {kinds.dtype_of(operator) for operator in subgraph.operators if operator.data_inputs}

@@ -1,7 +1,7 @@
 """Graph and target to profile."""
 
 from npuscope.estimators.assemble import assemble
-from npuscope.estimators.neutron_vendor import with_compiler
+from npuscope.estimators.neutron.vendor import with_compiler
 from npuscope.estimators.offload import is_float_model
 from npuscope.estimators.options import Options
 from npuscope.estimators.scenario import Scenario, prepare

@@ -6,10 +6,14 @@ from pydantic import JsonValue
 
 from npuscope.compilers import vela
 from npuscope.errors import CancelledError, ToolError
-from npuscope.estimators import ethos_u, kinds, neutron, neutron_support, vsi
+from npuscope.estimators import kinds
 from npuscope.estimators.cost import Step
+from npuscope.estimators.ethos_u import cost as ethos_u
+from npuscope.estimators.neutron import cost as neutron
+from npuscope.estimators.neutron.support import fallback_reasons
 from npuscope.estimators.offload import is_float_model
 from npuscope.estimators.scenario import Scenario
+from npuscope.estimators.vx import cost as vx
 from npuscope.profile import Basis, Notice
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Accelerator
@@ -38,14 +42,14 @@ def schedule(scenario: Scenario, progress: Progress = quiet) -> Schedule:
     if accelerator is None:
         return Schedule([cpu.step(operator) for operator in main.operators])
     if accelerator.family == "vivante-gpu":
-        return Schedule(vsi.gpu_steps(cpu, accelerator))
+        return Schedule(vx.gpu_steps(cpu, accelerator))
     if is_float_model(main):
         return _float_model(scenario, accelerator)
     if accelerator.family == "vsi":
-        return Schedule(vsi.npu_steps(cpu, accelerator))
+        return Schedule(vx.npu_steps(cpu, accelerator))
     if accelerator.family == "ethos-u":
         return _ethos_u(scenario, accelerator, progress)
-    return neutron_schedule(scenario, accelerator, neutron_support.fallback_reasons(main, accelerator))
+    return neutron_schedule(scenario, accelerator, fallback_reasons(main, accelerator))
 
 
 def neutron_schedule(scenario: Scenario, npu: Accelerator, reasons: list[str | None]) -> Schedule:

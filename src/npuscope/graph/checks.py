@@ -1,35 +1,26 @@
 """Checks that a decoded graph makes sense, so that later code can rely on its operands."""
 
 from npuscope.graph import schema
-from npuscope.graph.control import CALLEE_OPTIONS, callees
+from npuscope.graph.control import callees
 from npuscope.graph.flat import DamageError
 from npuscope.graph.model import TYPE_BITS, Graph, Operator, Subgraph, Tensor, format_shape
-from npuscope.graph.shapes import BINARY, POOLS, REDUCTIONS, RESIZES
+from npuscope.graph.operators import BUILTINS, CALLERS, LAYERS, POOLS, RESIZES, Role, builtin_of, operand
 
 MAX_CALL_DEPTH = 32
 _MAX_CALLED_OPERATORS = 200_000
 
-_NO_INPUT = frozenset({"VAR_HANDLE", "CALL_ONCE", "HASHTABLE", "STABLEHLO_IOTA", "STABLEHLO_COMPOSITE"})
 _NO_OUTPUT = frozenset({"ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE_IMPORT", "IF"})
-_ANY = range(17)
 _MATRICES = range(2, 17)
 _SEQUENCE = (2, 3)
 _Ranks = dict[int, range | tuple[int, ...]]
 _LSTM: _Ranks = {0: _SEQUENCE, **dict.fromkeys((2, 3, 4, 6, 7, 8), (2,))}
 _OUTPUT = -1
 
-# The inputs that an operator cannot do without, by position, with the ranks that each may have.
-_OPERANDS: dict[str, _Ranks] = {
-    **{op: {1: _ANY} for op in (*BINARY, *REDUCTIONS)},
-    **{
-        op: {1: _ANY}
-        for op in ("ARG_MAX", "ARG_MIN", "ASSIGN_VARIABLE", "EXPAND_DIMS", "GATHER", "GATHER_ND")
-    },
-    **{op: {1: _ANY} for op in ("MIRROR_PAD", "PAD", "PADV2", "SPLIT", "TILE", "TOPK_V2", "TRANSPOSE")},
+# The ranks that an operand may have, by position.
+_RANKS: dict[str, _Ranks] = {
     **{op: {0: (4,), _OUTPUT: (4,)} for op in (*POOLS, "SPACE_TO_DEPTH", "DEPTH_TO_SPACE")},
     **{op: {0: (4,), 1: (1,), _OUTPUT: (4,)} for op in RESIZES},
     **{op: {0: _SEQUENCE, 1: (2,), 2: (2,)} for op in ("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")},
-    **{op: {1: _ANY, 2: _ANY} for op in ("SLICE", "SPLIT_V", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")},
     "BATCH_MATMUL": {0: _MATRICES, 1: _MATRICES, _OUTPUT: _MATRICES},
     "BIDIRECTIONAL_SEQUENCE_LSTM": _LSTM,
     "BIDIRECTIONAL_SEQUENCE_RNN": {0: (3,), 1: (2,), 2: (2,)},
@@ -39,7 +30,6 @@ _OPERANDS: dict[str, _Ranks] = {
     "DEPTHWISE_CONV_2D": {0: (4,), 1: (4,), _OUTPUT: (4,)},
     "FULLY_CONNECTED": {1: (2,), _OUTPUT: range(1, 17)},
     "LSTM": {0: _SEQUENCE, 2: (2,)},
-    "STRIDED_SLICE": {1: _ANY, 2: _ANY, 3: _ANY},
     "SVDF": {0: (2,), 1: (2,), 2: (2,)},
     "TRANSPOSE_CONV": {1: (4,), 2: (4,), _OUTPUT: (4,)},
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _LSTM,
@@ -54,7 +44,6 @@ _POSITIVE_OPTIONS = {
     "TRANSPOSE_CONV": _STRIDES,
     "SVDF": ("rank",),
 }
-_BIAS_AT = {"CONV_2D": 2, "DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 2, "TRANSPOSE_CONV": 3}
 
 
 def describe(operator: Operator) -> str:
@@ -70,7 +59,7 @@ def check_structure(graph: Graph) -> None:
             # TFLite Micro's compressed constants are shorter than their shapes.
             _check_tensor(tensor, sized="COMPRESSION_METADATA" not in graph.metadata)
         for operator in subgraph.operators:
-            if _is_known(operator):
+            if builtin_of(operator):
                 _check_operands(operator)
                 _check_options(operator)
                 _check_callees(operator, graph)
@@ -81,19 +70,15 @@ def check_structure(graph: Graph) -> None:
 def check_ranks(graph: Graph) -> None:
     for subgraph in graph.subgraphs:
         for operator in subgraph.operators:
-            for position, ranks in _OPERANDS.get(operator.op, {}).items():
+            for position, ranks in _RANKS.get(operator.op, {}).items():
                 tensor = operator.outputs[0] if position == _OUTPUT else operator.input(position)
-                if tensor and ranks is not _ANY and (len(tensor.shape) not in ranks or not tensor.elements):
+                if tensor and (len(tensor.shape) not in ranks or not tensor.elements):
                     role = "output" if position == _OUTPUT else f"input {position}"
                     shape = format_shape(tensor.shape)
                     raise DamageError(f"{describe(operator)} cannot have the shape {shape} for its {role}")
-            bias = operator.input(_BIAS_AT[operator.op]) if operator.op in _BIAS_AT else None
+            bias = operand(operator, Role.BIAS) if operator.op in LAYERS else None
             if bias and bias.is_constant and bias.elements != operator.outputs[0].shape[-1]:
                 raise DamageError(f"the bias of {describe(operator)} does not match its channels")
-
-
-def _is_known(operator: Operator) -> bool:
-    return not operator.is_custom and operator.op in schema.OPERATOR_CODES
 
 
 def _check_tensor(tensor: Tensor, *, sized: bool) -> None:
@@ -114,8 +99,8 @@ def _check_tensor(tensor: Tensor, *, sized: bool) -> None:
 def _check_operands(operator: Operator) -> None:
     if not operator.outputs and operator.op not in _NO_OUTPUT:
         raise DamageError(f"{describe(operator)} has no output")
-    for position in () if operator.op in _NO_INPUT else (0, *_OPERANDS.get(operator.op, ())):
-        if position != _OUTPUT and operator.input(position) is None:
+    for position in BUILTINS[operator.op].required:
+        if operator.input(position) is None:
             raise DamageError(f"{describe(operator)} lacks input {position}")
 
 
@@ -132,11 +117,9 @@ def _check_options(operator: Operator) -> None:
 
 
 def _check_callees(operator: Operator, graph: Graph) -> None:
-    if operator.op not in CALLEE_OPTIONS:
+    if operator.op not in CALLERS:
         return
-    if not all(
-        0 < operator.options.get(name, 0) < len(graph.subgraphs) for name in CALLEE_OPTIONS[operator.op]
-    ):
+    if not all(0 < index < len(graph.subgraphs) for index in callees(operator)):
         raise DamageError(f"{describe(operator)} calls a subgraph that does not exist")
     given, results = len(operator.inputs), len(operator.outputs)
     wanted = {"IF": [(given - 1, results)] * 2, "WHILE": [(given, 1), (given, given)]}.get(operator.op)
@@ -157,7 +140,7 @@ def _check_order(subgraph: Subgraph) -> None:
         for tensor in operator.data_inputs:
             if tensor not in ready and not tensor.is_variable:
                 # Custom operators list their scratch memory among their inputs.
-                is_needed = _is_known(operator) and tensor.size_bytes > 0
+                is_needed = builtin_of(operator) is not None and tensor.size_bytes > 0
                 if is_needed or tensor.index in subgraph.producers:
                     raise DamageError(
                         f"{describe(operator)} reads tensor {tensor.index} before it has a value"

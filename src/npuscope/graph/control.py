@@ -1,21 +1,17 @@
 """Control flow: the subgraphs that an operator runs, and how often a loop does."""
 
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
+from npuscope.graph.operators import builtin_of
 from npuscope.graph.values import value_of
 
-CALLEE_OPTIONS = {
-    "IF": ("thenSubgraphIndex", "elseSubgraphIndex"),
-    "WHILE": ("condSubgraphIndex", "bodySubgraphIndex"),
-    "CALL_ONCE": ("initSubgraphIndex",),
-    "STABLEHLO_COMPOSITE": ("decompositionSubgraphIndex",),
-}
 _COMPARISONS = ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _MAX_DEPTH = 4
 
 
 def callees(operator: Operator) -> list[int]:
     """The indices of the subgraphs that the operator runs."""
-    return [operator.options[name] for name in CALLEE_OPTIONS.get(operator.op, ())]
+    row = builtin_of(operator)
+    return [operator.options.get(name, 0) for name in row.callees] if row else []
 
 
 def loop_trips(graph: Graph, operator: Operator) -> int | None:

@@ -3,8 +3,8 @@
 from flatbuffers import flexbuffers
 
 from npuscope.graph.model import TYPE_BITS, Operator
+from npuscope.graph.operators import REDUCTIONS
 from npuscope.graph.planner import align
-from npuscope.graph.shapes import REDUCTIONS
 
 _INT_BYTES = 4
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from npuscope.graph.model import Operator, Shape, Tensor
+from npuscope.graph.operators import BINARY, POOLS, RESIZES, Role, position_of
 from npuscope.graph.schema import VALID
-from npuscope.graph.shapes import BINARY, POOLS, RESIZES, ShapeError
+from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import constant, value_of
 from npuscope.graph.weights import require_room
 
@@ -31,7 +32,7 @@ class Refitter:
 
     def refit(self, old: Operator, new: Operator) -> Operator:
         """`new` is `old` with resized inputs. It is returned as it is if nothing in it fixes a size."""
-        at = 2 if old.op == "TRANSPOSE_CONV" else 0
+        at = position_of(old.op, Role.DATA) or 0
         before, after = old.input(at), new.input(at)
         if before is None or after is None or not old.outputs:
             return new

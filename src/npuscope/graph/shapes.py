@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from npuscope.graph.model import Operator, Shape, Tensor, format_shape
+from npuscope.graph.operators import ARG_REDUCTIONS, BINARY, POOLS, REDUCTIONS, RESIZES, UNARY
 from npuscope.graph.schema import SAME
 from npuscope.graph.values import Array, value_of
 
@@ -327,24 +328,6 @@ def _tile(call: Call) -> Shape:
 
 _SLICE_MASKS = ("begin", "end", "ellipsis", "newAxis", "shrinkAxis")
 
-UNARY = frozenset({
-    "ABS", "CAST", "CEIL", "COMPLEX_ABS", "COS", "CUMSUM", "DENSIFY", "DEQUANTIZE", "DYNAMIC_UPDATE_SLICE",
-    "ELU", "EXP", "FAKE_QUANT", "FLOOR", "GELU", "HARD_SWISH", "IMAG", "L2_NORMALIZATION", "LEAKY_RELU",
-    "LOCAL_RESPONSE_NORMALIZATION", "LOG", "LOGICAL_NOT", "LOGISTIC", "LOG_SOFTMAX", "MATRIX_SET_DIAG", "NEG",
-    "QUANTIZE", "REAL", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "REVERSE_SEQUENCE", "REVERSE_V2",
-    "ROUND", "RSQRT", "SIGN", "SIN", "SOFTMAX", "SQRT", "SQUARE", "TANH", "ZEROS_LIKE",
-})  # fmt: skip
-"""The operators whose output has the shape of their first input."""
-BINARY = frozenset({
-    "ADD", "ATAN2", "BITWISE_XOR", "DIV", "EQUAL", "FLOOR_DIV", "FLOOR_MOD", "GREATER", "GREATER_EQUAL", "LESS",
-    "LESS_EQUAL", "LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM", "MUL", "NOT_EQUAL", "POW", "PRELU",
-    "RIGHT_SHIFT", "SQUARED_DIFFERENCE", "SUB",
-})  # fmt: skip
-"""The element-wise operators that broadcast two inputs."""
-POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
-REDUCTIONS = frozenset({"MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"})
-RESIZES = frozenset({"RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"})
-
 _RULES: dict[str, Callable[[Call], Shape | list[Shape]]] = {
     **dict.fromkeys(UNARY, Call.shape),
     **dict.fromkeys(BINARY, lambda call: broadcast([call.shape(0), call.shape(1)])),
@@ -352,7 +335,7 @@ _RULES: dict[str, Callable[[Call], Shape | list[Shape]]] = {
     **dict.fromkeys(REDUCTIONS, _reduce),
     **dict.fromkeys(RESIZES, _resize),
     **dict.fromkeys(("ADD_N", "SELECT_V2"), lambda call: broadcast(call.shapes)),
-    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), lambda call: _with(call.shape(), call.integers(1)[0])),
+    **dict.fromkeys(ARG_REDUCTIONS, lambda call: _with(call.shape(), call.integers(1)[0])),
     **dict.fromkeys(("PAD", "PADV2", "MIRROR_PAD"), _pad),
     **dict.fromkeys(("SLICE", "STRIDED_SLICE"), _slice),
     **dict.fromkeys(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), _space_and_batch),

@@ -4,13 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from npuscope.graph.model import Operator, Shape
-from npuscope.graph.schema import OPERATOR_CODES
-
-# Their work is that of other subgraphs, or of code that is not in the file.
-_OPAQUE = frozenset({
-    "IF", "WHILE", "CALL", "CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES", "STABLEHLO_WHILE",
-    "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "STABLEHLO_CUSTOM_CALL",
-})  # fmt: skip
+from npuscope.graph.operators import Kind, builtin_of
 
 
 def macs(operator: Operator) -> int | None:
@@ -19,7 +13,8 @@ def macs(operator: Operator) -> int | None:
     Only convolutions, matrix products and recurrent layers have any. Data movement, pooling and
     element-wise operators give 0. Custom operators, unknown ones and control flow give `None`.
     """
-    if operator.is_custom or operator.op in _OPAQUE or operator.op not in OPERATOR_CODES:
+    row = builtin_of(operator)
+    if row is None or row.kind is Kind.CONTROL:
         return None
     count = _COUNTERS.get(operator.op)
     return count(operator) if count else 0

@@ -5,23 +5,23 @@ from collections.abc import Iterator, Sequence
 from npuscope.analysis.advice import structure
 from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion, Trial
 from npuscope.analysis.advice.phrases import NODES_NAMED, fallback_text, kinds_text, nodes_text, tensors_text
-from npuscope.analysis.advice.structure import ONLY_RESHAPING, is_learned
+from npuscope.analysis.advice.structure import is_learned
 from npuscope.estimators.offload import precomputed
 from npuscope.graph.edits.rewrite import without
 from npuscope.graph.model import Operator
+from npuscope.graph.operators import ARG_REDUCTIONS, DETECTION, RESIZES, VIEWS, Kind, of_kind
 
 CODES = ("postprocessing", "input_conversion", "output_conversion")
 """The findings that only remove operators, and so leave every weight as it is."""
 
-_RETYPING = frozenset({"QUANTIZE", "DEQUANTIZE", "CAST"})
+_RETYPING = of_kind(Kind.CONVERT)
 _CONVERSIONS = _RETYPING | {"TRANSPOSE"}
 _NORMALISING = frozenset({"ADD", "SUB", "MUL", "DIV"})
 # After the last learned layer, these mark the start of decoding. A pool or an activation there does not.
-_DECODING = frozenset({
-    "ARG_MAX", "ARG_MIN", "EXP", "GATHER", "GATHER_ND", "LOG_SOFTMAX", "NON_MAX_SUPPRESSION_V4",
-    "NON_MAX_SUPPRESSION_V5", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SOFTMAX", "STRIDED_SLICE",
-    "TFLite_Detection_PostProcess", "TOPK_V2", "TRANSPOSE",
-})  # fmt: skip
+_DECODING = ARG_REDUCTIONS | RESIZES | of_kind(Kind.SOFTMAX) | {
+    DETECTION, "EXP", "GATHER", "GATHER_ND", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5",
+    "STRIDED_SLICE", "TOPK_V2", "TRANSPOSE",
+}  # fmt: skip
 _MOST_COLOURS = 4
 
 
@@ -91,7 +91,7 @@ def _cuts(lab: Lab) -> list[list[Operator]]:
     tail = [
         operator
         for operator in structure.trailing(main, lambda operator: not is_learned(operator))
-        if operator not in ignored and operator.op not in ONLY_RESHAPING
+        if operator not in ignored and operator.op not in VIEWS
     ]
     fallen = lab.fallen(tail) + [operator for operator in tail if lab.node(operator).ms is None]
     decoding = [operator for operator in tail if operator.op in _DECODING]
@@ -131,7 +131,7 @@ def postprocessing(lab: Lab) -> Iterator[Suggestion]:
         f"post-processing: {kinds_text(lab.slowest_first(cut))}.",
         *_fallen_among(lab, cut),
         "A top-1 result needs no softmax, since the largest logit is the same class."
-        if {operator.op for operator in cut} - _CONVERSIONS - ONLY_RESHAPING == {"SOFTMAX"}
+        if {operator.op for operator in cut} - _CONVERSIONS - VIEWS == {"SOFTMAX"}
         else "Decode only the values that you need in your own code, whose time is not counted here.",
     ]
     yield Suggestion("postprocessing", " ".join(sentences), cut, trial, fallen=lab.fallen(cut))

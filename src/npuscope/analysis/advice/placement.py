@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from npuscope.analysis.advice import structure
 from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion
 from npuscope.analysis.advice.phrases import fallback_text, kinds_text
-from npuscope.analysis.advice.structure import ONLY_RESHAPING, is_learned
+from npuscope.analysis.advice.structure import is_learned
 from npuscope.graph.control import callees
 from npuscope.graph.edits.quantise import can_quantise, narrowed_to_int8, quantised
 from npuscope.graph.edits.rewrite import Edit, without
 from npuscope.graph.edits.substitutes import Substitute, substitute_for, substituted
 from npuscope.graph.model import Operator
+from npuscope.graph.operators import VIEWS
 from npuscope.graph.work import macs
 from npuscope.units import format_bytes
 
@@ -41,7 +42,7 @@ def _stretches(lab: Lab, operators: Sequence[Operator]) -> list[list[Operator]]:
     """Groups those that feed one another, and merges groups of the same kinds. The slowest come first."""
     alike: dict[frozenset[str], list[Operator]] = {}
     for island in structure.islands(lab.graph.main, operators):
-        alike.setdefault(frozenset(operator.op for operator in island) - ONLY_RESHAPING, []).extend(island)
+        alike.setdefault(frozenset(operator.op for operator in island) - VIEWS, []).extend(island)
     return sorted(alike.values(), key=lambda group: -lab.spent_ms(group))
 
 

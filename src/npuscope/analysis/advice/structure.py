@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from npuscope.graph.model import Operator, Subgraph, Tensor
+from npuscope.graph.operators import CALLERS
 from npuscope.graph.work import macs
 
 # Detection heads decode their boxes with a convolution of a few fixed weights.
 _LEAST_LEARNED_WEIGHTS = 32
-ONLY_RESHAPING = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS"})
 
 
 def is_learned(operator: Operator) -> bool:
     """Whether it is part of the network itself. Control flow and state count, since they cannot be moved out."""
-    if not operator.outputs or operator.op in ("IF", "WHILE"):
+    if not operator.outputs or operator.op in CALLERS:
         return True
     taps = operator.input(1)
     return bool(macs(operator)) and taps is not None and taps.elements > _LEAST_LEARNED_WEIGHTS

@@ -7,38 +7,21 @@ from dataclasses import replace
 from npuscope.graph import weights
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, rewrite
 from npuscope.graph.model import Graph, Operator, Quantisation, Tensor
-from npuscope.graph.shapes import RESIZES
+from npuscope.graph.operators import BUILTINS, LAYERS, Role, builtin_of, operand, position_of
 
-# Their kernels do not rescale, so the output is quantised like the input.
-_MOVING = frozenset({
-    *RESIZES, "AVERAGE_POOL_2D", "BATCH_TO_SPACE_ND", "BROADCAST_TO", "CONCATENATION", "DEPTH_TO_SPACE",
-    "EXPAND_DIMS", "GATHER", "GATHER_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "MIRROR_PAD", "PACK", "PAD",
-    "PADV2", "REDUCE_MAX", "REDUCE_MIN", "RESHAPE", "REVERSE_V2", "SLICE", "SPACE_TO_BATCH_ND",
-    "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "SQUEEZE", "STRIDED_SLICE", "TILE", "TRANSPOSE", "UNPACK",
-})  # fmt: skip
-_RESCALING = frozenset({
-    "ABS", "ADD", "ARG_MAX", "ARG_MIN", "BATCH_MATMUL", "EXP", "GELU", "HARD_SWISH", "L2_NORMALIZATION",
-    "LEAKY_RELU", "LOGISTIC", "LOG_SOFTMAX", "MEAN", "MUL", "PRELU", "RELU", "RELU6", "RELU_0_TO_1",
-    "RELU_N1_TO_1", "RSQRT", "SHAPE", "SOFTMAX", "SQUARED_DIFFERENCE", "SUB", "SUM", "TANH",
-})  # fmt: skip
-# The position of the activation, and the filter's axis of output channels.
-_LAYERS = {
-    "CONV_2D": (0, 0),
-    "DEPTHWISE_CONV_2D": (0, 3),
-    "FULLY_CONNECTED": (0, 0),
-    "TRANSPOSE_CONV": (2, 0),
-}
 _GENERIC = Quantisation((1 / 16,), (0,))
 _LSTM_TYPES = {**dict.fromkeys(range(12, 16), "int32"), 19: "int16"}
 
 
 def can_quantise(operator: Operator) -> bool:
     """Whether it works on floats, and TFLite has an int8 kernel for it."""
-    if operator.op in _LAYERS or operator.op == "UNIDIRECTIONAL_SEQUENCE_LSTM":
-        source = operator.input(_LAYERS.get(operator.op, (0, 0))[0])
+    row = builtin_of(operator)
+    if row is None or not row.int8:
+        return False
+    if Role.WEIGHTS in row.roles:
+        source = operand(operator, Role.DATA)
         return source is not None and source.is_float and not source.is_constant
-    has_kernel = operator.op in _MOVING or operator.op in _RESCALING
-    return has_kernel and any(tensor.is_float for tensor in operator.data_inputs)
+    return any(tensor.is_float for tensor in operator.data_inputs)
 
 
 def quantised(graph: Graph, chosen: Collection[Operator]) -> Edit:
@@ -50,7 +33,7 @@ def narrowed_to_int8(graph: Graph) -> Edit:
     """The graph with int8 in place of int16 activations, and the int32 biases that go with them."""
     twins: dict[Tensor, Tensor] = {}
     for operator in graph.main.operators:
-        is_layer = operator.op in _LAYERS
+        is_layer = operator.op in LAYERS
         for tensor in filter(None, (*operator.inputs, *operator.outputs)):
             if tensor.dtype == "int16" and not tensor.is_variable:
                 twins[tensor] = _retyped(tensor, "int8")
@@ -126,7 +109,7 @@ class _Quantiser:
         inputs = self._inputs(operator)
         source = next(tensor for tensor in inputs if tensor and tensor.dtype == "int8")
         quantisation: Quantisation | None = _GENERIC
-        if operator.op in _MOVING:
+        if BUILTINS[operator.op].int8 == "keeps":
             quantisation = source.quantisation
         elif operator.op in ("SOFTMAX", "LOGISTIC"):
             quantisation = weights.probability_quantisation("int8")
@@ -139,8 +122,9 @@ class _Quantiser:
 
     def _inputs(self, operator: Operator) -> list[Tensor | None]:
         taps = operator.input(1)
-        if operator.op in _LAYERS and taps and (taps.is_constant or taps in self._stored_narrower):
-            at, axis = _LAYERS[operator.op]
+        if operator.op in LAYERS and taps and (taps.is_constant or taps in self._stored_narrower):
+            at = position_of(operator.op, Role.DATA) or 0
+            axis = 3 if operator.op == "DEPTHWISE_CONV_2D" else 0
             source = self._twin(operator.inputs[at] or taps)
             taps, bias = new_weights(taps.shape, source, axis)
             return [operator.inputs[0], taps, source, bias] if at else [source, taps, bias]

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from npuscope.graph import schema
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, replaced
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
+from npuscope.graph.operators import RELUS, Kind, of_kind
 from npuscope.graph.values import constant, value_of
 
-_ACTIVATIONS = frozenset({
-    "ELU", "GELU", "HARD_SWISH", "LEAKY_RELU", "PRELU", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "TANH",
-})  # fmt: skip
+_ACTIVATIONS = RELUS | of_kind(Kind.RECTIFY) | {"ELU", "GELU", "HARD_SWISH", "TANH"}
 # A stand-in convolution has weights for every pair of an input and an output channel.
 _MOST_CHANNEL_PAIRS = 2048 * 2048
 _FUSING = ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")

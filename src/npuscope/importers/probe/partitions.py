@@ -4,10 +4,9 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.operators import CALLERS
 
 Runner = Literal["cpu", "accelerator", "xnnpack"]
-
-_CALLS = ("IF", "WHILE", "CALL_ONCE", "STABLEHLO_WHILE")
 
 
 class Step(NamedTuple):
@@ -56,4 +55,4 @@ def _delegate(plan: list[Step], taken: Collection[int], runner: Runner) -> list[
 
 def _has_side_effect(operator: Operator) -> bool:
     tensors = (*operator.data_inputs, *operator.outputs)
-    return operator.op in _CALLS or any(tensor.dtype == "resource" for tensor in tensors)
+    return operator.op in CALLERS or any(tensor.dtype == "resource" for tensor in tensors)

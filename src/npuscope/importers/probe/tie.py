@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from npuscope.graph.model import Graph, Subgraph
+from npuscope.graph.operators import CALLERS, LAYERS
 from npuscope.importers.nodes import COMPILED_OPS, add_node
 from npuscope.importers.probe.partitions import Runner, execution_plan
 from npuscope.importers.probe.report import Event
 from npuscope.importers.probe.xnnpack import Layer, tflite_name, tie_partition
 from npuscope.profile import Node, Profile, Unit
-
-WEIGHTED_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
-_CALLS = ("WHILE", "IF", "CALL_ONCE")
 
 
 def add_layers(profile: Profile, events: Sequence[Event], graph: Graph | None, delegate_unit: Unit) -> None:
@@ -32,7 +30,7 @@ def add_layers(profile: Profile, events: Sequence[Event], graph: Graph | None, d
 
 def tie_coverage(profile: Profile, graph: Graph) -> tuple[int, int]:
     """How many of the convolutions and fully connected layers some node names, and how many there are."""
-    weighted = {operator.index for operator in graph.main.operators if operator.op in WEIGHTED_OPS}
+    weighted = {operator.index for operator in graph.main.operators if operator.op in LAYERS}
     return len(weighted & {index for node in profile.nodes for index in node.operators}), len(weighted)
 
 
@@ -58,7 +56,7 @@ def _split_calls(events: Sequence[Event]) -> tuple[list[Event], dict[Event, list
             continue  # some releases report a partition as well as its kernels
         if event.subgraph == 0:
             top.append(event)
-        elif top and event.name not in _CALLS:
+        elif top and event.name not in CALLERS:
             called, key = sums.setdefault(top[-1], {}), event._replace(ns=0)
             called[key] = called.get(key, 0) + event.ns
     return top, {

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.operators import RELUS, VIEWS
 from npuscope.graph.schema import OPERATOR_CODES
 from npuscope.importers.probe.report import Event
 
-_RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
-_CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 _ANCHORS: dict[str, tuple[str, ...]] = {
     "CONVOLUTION": ("CONV_2D", "DEPTHWISE_CONV_2D"),
     "FULLYCONNECTED": ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D", "BATCH_MATMUL"),
@@ -26,10 +25,10 @@ _KERNELS: dict[str, tuple[str, ...]] = {op.replace("_", ""): (op,) for op in OPE
 _KERNELS |= _ANCHORS | {
     "AVERAGEPOOLING": ("AVERAGE_POOL_2D",),
     "CEILING": ("CEIL",),
-    "CLAMP": (*_CLAMPS, "MAXIMUM", "MINIMUM"),
+    "CLAMP": (*RELUS, "MAXIMUM", "MINIMUM"),
     "CONSTANTPAD": ("PAD", "PADV2"),
     "CONVERT": ("QUANTIZE", "DEQUANTIZE", "CAST"),
-    "COPY": (*_RESHAPES, "CONCATENATION", "SPLIT", "READ_VARIABLE", "ASSIGN_VARIABLE"),
+    "COPY": (*VIEWS, "CONCATENATION", "SPLIT", "READ_VARIABLE", "ASSIGN_VARIABLE"),
     "DIVIDE": ("DIV",),
     "GLOBALAVERAGEPOOLING": ("MEAN", "AVERAGE_POOL_2D"),
     "GLOBALSUMPOOLING": ("SUM",),
@@ -41,7 +40,7 @@ _KERNELS |= _ANCHORS | {
     "SLICE": ("SLICE", "STRIDED_SLICE"),
     "SQUARE": ("SQUARE", "MUL"),
     "SQUAREROOT": ("SQRT",),
-    "STATICRESHAPE": _RESHAPES,
+    "STATICRESHAPE": tuple(VIEWS),
     "SUBTRACT": ("SUB",),
 }
 _LARGEST_ALIGNMENT = 250_000
@@ -149,7 +148,7 @@ def _tie_rest(kernels: Sequence[Event], operators: Sequence[Operator], layers: l
     before = layers[-1].operators if layers else []
     if rest and _kind(rest[0]) == "CLAMP" and before and before[0].options.get("fusedActivationFunction"):
         layers[-1].events.append(rest.pop(0))
-    foldable = ("PAD", *_RESHAPES)
+    foldable = ("PAD", *VIEWS)
     run = [op for op in operators if op.op not in foldable or any(_runs(kernel, op) for kernel in rest)]
     if rest and run:
         layers.append(Layer(rest, run, merged=len(run) > 1))
@@ -171,7 +170,7 @@ def _certain_pairs(kernels: Sequence[Event], operators: Sequence[Operator]) -> l
 def _align(kernels: Sequence[Event], operators: Sequence[Operator]) -> list[tuple[int, int]]:
     """A heaviest common subsequence, with each pair as early as it can be."""
     # XNNPACK both adds and folds clamps and reshapes, so they are the weaker evidence.
-    weights = [1 if operator.op in (*_CLAMPS, *_RESHAPES) else 2 for operator in operators]
+    weights = [1 if operator.op in (*RELUS, *VIEWS) else 2 for operator in operators]
     fits = [
         [weight * _runs(kernel, operator) for weight, operator in zip(weights, operators, strict=True)]
         for kernel in kernels
@@ -199,9 +198,9 @@ def _add_folded(layers: list[Layer], operators: Sequence[Operator], subgraph: Su
         if operator.index in layer_of or not operator.data_inputs or not operator.outputs:
             continue
         hosts: Sequence[Operator | None] = ()
-        if operator.op in _CLAMPS:
+        if operator.op in RELUS:
             hosts = [subgraph.producers.get(operator.data_inputs[0].index)]
-        elif operator.op in ("PAD", *_RESHAPES):
+        elif operator.op in ("PAD", *VIEWS):
             hosts = subgraph.consumers.get(operator.outputs[0].index, ())
         if len(hosts) == 1 and hosts[0] and hosts[0].index in layer_of:
             layer_of[hosts[0].index].operators.append(operator)

@@ -2,7 +2,7 @@
 
 from npuscope.compilers import neutron as compiler
 from npuscope.errors import CancelledError, ToolError
-from npuscope.estimators.neutron_support import fallback_reasons
+from npuscope.estimators.neutron.support import fallback_reasons
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule, neutron_schedule
 from npuscope.profile import Notice
@@ -26,7 +26,7 @@ def with_compiler(scenario: Scenario, npu: Accelerator, progress: Progress = qui
         cause = f"{error} The model may not convert for the board."
         return _modelled(scenario, npu, ours, "compiler_failed", cause, error.raw_log)
     # It loads the importers, which an estimate without the compiler should not wait for.
-    from npuscope.estimators.neutron_conversion import converted_schedule
+    from npuscope.estimators.neutron.conversion import converted_schedule
 
     return converted_schedule(scenario, npu, converted, ours)
 

@@ -7,9 +7,10 @@ from npuscope.compilers.vela_report import VelaLayer, VelaReport
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Step, work
 from npuscope.estimators.cpu import CpuModel
-from npuscope.estimators.kinds import Kind
-from npuscope.estimators.offload import folds_into_reader, offload, over_limit, precomputed, unsupported
+from npuscope.estimators.offload import folds_into_reader, offload, precomputed, unsupported
+from npuscope.estimators.rules import over_limit
 from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Accelerator
 
@@ -82,13 +83,13 @@ def _refusal(operator: Operator, npu: Accelerator) -> str | None:
     source, output = operator.data_inputs[0], operator.outputs[0]
     if operator.op == "ARG_MAX" and output.shape != source.shape[:-1]:
         return f"the axis is not the last of {len(source.shape)}; only the last is supported"
-    if kinds.kind_of(operator) in (Kind.MATMUL, Kind.POOL) and len(output.shape) == 4:
+    if kind_of(operator) in (Kind.MATMUL, Kind.POOL) and len(output.shape) == 4:
         return over_limit("the batch size", output.shape[0], 1)
     return None
 
 
 def _imitated(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> VelaLayer:
-    kind = kinds.kind_of(operator)
+    kind = kind_of(operator)
     if kind is Kind.VIEW or folds_into_reader(operator, subgraph):
         return VelaLayer()
     rows = _SOFTMAX_ROWS if kind is Kind.SOFTMAX else 1

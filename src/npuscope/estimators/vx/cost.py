@@ -7,9 +7,9 @@ everything else. A GPU has only shaders.
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, Step, work
 from npuscope.estimators.cpu import CpuModel
-from npuscope.estimators.kinds import Kind
 from npuscope.estimators.offload import offload, unsupported
 from npuscope.graph.model import Operator
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Accelerator
 
@@ -32,13 +32,13 @@ def gpu_steps(cpu: CpuModel, gpu: Accelerator) -> list[Step]:
 
 def _float_layer(operator: Operator, npu: Accelerator) -> str | None:
     dtype = kinds.dtype_of(operator)
-    if kinds.kind_of(operator) in (Kind.MATMUL, Kind.RECURRENT) and "float" in dtype:
+    if kind_of(operator) in (Kind.MATMUL, Kind.RECURRENT) and "float" in dtype:
         return f"the type is {dtype}; the NN cores of the {npu.name} take int8, uint8 or int16"
     return None
 
 
 def _npu_step(operator: Operator, npu: Accelerator) -> Step:
-    kind = kinds.kind_of(operator)
+    kind = kind_of(operator)
     if kind is Kind.METADATA or (kind is Kind.VIEW and not _changes_layout(operator)):
         return Step(operator, "npu")
     activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
@@ -55,7 +55,7 @@ def _npu_step(operator: Operator, npu: Accelerator) -> Step:
 def _layers(operator: Operator) -> int:
     """The driver unrolls a recurrent layer: two products, and four passes over the gates, for each step."""
     shape = operator.outputs[0].shape
-    return 6 * shape[0] * shape[1] if kinds.kind_of(operator) is Kind.RECURRENT and len(shape) == 3 else 1
+    return 6 * shape[0] * shape[1] if kind_of(operator) is Kind.RECURRENT and len(shape) == 3 else 1
 
 
 def _npu_compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
@@ -124,7 +124,7 @@ def _convolution(operator: Operator, npu: Accelerator) -> Cost:
 
 
 def _gpu_step(operator: Operator, gpu: Accelerator) -> Step:
-    kind = kinds.kind_of(operator)
+    kind = kind_of(operator)
     if kind in (Kind.VIEW, Kind.METADATA):
         return Step(operator, "gpu")
     products = (macs(operator) or 0) if kind in (Kind.MATMUL, Kind.RECURRENT) else 0

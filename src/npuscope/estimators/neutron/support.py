@@ -7,9 +7,10 @@ they stand for the whole family. Each chip's file lists its operators.
 import math
 
 from npuscope.estimators import kinds
-from npuscope.estimators.kinds import Kind
-from npuscope.estimators.offload import over_limit, partitions, precomputed, unsupported
+from npuscope.estimators.offload import partitions, precomputed, unsupported
+from npuscope.estimators.rules import over_limit
 from npuscope.graph.model import Operator, Subgraph, Tensor
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.targets.schema import Accelerator
 
 _MAX_WINDOW = 4096
@@ -21,7 +22,7 @@ def fallback_reasons(subgraph: Subgraph, npu: Accelerator) -> list[str | None]:
     free = precomputed(subgraph)
     reasons = [None if operator in free else _refusal(operator, npu) for operator in subgraph.operators]
     for partition in partitions(subgraph, [reason is None for reason in reasons]):
-        if all(operator in free or kinds.kind_of(operator) is Kind.VIEW for operator in partition.operators):
+        if all(operator in free or kind_of(operator) is Kind.VIEW for operator in partition.operators):
             for operator in partition.operators:
                 reasons[operator.index] = "it only reshapes, and its neighbours run on the CPU"
     return reasons
@@ -33,7 +34,7 @@ def _refusal(operator: Operator, npu: Accelerator) -> str | None:
     source = kinds.activation(operator)
     if source is None or not operator.outputs:
         return "it has no activation to work on"
-    kind = kinds.kind_of(operator)
+    kind = kind_of(operator)
     if kind is Kind.VIEW:
         return None
     output = operator.outputs[0]

@@ -9,9 +9,10 @@ import math
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, Step, work
 from npuscope.estimators.cpu import CpuModel
-from npuscope.estimators.kinds import Kind, Matmul, round_up
+from npuscope.estimators.kinds import Matmul, round_up
 from npuscope.estimators.offload import folds_into_reader, offload
 from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import weight_bytes
 from npuscope.targets.schema import Accelerator
 
@@ -28,7 +29,7 @@ def steps(
 def _step(
     operator: Operator, subgraph: Subgraph, npu: Accelerator, live_bytes: int, from_flash: bool
 ) -> Step:
-    kind = kinds.kind_of(operator)
+    kind = kind_of(operator)
     if kind is Kind.VIEW or folds_into_reader(operator, subgraph):
         return Step(operator, "npu")
     compute = _compute(operator, kind, npu)

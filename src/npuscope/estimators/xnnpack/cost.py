@@ -2,8 +2,8 @@
 
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, work
-from npuscope.estimators.kinds import Kind
 from npuscope.graph.model import Operator
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Target
 
@@ -14,10 +14,13 @@ _TILE_ROWS, _TILE_FILTERS = 4, 8
 _PRELU_STEPS, _BILINEAR_STEPS, _LSTM_CELL_STEPS = 3, 2, 8
 
 
-def operator_cost(operator: Operator, target: Target, threads: int) -> Cost:
-    kind = kinds.kind_of(operator)
+def operator_cost(operator: Operator, target: Target, threads: int) -> Cost | None:
+    """`None` where there is no cost model."""
+    kind = kind_of(operator)
     if not operator.data_inputs and operator.op in ("DEQUANTIZE", "DENSIFY"):
         return Cost()  # weights are unpacked once, at start-up
+    if kind in (Kind.OTHER, Kind.CONTROL, Kind.NORMALISE):
+        return None
     kernel, threaded = _kernel(operator, kind, target)
     missed = _missed_bytes(operator, kind, target)
     if kind in (Kind.MATMUL, Kind.POOL):  # the prefetcher hides the misses of kernels that read in order
@@ -70,7 +73,7 @@ def _kernel(operator: Operator, kind: Kind, target: Target) -> tuple[Cost, bool]
             return work("cpu", pool_cycles_per_element=elements), operator.op == "MAX_POOL_2D"
         case Kind.REDUCE if vectorised and operator.op == "MEAN":
             return vector, True
-        case Kind.REDUCE | Kind.OTHER:
+        case Kind.REDUCE | Kind.COMPARE:
             return scalar, False
         case Kind.CONVERT | Kind.CLAMP if vectorised:
             return vector * 0.5, True  # one operand, and nothing to rescale twice

@@ -1,0 +1,1 @@
+"""The Ethos-U65 of the i.MX 93."""

@@ -1,0 +1,1 @@
+"""Neutron, in MCX N, the RT700 and i.MX 9."""

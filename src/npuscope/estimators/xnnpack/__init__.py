@@ -1,0 +1,1 @@
+"""Cortex-A: TFLite with XNNPACK."""
