@@ -4,8 +4,8 @@ import pytest
 
 from npuscope.errors import InputError
 from npuscope.graph.builder import ModelBuilder
+from npuscope.graph.matching import Step, match_operators
 from npuscope.importers.detect import read_log
-from npuscope.importers.matching import Step, match_operators
 from tests.importers import logs
 from tests.importers.logs import COMPILED_LAYERS, LAYERS, benchmark_log, codes, runner_json
 

@@ -9,8 +9,8 @@ from pytest import approx
 from npuscope.errors import InputError
 from npuscope.files import decode_text
 from npuscope.graph.load import load_graph
+from npuscope.graph.matching import match_converted
 from npuscope.importers.detect import read_log
-from npuscope.importers.matching import match_converted
 from tests.importers.logs import codes, runner_json
 from tests.support.needs import shared_path
 

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from npuscope.graph.model import Compilation, Operator, Subgraph
 
+COMPILED_OPS = {"NeutronGraph": "Neutron", "NeutronOp": "Neutron", "ethos-u": "Ethos-U"}
+"""The custom operators that hold an NPU's compiled share of a model, with the name of that NPU."""
+
 _NEUTRON_VERSION = re.compile(r"(?:neutron-(?:converter|compiler) |Version: )(\d[\w.+-]*\w)")
 _NEUTRON_TARGET = re.compile(r"Target: (\w+)|for NXP (.{1,40}?) (?:MCU|MPU) target")
 _VELA_VERSION = re.compile(r"Vela (\d[\w.]*)")

@@ -7,10 +7,11 @@ original of a compiled file that ran.
 from collections.abc import Sequence
 
 from npuscope.errors import InputError
+from npuscope.graph.compiled import COMPILED_OPS
+from npuscope.graph.matching import Step, is_graph, match_operators
 from npuscope.graph.model import Graph
 from npuscope.graph.work import macs
-from npuscope.importers.matching import Step, is_graph, match_operators
-from npuscope.importers.nodes import COMPILED_OPS, mark_fallbacks
+from npuscope.importers.nodes import mark_fallbacks
 from npuscope.importers.probe.report import Event
 from npuscope.importers.probe.tie import add_layers
 from npuscope.profile import Node, Profile

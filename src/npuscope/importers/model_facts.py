@@ -1,9 +1,10 @@
 """Fills in what the model knows and a log does not."""
 
 from npuscope.graph.arena import plan_arena
-from npuscope.graph.model import Graph, Operator, Tensor
+from npuscope.graph.compiled import COMPILED_OPS
+from npuscope.graph.model import Graph, Operator
+from npuscope.graph.partitions import boundary
 from npuscope.graph.work import macs
-from npuscope.importers.nodes import COMPILED_OPS
 from npuscope.profile import Node, Profile
 
 
@@ -29,21 +30,7 @@ def _describe_edges(node: Node, operators: list[Operator], graph: Graph) -> None
     if len(operators) == 1 and node.op == first.op and first.op not in COMPILED_OPS:
         inputs, outputs = [tensor for tensor in first.inputs if tensor], list(first.outputs)
     else:
-        inputs, outputs = _boundary(operators, graph)
+        inputs, outputs = boundary(operators, graph.main)
     node.input_count, node.output_count = len(inputs), len(outputs)
     node.input_shapes = [list(tensor.shape) for tensor in inputs]
     node.output_shapes = [list(tensor.shape) for tensor in outputs]
-
-
-def _boundary(operators: list[Operator], graph: Graph) -> tuple[list[Tensor], list[Tensor]]:
-    """The data that enters and leaves a group of operators."""
-    inside, main = {operator.index for operator in operators}, graph.main
-    written = {tensor.index: tensor for operator in operators for tensor in operator.outputs}
-    read = {tensor.index: tensor for operator in operators for tensor in operator.data_inputs}
-    outputs = [
-        tensor
-        for index, tensor in written.items()
-        if tensor in main.outputs
-        or any(reader.index not in inside for reader in main.consumers.get(index, ()))
-    ]
-    return [tensor for index, tensor in read.items() if index not in written], outputs

@@ -10,10 +10,11 @@ import re
 from typing import Any
 
 from npuscope.errors import InputError
+from npuscope.graph.operators import CALLERS
 from npuscope.importers.capture import line_at
 from npuscope.importers.limits import bounded, check_record_count
 from npuscope.importers.loose_json import Found, find_objects, number
-from npuscope.importers.nodes import CONTROL_FLOW, add_node, measured, name_engine, unit_of
+from npuscope.importers.nodes import add_node, measured, name_engine, unit_of
 from npuscope.profile import Memory, ModelInfo, Profile
 
 _RECAPTURE = "Send `model` (or GET /v1/model) after a run, and save the whole reply."
@@ -239,7 +240,7 @@ def _warn_of_doubts(profile: Profile, times: list[float], in_ns: bool) -> None:
             f"This layout's times are {read_as}, and were read so, but the figures look like {other}. "
             "If the file was edited or converted, they are off by a factor of 1000.",
         )
-    if any(node.op in CONTROL_FLOW for node in profile.nodes):
+    if any(node.op in CALLERS for node in profile.nodes):
         profile.warn(
             "control_flow", "The model runner mistimes and misnames layers around WHILE, IF and CALL_ONCE."
         )

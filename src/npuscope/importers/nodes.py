@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from npuscope.errors import InputError
+from npuscope.graph.compiled import COMPILED_OPS as COMPILED_OPS
 from npuscope.importers.limits import check_node_count
 from npuscope.profile import Latency, Node, Profile, Unit
 
-COMPILED_OPS = {"NeutronGraph": "Neutron", "NeutronOp": "Neutron", "ethos-u": "Ethos-U"}
-"""The custom operators that hold an NPU's compiled share of a model, with the name of that NPU."""
-CONTROL_FLOW = ("WHILE", "IF", "CALL_ONCE")
 LEFT_ON_CPU = "The NPU's compiler or delegate left it on the CPU"
 NO_TIMER = (
     "Every time in the file is 0: timer not implemented in this firmware. "

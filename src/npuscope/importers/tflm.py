@@ -4,11 +4,11 @@ import math
 import re
 
 from npuscope.errors import InputError
+from npuscope.graph.operators import CALLERS
 from npuscope.importers import tflm_events
 from npuscope.importers.capture import WHOLE, last_line
 from npuscope.importers.limits import bounded
 from npuscope.importers.nodes import (
-    CONTROL_FLOW,
     NO_TIMER,
     add_node,
     apply_clock,
@@ -95,7 +95,7 @@ def _check_wholeness(profile: Profile, text: str, runs: list[list[Event]]) -> No
             f"The layers add up to {sum(sums)} ticks, but the call around them took {whole[1]}. "
             "The log may be truncated.",
         )
-    if any(event.tag in CONTROL_FLOW for event in runs[0]):
+    if any(event.tag in CALLERS for event in runs[0]):
         profile.warn(
             "control_flow",
             "Events that fit into the time of a WHILE, IF or CALL_ONCE before them count as part of it.",

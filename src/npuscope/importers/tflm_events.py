@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from npuscope.errors import InputError
+from npuscope.graph.compiled import COMPILED_OPS
+from npuscope.graph.operators import CALLERS
 from npuscope.importers.capture import WHOLE, last_line
 from npuscope.importers.limits import bounded
-from npuscope.importers.nodes import COMPILED_OPS, CONTROL_FLOW
 from npuscope.importers.repeats import alike, shortest_period
 
 CSV_HEADER = re.compile(r'"?Event"?[,;\t] ?"?Tag"?[,;\t] ?"?Ticks', re.IGNORECASE)
@@ -99,10 +100,10 @@ def _without_called(events: list[Event]) -> list[Event]:
     kept, inside = [], 0
     for event in events:
         if inside and event.ticks <= inside:
-            inside -= 0 if event.tag in CONTROL_FLOW else event.ticks
+            inside -= 0 if event.tag in CALLERS else event.ticks
         else:
             kept.append(event)
-            inside = event.ticks if event.tag in CONTROL_FLOW else 0
+            inside = event.ticks if event.tag in CALLERS else 0
     return kept
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from npuscope.graph.builder import ModelBuilder
 from npuscope.graph.load import load_graph
 from npuscope.graph.model import Quantisation
-from npuscope.importers.probe.partitions import execution_plan
+from npuscope.graph.partitions import execution_plan
 from npuscope.importers.probe.report import Event
 from npuscope.importers.probe.tie import add_layers, tie_coverage
 from npuscope.importers.probe.xnnpack import tflite_name

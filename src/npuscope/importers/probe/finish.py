@@ -1,7 +1,7 @@
 """The last steps for any measured run, whichever program ran the model."""
 
+from npuscope.graph.matching import match_converted
 from npuscope.graph.model import Graph
-from npuscope.importers.matching import match_converted
 from npuscope.importers.model_facts import describe_nodes
 from npuscope.importers.nodes import mark_fallbacks
 from npuscope.importers.probe.board import target_id

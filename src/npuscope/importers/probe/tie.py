@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from npuscope.graph.compiled import COMPILED_OPS
 from npuscope.graph.model import Graph, Subgraph
 from npuscope.graph.operators import CALLERS, LAYERS
-from npuscope.importers.nodes import COMPILED_OPS, add_node
-from npuscope.importers.probe.partitions import Runner, execution_plan
+from npuscope.graph.partitions import Runner, execution_plan
+from npuscope.importers.nodes import add_node
 from npuscope.importers.probe.report import Event
 from npuscope.importers.probe.xnnpack import Layer, tflite_name, tie_partition
 from npuscope.profile import Node, Profile, Unit

@@ -1,9 +1,9 @@
 """Replays how TFLite splits a graph among delegates, which fixes the order in which its operators run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from npuscope.graph.model import Operator, Subgraph
+from npuscope.graph.model import Operator, Subgraph, Tensor
 from npuscope.graph.operators import CALLERS
 
 Runner = Literal["cpu", "accelerator", "xnnpack"]
@@ -14,6 +14,38 @@ class Step(NamedTuple):
 
     runner: Runner
     operators: list[Operator]
+
+
+class Partition(NamedTuple):
+    """Operators that an accelerator runs in one call."""
+
+    operators: list[Operator]
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
+def partitions(subgraph: Subgraph, accepted: Sequence[bool]) -> list[Partition]:
+    """`accepted` says of each operator whether the accelerator takes it."""
+    taken = {index for index, is_taken in enumerate(accepted) if is_taken}
+    return [
+        Partition(step.operators, *boundary(step.operators, subgraph))
+        for step in execution_plan(subgraph, accelerated=taken, xnnpack=())
+        if step.runner == "accelerator"
+    ]
+
+
+def boundary(operators: Sequence[Operator], subgraph: Subgraph) -> tuple[list[Tensor], list[Tensor]]:
+    """The data that enters and leaves a group of operators."""
+    inside = {operator.index for operator in operators}
+    results = {tensor.index for tensor in subgraph.outputs}
+    written = {tensor.index: tensor for operator in operators for tensor in operator.outputs}
+    read = {tensor.index: tensor for operator in operators for tensor in operator.data_inputs}
+    outputs = [
+        tensor
+        for index, tensor in written.items()
+        if index in results or any(reader.index not in inside for reader in subgraph.consumers.get(index, ()))
+    ]
+    return [tensor for index, tensor in read.items() if index not in written], outputs
 
 
 def execution_plan(

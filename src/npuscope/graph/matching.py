@@ -1,0 +1,154 @@
+"""Works out which of a model's operators each executed node covers, from the names of the tensors it wrote.
+
+A compiler keeps the names at the edges of what it takes, and derives new ones by adding `/pad`, `/reshape`
+and the like. So the named operators are fixed first, and the data flow then places those between them.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from npuscope.graph.compiled import COMPILED_OPS
+from npuscope.graph.model import Graph, Operator
+
+_SUFFIXES_TRIED = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    """A node in run order. An opaque one, a delegate or compiled graph, can hold many operators."""
+
+    op: str
+    outputs: tuple[str, ...] = ()
+    opaque: bool = False
+    index: int | None = None
+    """Its operator, if the runtime gave the number."""
+
+
+@dataclass(frozen=True)
+class Match:
+    operators: list[list[int]]
+    """For each step. The list is empty unless all of it is certain."""
+    unnamed: list[int]
+    """The steps whose outputs are nowhere in the model."""
+    homeless: list[int]
+    """The operators that no step can hold: a compiler removed them, or the model is another."""
+
+
+def is_graph(operator: Operator, name: str) -> bool:
+    """Whether it is the Neutron graph of this name. Its options are a FlexBuffer that holds the name."""
+    return operator.op == "NeutronGraph" and name.encode(errors="replace") + b"\0" in operator.custom_options
+
+
+def match_converted(converted: Graph, original: Graph) -> Match:
+    """The original's operators behind each operator of an NPU compiler's output."""
+    steps = [
+        Step(operator.op, tuple(tensor.name for tensor in operator.outputs), operator.op in COMPILED_OPS)
+        for operator in converted.main.operators
+    ]
+    return match_operators(steps, original, all_outputs=True)
+
+
+def match_operators(steps: Sequence[Step], graph: Graph, *, all_outputs: bool) -> Match:
+    """`all_outputs` says whether a step's `outputs` are all of them, or only the first."""
+    operators = graph.main.operators
+    owners, named = _anchor(steps, graph)
+    # A compiled operator in the model is the whole of its node's work.
+    closed = {step for index, step in owners.items() if operators[index].op in COMPILED_OPS}
+    holders = [position for position, step in enumerate(steps) if step.opaque and position not in closed]
+    nameless = [0, *accumulate(not steps[position].outputs for position in holders)]
+    earliest = _earliest(graph, owners)
+    latest: dict[int, int] = {}
+    doubts = [0] * (len(holders) + 1)
+    homeless = []
+    for operator in reversed(operators):
+        index = operator.index
+        readers = (
+            reader for tensor in operator.outputs for reader in graph.main.consumers.get(tensor.index, ())
+        )
+        latest[index] = owners.get(
+            index, min((latest.get(r.index, len(steps)) for r in readers), default=len(steps))
+        )
+        if index in owners:
+            continue
+        first, end = bisect_left(holders, earliest[index]), bisect_right(holders, latest[index])
+        # A tensor that is no step's output never left its step, so its writer is where its reader is.
+        stays_inside = all_outputs and first < end and nameless[first] == nameless[end]
+        is_result = any(tensor in graph.main.outputs for tensor in operator.outputs)
+        if stays_inside and is_result:
+            homeless.append(index)
+        elif end - first == 1 or (stays_inside and holders[end - 1] == latest[index]):
+            owners[index] = latest[index] = holders[end - 1]
+        elif first < end:
+            doubts[first] += 1
+            doubts[end] -= 1
+        else:
+            homeless.append(index)
+    unsure = {position for position, doubt in zip(holders, accumulate(doubts), strict=False) if doubt}
+    covers: list[list[int]] = [[] for _ in steps]
+    for index, position in sorted(owners.items()):
+        if position not in unsure and (steps[position].outputs or steps[position].index is not None):
+            covers[position].append(index)
+    unnamed = [position for position, step in enumerate(steps) if step.outputs and position not in named]
+    return Match(covers, unnamed, homeless[::-1])
+
+
+def _earliest(graph: Graph, owners: dict[int, int]) -> dict[int, int]:
+    """For each operator, the first step that can hold it: none before the steps that made its inputs."""
+    earliest: dict[int, int] = {}
+    for operator in graph.main.operators:
+        writers = (graph.main.producers.get(tensor.index) for tensor in operator.data_inputs)
+        after = max((earliest.get(writer.index, 0) for writer in writers if writer), default=0)
+        earliest[operator.index] = owners.get(operator.index, after)
+    return earliest
+
+
+def _anchor(steps: Sequence[Step], graph: Graph) -> tuple[dict[int, int], set[int]]:
+    """The step of each operator that one names, and the steps whose names the model knows."""
+    main = graph.main
+    writers: dict[str, list[Operator]] = {}
+    for operator in main.operators:
+        for tensor in operator.outputs:
+            writers.setdefault(tensor.name, []).append(operator)
+    known = {tensor.name for tensor in main.tensors}
+    owners = {step.index: position for position, step in enumerate(steps) if step.index is not None}
+    placed = set(owners.values())
+    outputs = [
+        (position, name, next((stem for stem in _stems(name) if stem in known), None))
+        for position, step in enumerate(steps)
+        for name in step.outputs
+    ]
+
+    def claim(position: int, candidates: Sequence[Operator], *, any_op: bool = False) -> None:
+        step = steps[position]
+        if step.opaque or position not in placed:
+            free = (each for each in candidates if each.index not in owners)
+            if operator := next((each for each in free if any_op or step.opaque or each.op == step.op), None):
+                owners[operator.index] = position
+                placed.add(position)
+
+    # The surest evidence goes first: the name itself, a name derived from the operator's output, one derived
+    # from its input, and last the name alone, on an operator that the compiler turned into another.
+    for position, name, _ in outputs:
+        claim(position, writers.get(name, ()))
+    for position, name, stem in outputs:
+        if stem and stem != name:
+            claim(position, writers.get(stem, ()))
+    for position, name, stem in outputs:
+        if stem and stem != name and not steps[position].opaque:
+            written = (tensor for writer in writers.get(stem, ()) for tensor in writer.outputs)
+            claim(position, [reader for tensor in written for reader in main.consumers.get(tensor.index, ())])
+    for position, name, _ in outputs:
+        if not steps[position].opaque:
+            claim(position, writers.get(name, ()), any_op=True)
+    return owners, placed | {position for position, _, stem in outputs if stem is not None}
+
+
+def _stems(name: str) -> Iterator[str]:
+    yield name
+    for _ in range(_SUFFIXES_TRIED):
+        name = name.rpartition("/")[0]
+        if not name:
+            return
+        yield name
