@@ -209,6 +209,8 @@ class Profile(Record):
     warnings: list[Notice] = []
     # The tool output behind the result. The store keeps it beside the run; it is no part of the JSON.
     raw_log: SkipJsonSchema[str | None] = Field(None, exclude=True, repr=False)
+    # Saving it was asked for, and failed. A warning gives the cause.
+    save_failed: SkipJsonSchema[bool] = Field(False, exclude=True, repr=False)
 
     @property
     def top_nodes(self) -> list[Node]:

@@ -88,8 +88,8 @@ def test_a_time_that_is_not_the_boards_latency_gives_no_verdict(code):
     distorted = lone(ms=40)
     distorted.warn(code, "Not for latency.")
     result = diff_profiles(lone(ms=10), distorted)
-    assert (result.verdict, result.delta_ms, result.noise_ms) == ("unknown", 30, None)
-    assert "but the time of B" in result.reason
+    assert (result.verdict, result.delta_ms, result.noise_ms) == ("unknown", None, None)
+    assert result.reason == "The time of B is invalid. Not for latency."
 
 
 def test_the_warnings_of_both_runs_carry_over_with_their_labels():

@@ -85,8 +85,8 @@ def test_the_rate_of_a_logs_ticks_is_the_cores_clock_only_if_it_can_be(clock, sl
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"warnings": [Notice(code="instrumented", message="")]}, "includes the driver's profiling"),
-        ({"warnings": [Notice(code="simulator", message="")]}, "comes from a simulator"),
+        ({"warnings": [Notice(code="instrumented", message="Profiled.")]}, "is invalid. Profiled"),
+        ({"warnings": [Notice(code="throttled", message="Hot.")]}, "is in doubt. Hot"),
         ({"type": "mcu"}, "is of an MCU core"),
         ({"target": None, "accelerator": "Ethos-U65"}, "does not have"),
     ],

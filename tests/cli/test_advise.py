@@ -22,7 +22,7 @@ def test_advice_reads_within_80_columns(advise):
     latency = advise(faults.unsupported_activation, "--target", "rt700", "--json").json["latency"]
     outcome = advise(faults.unsupported_activation, "--target", "rt700", "--budget", f"{latency['ms']}ms")
     assert outcome.code == 0 and max(map(len, outcome.out.splitlines())) <= 80
-    for words in ("Verdict close. The budget lies", "ELU falls back", "needs retraining", "1x64x64x3", "now",
+    for words in ("Verdict close. The estimated", "ELU falls back", "needs retraining", "1x64x64x3", "now",
                   "The largest size that safely meets"):  # fmt: skip
         assert words in flowing(outcome.out)
 

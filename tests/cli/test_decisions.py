@@ -99,7 +99,8 @@ def test_a_saved_estimate_can_be_compared_checked_and_exported_by_name(cli, tmp_
     result = cli("diff", "fast", "slow", "--json").json
     assert result["verdict"] == "slower"
     assert sum(layer["delta_ms"] for layer in result["layers"]) == pytest.approx(result["delta_ms"])
-    assert cli("check", "slow", "--baseline", "fast", "--max-regression", "5%").code == 1
+    assert cli("check", "slow", "--baseline", "fast", "--max-regression", "5%").code == 4
+    assert cli("check", "slow", "--baseline", "fast", "--no-new-fallbacks").code == 1
     assert (
         cli("check", "fast", "--baseline", "fast", "--max-regression", "0%", "--no-new-fallbacks").code == 0
     )

@@ -131,9 +131,9 @@ def test_names_stay_text_in_the_markdown_of_a_diff_and_a_check():
 def test_junit_has_a_case_for_each_gate():
     result = check(hostile(), budget="1s", max_arena="1MiB", no_new_fallbacks=True)
     suite = ElementTree.fromstring(check_junit(result).encode()).find("testsuite")
-    assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["3", "1", "1"]
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["3", "1", "1", "0"]
     outcomes = {case.get("name"): case[0].tag for case in suite}
-    assert outcomes == {"budget": "system-out", "arena": "skipped", "fallbacks": "failure"}
+    assert outcomes == {"budget": "system-out", "arena": "error", "fallbacks": "failure"}
     assert printable(HOSTILE) in suite.find("testcase/failure").get("message")
 
 

@@ -156,7 +156,7 @@ def hostile():
     profile.findings = [Finding(code="slow", message=HOSTILE, nodes=[1])]
     profile.pipeline.skipped = [HOSTILE]
     profile.pipeline.stages[0].name = profile.pipeline.spans[0].stage = HOSTILE
-    profile.warn("odd", HOSTILE)
+    profile.warn("noisy", HOSTILE)
     for each in profile.nodes:
         each.name = each.op = each.hardware_op = HOSTILE
     profile.nodes[-1].fallback_reason = HOSTILE

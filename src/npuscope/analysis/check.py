@@ -1,24 +1,30 @@
-"""Holds a run against limits. A figure that is unknown, partial or too close to call never passes."""
+"""Holds a run against limits, one gate for each."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from npuscope.analysis import noise
+from npuscope.analysis import judge, noise
 from npuscope.analysis.alignment import align
 from npuscope.analysis.diff import doubt_name
+from npuscope.analysis.judge import Ruling
 from npuscope.profile import Node, Notice, Profile
 from npuscope.results.check import Check, Gate, GateUnit, Verdict
 from npuscope.results.diff import ComparedRun
-from npuscope.units import format_bytes, format_ms
+from npuscope.units import format_ms
 
-# A verdict, the figure that it rests on, and the reason.
-_Outcome = tuple[Verdict, float | None, str]
+_VERDICTS: dict[str, Verdict] = {
+    "pass": "pass",
+    "fail": "fail",
+    "close": "inconclusive",
+    "unknown": "inconclusive",
+}
 
 
 @dataclass(frozen=True)
 class Limits:
     budget_ms: float | None = None
     max_arena_bytes: int | None = None
+    max_flash_bytes: int | None = None
     max_regression: float | None = None
     no_new_fallbacks: bool = False
     min_fps: float | None = None
@@ -27,131 +33,93 @@ class Limits:
 
 
 def check_profile(run: Profile, limits: Limits, baseline: Profile | None = None) -> Check:
-    gates = [
-        Gate(name=name, unit=unit, limit=limit, verdict=verdict, actual=actual, message=message)
-        for name, unit, limit, (verdict, actual, message) in _gates(run, limits, baseline)
-    ]
+    of_baseline = _baseline_warnings(run, baseline) if baseline else []
+    blocked = judge.blocked(run)
+    gates = []
+    for name, unit, limit, own in _gates(run, limits, baseline, of_baseline):
+        verdict, message, actual = blocked or own
+        gates.append(
+            Gate(
+                name=name, unit=unit, limit=limit, verdict=_VERDICTS[verdict], actual=actual, message=message
+            )
+        )
     verdicts = {gate.verdict for gate in gates}
-    warnings = list(run.warnings) + [
-        Notice(code=warning.code, message=f"Baseline: {warning.message}")
-        for warning in (baseline.warnings if baseline else ())
-        if warning not in run.warnings
-    ]
-    if baseline and (differences := noise.setup_differences(baseline, run)):
-        message = f"The baseline differs from the run in more than its model: {', '.join(differences)}."
-        warnings.append(Notice(code="baseline_differs", message=message))
     return Check(
         verdict="fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive",
         run=ComparedRun.of(run),
         baseline=ComparedRun.of(baseline) if baseline else None,
         gates=gates,
-        warnings=warnings,
+        warnings=[*run.warnings, *of_baseline],
     )
+
+
+def _baseline_warnings(run: Profile, baseline: Profile) -> list[Notice]:
+    warnings = [
+        Notice(code=warning.code, message=f"Baseline: {warning.message}")
+        for warning in baseline.warnings
+        if warning not in run.warnings or warning.effect == "lower_bound"
+    ]
+    differences = noise.setup_differences(baseline, run)
+    if run.fell_back:  # that is the change under test, not a fault of the baseline
+        differences = [name for name in differences if name not in ("engine", "delegate", "clock_hz")]
+    if differences:
+        message = f"The baseline differs from the run in more than its model: {', '.join(differences)}."
+        code = "baseline_release" if differences == ["npuscope"] else "baseline_differs"
+        warnings.append(Notice(code=code, message=message))
+    return warnings
 
 
 def _gates(
-    run: Profile, limits: Limits, baseline: Profile | None
-) -> Iterator[tuple[str, GateUnit, float, _Outcome]]:
+    run: Profile, limits: Limits, baseline: Profile | None, of_baseline: list[Notice]
+) -> Iterator[tuple[str, GateUnit, float, Ruling]]:
     if limits.budget_ms is not None:
-        yield "budget", "ms", limits.budget_ms, _budget(run, limits.budget_ms)
-    if limits.max_arena_bytes is not None:
-        yield "arena", "bytes", limits.max_arena_bytes, _arena(run, limits.max_arena_bytes)
+        yield "budget", "ms", limits.budget_ms, judge.judge(run, limits.budget_ms)
+    if (most := limits.max_arena_bytes) is not None:
+        yield "arena", "bytes", most, judge.size(run, "The arena size", run.memory.arena_bytes, most)
+    if (most := limits.max_flash_bytes) is not None:
+        yield "flash", "bytes", most, judge.size(run, "The need of flash", run.memory.flash_bytes, most)
     if baseline and limits.max_regression is not None:
-        yield "regression", "share", limits.max_regression, _regression(run, baseline, limits.max_regression)
+        ruling = judge.weigh(
+            _regression(run, baseline, limits.max_regression), "time", run.warnings, "The time"
+        )
+        # Here a baseline that is too short would fail a sound run, so any caveat on it leaves no verdict.
+        if cause := judge.distrust("time", of_baseline, "The comparison"):
+            ruling = Ruling("unknown", cause)
+        yield "regression", "share", limits.max_regression, ruling
     if limits.no_new_fallbacks:
-        yield "fallbacks", "count", 0, _fallbacks(run, baseline)
+        yield "fallbacks", "count", 0, _fallbacks(run, baseline, of_baseline)
     if limits.min_fps is not None:
-        yield "fps", "fps", limits.min_fps, _fps(run, limits.min_fps)
+        ruling = judge.weigh(_fps(run, limits.min_fps), "frame_rate", run.warnings, "The frame rate")
+        yield "fps", "fps", limits.min_fps, ruling
     for metric, least in limits.min_accuracy.items():
-        yield f"accuracy.{metric}", "share", least, _accuracy(run, metric, least)
+        ruling = judge.weigh(_accuracy(run, metric, least), "accuracy", run.warnings, "The accuracy")
+        if metric.startswith("verify_"):
+            ruling = judge.weigh(ruling, "outputs", run.warnings, "The comparison")
+        yield f"accuracy.{metric}", "share", least, ruling
     if limits.verified:
-        yield "verified", "count", 1, _verified(run)
+        yield "verified", "count", 1, judge.weigh(_verified(run), "outputs", run.warnings, "The comparison")
 
 
-def _partial(run: Profile) -> tuple[float, str] | None:
-    """The part of the total that is known, where that is not all of it, and a phrase for it."""
-    latency = run.latency
-    if latency.ms is None and latency.lower_bound_ms:
-        return (
-            latency.lower_bound_ms,
-            f"The total is unknown, but at least {format_ms(latency.lower_bound_ms)}",
-        )
-    if latency.ms is not None and latency.scope == "npu_only":
-        estimated = "" if latency.basis == "measured" else "an estimated "
-        return latency.ms, f"The NPU alone takes {estimated}{format_ms(latency.ms)}"
-    return None
-
-
-def _budget(run: Profile, budget_ms: float) -> _Outcome:
-    ms, budget = run.latency.ms, f"the budget of {format_ms(budget_ms)}"
-    if run.memory.fits is False:
-        return "fail", ms, "The model does not fit in the chip's memory, so it meets no budget."
-    if cause := noise.distortion(run):
-        return "inconclusive", None, f"The run's time {cause}, so it is not the board's latency."
-    if partial := _partial(run):
-        if partial[0] > budget_ms:
-            return "fail", partial[0], f"{partial[1]}, which is over {budget}."
-        return "inconclusive", None, f"{partial[1]}. The rest may or may not fit in {budget}."
-    if not ms:
-        hint = " Import the run again with --clock." if run.latency.cycles else ""
-        return "inconclusive", None, f"The total time is unknown.{hint}"
-    measured = run.latency.basis == "measured"
-    figure = f"The {'measured' if measured else 'estimated'} {format_ms(ms)}"
-    if (total := noise.total(run)) is None:
-        if ms > budget_ms:
-            return "fail", ms, f"{figure} is over {budget}."
-        return "inconclusive", ms, f"{figure} is within {budget}, but the estimate has no range."
-    figure += (
-        f" ({'with its noise' if measured else 'range'} {format_ms(total.low)} to {format_ms(total.high)})"
-    )
-    if total.high <= budget_ms:
-        return "pass", ms, f"{figure} is within {budget}."
-    if total.low > budget_ms:
-        return "fail", ms, f"{figure} is over {budget}."
-    return "inconclusive", ms, f"{figure} may be on either side of {budget}."
-
-
-def _arena(run: Profile, most_bytes: int) -> _Outcome:
-    size, limit = run.memory.arena_bytes, f"the limit of {format_bytes(most_bytes)}"
-    if size is None:
-        return "inconclusive", None, "The arena size is unknown."
-    if size > most_bytes:
-        return "fail", size, f"{format_bytes(size)} is {format_bytes(size - most_bytes)} over {limit}."
-    if run.latency.scope == "npu_only":
-        return (
-            "inconclusive",
-            size,
-            f"{format_bytes(size)} is within {limit}, but the run covers the NPU only.",
-        )
-    return "pass", size, f"{format_bytes(size)} is within {limit}."
-
-
-def _regression(run: Profile, baseline: Profile, most: float) -> _Outcome:
+def _regression(run: Profile, baseline: Profile, most: float) -> Ruling:
     limit = f"the limit of {most:+.1%}"
-    for which, each in (("run", run), ("baseline", baseline)):
-        if cause := noise.distortion(each):
-            return "inconclusive", None, f"The {which}'s time {cause}, so it is not the board's latency."
-    if partial := _partial(run):
-        before = None if _partial(baseline) else noise.total(baseline)
+    if part := judge.known_part(run):
+        before = None if judge.known_part(baseline) else noise.total(baseline)
         exact = noise.is_exact(baseline, run)
-        if before and partial[0] > (1 + most) * (before.value if exact else before.high):
-            message = f"{partial[1]}, against {format_ms(before.value)} for the whole baseline: over {limit}."
-            return "fail", None, message
-        return "inconclusive", None, f"{partial[1]}, and a part cannot show that the whole is no slower."
+        if before and part[0] > (1 + most) * (before.value if exact else before.high):
+            return Ruling(
+                "fail", f"{part[1]}, against {format_ms(before.value)} for the whole baseline: over {limit}."
+            )
+        return Ruling("unknown", f"{part[1]}, and a part cannot show that the whole is no slower.")
     change, interval = noise.relative_change(baseline, run)
     if change is None or run.latency.scope == "npu_only":
         which = "baseline" if run.latency.ms else "run"
-        return "inconclusive", None, f"The {which}'s time for the whole inference is unknown."
-    figure = f"{change:+.1%} against the baseline"
+        return Ruling("unknown", f"The {which}'s time for the whole inference is unknown.")
+    shown = f"{change:+.1%} against the baseline"
     if interval is None:
-        return "inconclusive", change, f"{figure}, but an estimate with no range cannot confirm that."
+        return Ruling("unknown", f"{shown}, but an estimate with no range cannot confirm that.", change)
     if interval.low < interval.high:
-        figure += f" ({interval.low:+.1%} to {interval.high:+.1%} with {doubt_name(baseline, run)})"
-    if interval.high <= most + noise.ROUNDING:
-        return "pass", change, f"{figure} is within {limit}."
-    if interval.low > most:
-        return "fail", change, f"{figure} is over {limit}."
-    return "inconclusive", change, f"{figure} may be on either side of {limit}."
+        shown += f" ({interval.low:+.1%} to {interval.high:+.1%} with {doubt_name(baseline, run)})"
+    return judge.within(interval, most, shown, limit)
 
 
 def _new_fallbacks(run: Profile, baseline: Profile | None) -> list[Node]:
@@ -165,67 +133,63 @@ def _new_fallbacks(run: Profile, baseline: Profile | None) -> list[Node]:
     return new
 
 
-def _fallbacks(run: Profile, baseline: Profile | None) -> _Outcome:
+def _fallbacks(run: Profile, baseline: Profile | None, of_baseline: list[Notice]) -> Ruling:
     if run.fell_back:
         if baseline and baseline.fell_back:
-            return "inconclusive", None, "Both the run and the baseline fell back to the CPU as a whole."
-        return "fail", len(run.fallbacks) or None, "The whole run fell back to the CPU."
+            return Ruling("unknown", "Both the run and the baseline fell back to the CPU as a whole.")
+        return Ruling("fail", "The whole run fell back to the CPU.", len(run.fallbacks) or None)
     if baseline and run.engine == "cpu" != baseline.engine and baseline.engine and not run.fallbacks:
-        return (
-            "fail",
-            None,
-            f"The run used the CPU only, and the baseline used the {baseline.engine.upper()}.",
+        return Ruling(
+            "fail", f"The run used the CPU only, and the baseline used the {baseline.engine.upper()}."
         )
+    if cause := judge.distrust("layers", of_baseline, "The comparison"):
+        return Ruling("unknown", cause)
+    return judge.weigh(_layers_on_cpu(run, baseline), "layers", run.warnings, "The list of layers")
+
+
+def _layers_on_cpu(run: Profile, baseline: Profile | None) -> Ruling:
     if new := _new_fallbacks(run, baseline):
         if baseline and ComparedRun.of(baseline).fallbacks is None:
-            return "inconclusive", None, "The run has fallbacks, and the baseline does not show its own."
+            return Ruling("unknown", "The run has fallbacks, and the baseline does not show its own.")
         named = "; ".join(
             f"{node.op} {node.name.partition(';')[0]}"
             + (f" ({node.fallback_reason.rstrip('.')})" if node.fallback_reason else "")
             for node in new[:3]
         )
         more = f"; and {len(new) - 3} more" if len(new) > 3 else ""
-        return "fail", len(new), f"{'New on' if baseline else 'On'} the CPU: {named}{more}."
+        return Ruling("fail", f"{'New on' if baseline else 'On'} the CPU: {named}{more}.", len(new))
     if not run.nodes or run.latency.scope == "npu_only" or run.engine is None:
-        return "inconclusive", None, "The run does not show which layers fell back to the CPU."
-    return (
-        "pass",
-        0,
-        "Every fallback is in the baseline too." if run.fallbacks else "No layer falls back to the CPU.",
-    )
+        return Ruling("unknown", "The run does not show which layers fell back to the CPU.")
+    if run.fallbacks:
+        return Ruling("pass", "Every fallback is in the baseline too.", 0)
+    return Ruling("pass", "No layer falls back to the CPU.", 0)
 
 
-def _fps(run: Profile, least: float) -> _Outcome:
+def _fps(run: Profile, least: float) -> Ruling:
     if run.pipeline is None or (fps := run.pipeline.fps) is None:
-        return "inconclusive", None, "The run has no frame rate. Run it with --images or --depth."
-    figure, limit = f"{fps:,.1f} frames a second", f"the minimum of {least:g}"
+        return Ruling("unknown", "The run has no frame rate. Run it with --images or --depth.")
+    shown, limit = f"{fps:,.1f} frames a second", f"the minimum of {least:g}"
     if abs(fps - least) < fps * noise.least_noise(run):
-        return "inconclusive", fps, f"{figure} is within the noise of {limit}."
-    return (
-        ("pass", fps, f"{figure} meets {limit}.")
-        if fps > least
-        else ("fail", fps, f"{figure} is under {limit}.")
-    )
+        return Ruling("close", f"{shown} is within the noise of {limit}.", fps)
+    if fps > least:
+        return Ruling("pass", f"{shown} meets {limit}.", fps)
+    return Ruling("fail", f"{shown} is under {limit}.", fps)
 
 
-def _accuracy(run: Profile, metric: str, least: float) -> _Outcome:
+def _accuracy(run: Profile, metric: str, least: float) -> Ruling:
     scores = {name: value for name, value in (run.accuracy or {}).items() if value is not None}
     if (score := scores.get(metric)) is None:
         hint = f"It has {', '.join(scores)}." if scores else "Run it with --ground-truth or --verify."
-        return "inconclusive", None, f"The run has no {metric}. {hint}"
+        return Ruling("unknown", f"The run has no {metric}. {hint}")
     if score >= least - noise.ROUNDING:
-        return "pass", score, f"{metric} of {score:.4g} meets the minimum of {least:g}."
-    return "fail", score, f"{metric} of {score:.4g} is under the minimum of {least:g}."
+        return Ruling("pass", f"{metric} of {score:.4g} meets the minimum of {least:g}.", score)
+    return Ruling("fail", f"{metric} of {score:.4g} is under the minimum of {least:g}.", score)
 
 
-def _verified(run: Profile) -> _Outcome:
+def _verified(run: Profile) -> Ruling:
     passed = (run.accuracy or {}).get("verify_passed")
     if passed is None:
-        return (
-            "inconclusive",
-            None,
-            "The run's outputs were not compared with the CPU's. Run it with --verify.",
-        )
+        return Ruling("unknown", "The run's outputs were not compared with the CPU's. Run it with --verify.")
     if passed == 1:
-        return "pass", passed, "The outputs agree with the CPU's."
-    return "fail", passed, "The outputs differ from the CPU's."
+        return Ruling("pass", "The outputs agree with the CPU's.", passed)
+    return Ruling("fail", "The outputs differ from the CPU's.", passed)

@@ -5,14 +5,20 @@ from collections.abc import Iterator
 
 from npuscope.analysis import noise
 from npuscope.analysis.alignment import Match, Piece, align, same_model
+from npuscope.analysis.judge import incomparable
 from npuscope.profile import Notice, Profile
 from npuscope.results.diff import Change, ComparedRun, Diff, LayerDiff, LayerSide, Verdict
+from npuscope.trust import effect_on
 
 
 def diff_profiles(a: Profile, b: Profile) -> Diff:
     change, interval = noise.relative_change(a, b)
+    if incomparable({"A": a, "B": b}):
+        interval = None
+        if effect_on("time", [*a.warnings, *b.warnings]) != "doubtful":
+            change = None
     noise_share = None if interval is None else noise.explained_share(interval)
-    verdict, reason = _judge(a, b, change, noise_share)
+    verdict, reason = _verdict(a, b, change, noise_share)
     # A layer that one run lacks is only known to be new, or gone, if the other run lists the whole model.
     whole = not same_model(a, b) and a.latency.scope == b.latency.scope
     layers = [_layer(match, whole) for match in align(a, b)] if a.nodes and b.nodes else []
@@ -39,11 +45,13 @@ def doubt_name(a: Profile, b: Profile) -> str:
     return ("the noise", "the estimate's range", "the estimates' ranges")[estimates]
 
 
-def _judge(a: Profile, b: Profile, change: float | None, noise_share: float | None) -> tuple[Verdict, str]:
+def _verdict(a: Profile, b: Profile, change: float | None, noise_share: float | None) -> tuple[Verdict, str]:
+    if a.latency.scope != b.latency.scope:
+        partial = "A" if a.latency.scope == "npu_only" else "B"
+        return "unknown", f"The totals cannot be compared, as {partial} covers the NPU only."
+    if cause := incomparable({"A": a, "B": b}):
+        return "unknown", cause
     if change is None:
-        if a.latency.scope != b.latency.scope:
-            partial = "A" if a.latency.scope == "npu_only" else "B"
-            return "unknown", f"The totals cannot be compared, as {partial} covers the NPU only."
         missing = " and ".join(label for label, run in (("A", a), ("B", b)) if not run.latency.ms)
         return "unknown", f"The totals cannot be compared, as the time of {missing} is unknown."
     subject = "B's NPU part" if b.latency.scope == "npu_only" else "B"
@@ -55,9 +63,6 @@ def _judge(a: Profile, b: Profile, change: float | None, noise_share: float | No
         amount = f"{abs(change):.1%}" if abs(change) >= 0.0005 else "under 0.1%"
         figure = f"{subject} takes {amount} {'more' if change > 0 else 'less'} time than A"
     real: Verdict = "slower" if change > 0 else "faster"
-    for label, run in (("A", a), ("B", b)):
-        if cause := noise.distortion(run):
-            return "unknown", f"{figure}, but the time of {label} {cause}."
     if noise_share is None:
         return "unknown", f"{figure}, but an estimate with no range cannot show whether that is real."
     if noise.is_exact(a, b):
@@ -114,11 +119,12 @@ def _layer(match: Match, whole: bool) -> LayerDiff:
 
 
 def _own_warnings(a: Profile, b: Profile) -> Iterator[Notice]:
-    """What qualifies either run qualifies the comparison. The diff has its own word on missing layers."""
+    """What qualifies either run qualifies the comparison."""
     labels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for label, run in (("A", a), ("B", b)):
         for warning in run.warnings:
-            if warning.code != "no_layers":
+            # The diff has its own word on a run with no layers.
+            if run.nodes or warning.effect != "note" or warning.affects != ["layers"] or run.fell_back:
                 labels[warning.code, warning.message][label] = None
     for (code, message), runs in labels.items():
         yield Notice(code=code, message=f"{' and '.join(runs)}: {message}")

@@ -1,5 +1,6 @@
 """Which chips hold a model, and which of them meet a budget."""
 
+from npuscope.analysis.judge import judge, obstacles
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.model import Graph
@@ -7,9 +8,8 @@ from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import ChipFit, Fit, Verdict
 from npuscope.targets.schema import Target
-from npuscope.units import format_ms
 
-_MEMORY_CODES = ("ram_exceeded", "flash_exceeded")
+_BEST_FIRST: tuple[Verdict, ...] = ("pass", "close", "unknown", "fail")
 
 
 def fit_chips(
@@ -41,52 +41,38 @@ def fit_chips(
 
 
 def _best(candidates: list[ChipFit]) -> ChipFit:
-    """The fastest engine, unless it does not pass and another does."""
+    """The engine with the best verdict, and of those the fastest that holds the model."""
 
-    def merit(row: ChipFit) -> tuple[bool, bool, bool, float]:
+    def merit(row: ChipFit) -> tuple[int, bool, bool, bool, float]:
         ms = row.latency.ms or row.latency.lower_bound_ms or 0.0
-        return row.verdict != "pass", not row.memory.fits, row.latency.ms is None, ms
+        rank = _BEST_FIRST.index(row.verdict)
+        return rank, row.runnable is False, not row.memory.fits, row.latency.ms is None, ms
 
     best = min(candidates, key=merit)
-    # Keep the reason why the NPU is of no use, when the CPU on all cores wins for that reason.
-    idle_npu = [warning for row in candidates for warning in row.warnings if warning.code == "float_model"]
-    if idle_npu and idle_npu[0] not in best.warnings:
-        best.warnings.insert(0, idle_npu[0])
+    if best.engine == "cpu":
+        # Keep the reason why an accelerator took nothing, when the CPU on all cores wins for that reason.
+        idle = [warning for row in candidates if row.engine == "cpu" for warning in row.warnings]
+        reasons = [each for each in idle if each.effect == "note" and "layers" in each.affects]
+        best.warnings[:0] = [each for each in reasons if each not in best.warnings][:1]
     return best
 
 
 def _row(profile: Profile, target: Target, threads: int, budget_ms: float | None) -> ChipFit:
-    verdict, reason = judge(profile, budget_ms)
+    verdict, reason, _ = judge(profile, budget_ms)
+    engine = profile.engine or "cpu"
     return ChipFit(
         target=target.id,
         name=target.name,
-        engine=profile.engine or "cpu",
+        engine=engine,
         accelerator=profile.accelerator,
         threads=threads,
+        runnable=profile.runnable,
+        derived=not target.engines[engine].evidence.models,
         latency=profile.latency,
         memory=profile.memory,
         fallbacks=sum(len(node.operators) or 1 for node in profile.fallbacks),
         verdict=verdict,
         reason=reason,
+        obstacles=obstacles(profile.warnings),
         warnings=profile.warnings,
     )
-
-
-def judge(profile: Profile, budget_ms: float | None) -> tuple[Verdict, str]:
-    """An estimate's verdict, and the reason for it."""
-    latency = profile.latency
-    if not profile.memory.fits:
-        return "fail", " ".join(
-            warning.message for warning in profile.warnings if warning.code in _MEMORY_CODES
-        )
-    if budget_ms is None:
-        return "pass", "It fits in memory."
-    if latency.low_ms is None or latency.high_ms is None:
-        if (latency.lower_bound_ms or 0) > budget_ms:
-            return "fail", f"The known part alone takes {format_ms(latency.lower_bound_ms)}."
-        return "unknown", "The cost of some operators is unknown."
-    if latency.high_ms <= budget_ms:
-        return "pass", "It fits, and the whole range is inside the budget."
-    if latency.low_ms <= budget_ms:
-        return "close", "The budget lies within the range. Measure it on a board."
-    return "fail", "The whole range is over the budget."

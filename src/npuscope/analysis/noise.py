@@ -22,11 +22,6 @@ _SETUP = (
     *("engine", "threads", "clock_hz", "sram_bytes", "delegate", "neutron_mode"),
     *("source", "npuscope", "vela", "vela_configuration", "neutron_compiler"),
 )
-# The warnings that say a run's time is not the board's latency.
-_DISTORTIONS = {
-    "simulator": "comes from a simulator on a PC",
-    "instrumented": "includes the driver's profiling",
-}
 
 
 @dataclass(frozen=True)
@@ -36,12 +31,6 @@ class Interval:
     value: float
     low: float
     high: float
-
-
-def distortion(profile: Profile) -> str | None:
-    """Why the run's time cannot stand for its latency, as a phrase that follows "the time"."""
-    codes = {warning.code for warning in profile.warnings}
-    return next((phrase for code, phrase in _DISTORTIONS.items() if code in codes), None)
 
 
 def least_noise(profile: Profile) -> float:
@@ -74,7 +63,7 @@ def total(profile: Profile, *, in_cycles: bool = False) -> Interval | None:
     """The run's total, with its noise or its range. `None` when either is unknown."""
     latency = profile.latency
     value = latency.cycles if in_cycles else latency.ms
-    if value is None or value <= 0 or distortion(profile):
+    if value is None or value <= 0:
         return None
     if latency.basis == "measured":
         factor = 1 + _measured_noise(profile)

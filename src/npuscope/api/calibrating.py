@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from npuscope.analysis.noise import distortion
+from npuscope.analysis.judge import distrust
 from npuscope.api.runs import RunSource, load_run, stored_model
 from npuscope.errors import InputError
 from npuscope.graph.load import ModelSource, load_graph
@@ -100,8 +100,8 @@ def _vet(profile: Profile, target: Target) -> list[Notice]:
         raise InputError(
             f"The run {label} has no time for the whole inference on a known engine. Leave it out."
         )
-    if cause := distortion(profile):
-        raise InputError(f"The time of the run {label} {cause}, so it is not the board's. Leave it out.")
+    if cause := distrust("time", profile.warnings, f"The time of the run {label}"):
+        raise InputError(f"{cause}\nLeave it out.")
     if profile.type == "mcu" and target.kind != "mcu":
         raise InputError(f"The run {label} is of an MCU core, and {target.id} runs Linux. Leave it out.")
     if profile.target in (None, "host"):

@@ -22,6 +22,7 @@ def check(
     *,
     budget: str | float | None = None,
     max_arena: str | int | None = None,
+    max_flash: str | int | None = None,
     baseline: RunSource | None = None,
     max_regression: str | float | None = None,
     no_new_fallbacks: bool = False,
@@ -41,6 +42,7 @@ def check(
     limits = Limits(
         budget_ms=None if budget is None else parse_ms(budget),
         max_arena_bytes=None if max_arena is None else parse_bytes(max_arena, "arena limit"),
+        max_flash_bytes=None if max_flash is None else parse_bytes(max_flash, "flash limit"),
         max_regression=None if max_regression is None else parse_share(max_regression, "regression limit"),
         no_new_fallbacks=no_new_fallbacks,
         min_fps=min_fps,

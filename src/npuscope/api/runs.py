@@ -24,6 +24,7 @@ from npuscope.files import read_limited
 from npuscope.profile import ModelInfo, Profile, Record, RunType, new_id
 from npuscope.results.history import History, RunSummary, Status, is_id
 from npuscope.results.saved import PROFILE_LIMIT_BYTES, parse_profile
+from npuscope.trust import is_runnable
 
 if TYPE_CHECKING:
     from npuscope.graph.model import Graph
@@ -38,7 +39,7 @@ _R = TypeVar("_R", bound=Record)
 
 def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph | None" = None) -> Profile:
     """Name a new profile, give it findings if it has none, and save it with its raw log and model."""
-    profile.name = name or profile.name
+    profile.name, profile.runnable = name or profile.name, is_runnable(profile)
     if graph and graph.input_shapes:
         profile.settings.setdefault("input_shapes", list(graph.input_shapes))
     if not is_id(profile.id):

@@ -14,6 +14,7 @@ from npuscope.errors import InputError
 from npuscope.profile import Notice, Record
 from npuscope.progress import Progress
 from npuscope.reports.text import printable
+from npuscope.trust import gravest_first
 
 R = TypeVar("R", bound=Record)
 
@@ -66,8 +67,13 @@ def print_note(message: str, label: str = "", style: str = "") -> None:
 
 
 def print_warnings(warnings: Iterable[Notice]) -> None:
-    for warning in warnings:
-        print_note(warning.message, "warning: ", "yellow")
+    for warning in gravest_first(warnings):
+        if warning.effect == "note":
+            print_note("", f"note: {printable(warning.message)}", "dim")
+        else:
+            print_note(
+                warning.message, "warning: ", "bold red" if warning.effect == "cannot_run" else "yellow"
+            )
 
 
 def print_error(message: str) -> None:

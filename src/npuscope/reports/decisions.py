@@ -4,7 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 
 from npuscope.reports.columns import Sheet
-from npuscope.reports.wording import TYPE_NAMES, basis_text, engine_text, latency_text, list_text, short_name
+from npuscope.reports.wording import (
+    TYPE_NAMES,
+    basis_text,
+    engine_text,
+    list_text,
+    short_name,
+    size_text,
+    total_text,
+)
 from npuscope.results.check import Check
 from npuscope.results.diff import ComparedRun, Diff, LayerDiff, LayerSide
 from npuscope.units import UNKNOWN, format_bytes, format_ms
@@ -36,10 +44,10 @@ def runs_sheet(runs: dict[str, ComparedRun]) -> Sheet:
             TYPE_NAMES[run.type],
             run.target or UNKNOWN,
             engine_text(run.engine, run.accelerator),
-            latency_text(run.latency),
+            total_text(run),
             basis_text(run.latency),
             format_bytes(run.model.size_bytes),
-            format_bytes(run.arena_bytes),
+            size_text(run.arena_bytes, run.warnings),
             UNKNOWN if run.fallbacks is None else f"{run.fallbacks:,}",
         )
         for run in runs.values()

@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 from npuscope.reports.text import printable
 from npuscope.results.check import Check
 
-_TAGS = {"pass": "system-out", "fail": "failure", "inconclusive": "skipped"}
+# CI systems show a skipped test as green.
+_TAGS = {"pass": "system-out", "fail": "failure", "inconclusive": "error"}
 
 
 def check_junit(check: Check) -> str:
@@ -13,8 +14,8 @@ def check_junit(check: Check) -> str:
     counts = {
         "tests": str(len(verdicts)),
         "failures": str(verdicts.count("fail")),
-        "errors": "0",
-        "skipped": str(verdicts.count("inconclusive")),
+        "errors": str(verdicts.count("inconclusive")),
+        "skipped": "0",
     }
     # CI systems follow a test by these names from build to build, so the run's id stays out of them.
     subject = printable(" on ".join(filter(None, (check.run.model.name or "model", check.run.target))))
@@ -25,6 +26,6 @@ def check_junit(check: Check) -> str:
         outcome = ElementTree.SubElement(case, _TAGS[gate.verdict])
         outcome.text = printable(gate.message)
         if gate.verdict != "pass":
-            outcome.set("message", outcome.text)
+            outcome.attrib.update(message=outcome.text, type=gate.verdict)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'

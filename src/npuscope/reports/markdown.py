@@ -47,7 +47,9 @@ def _facts(title: str, facts: wording.Facts) -> Iterator[str]:
 
 
 def _warnings(warnings: Iterable[Notice]) -> Iterator[str]:
-    return (f"> **Warning:** {_escape(warning.message)}" for warning in warnings)
+    for label, warning in wording.labelled(warnings):
+        message = _escape(warning.message)
+        yield f"Note: {message}" if warning.effect == "note" else f"> **{label.capitalize()}:** {message}"
 
 
 def _document(*parts: Iterable[str]) -> str:
@@ -56,12 +58,12 @@ def _document(*parts: Iterable[str]) -> str:
 
 def profile_markdown(profile: Profile) -> str:
     breakdown = Breakdown(profile)
-    fell_back = wording.fell_back_text(profile)
+    alarm = wording.alarm_text(profile)
     return _document(
         [f"# {_escape(wording.run_title(profile))}"],
-        [f"**{fell_back}**"] if fell_back else [],
+        [f"**{_escape(alarm)}**"] if alarm else [],
         _facts("", wording.header_facts(profile)),
-        _warnings(profile.warnings),
+        _warnings(wording.other_warnings(profile)),
         _findings(profile),
         _facts("Memory", wording.memory_facts(profile)),
         _table(peak_sheet(profile)),

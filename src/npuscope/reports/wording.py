@@ -3,16 +3,36 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
 from pydantic import JsonValue
 
-from npuscope.profile import Finding, Latency, Profile
+from npuscope.caveats import Quantity
+from npuscope.profile import Finding, Latency, Notice, Profile
+from npuscope.trust import effect_on, gravest_first, refusals
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
 Facts = list[tuple[str, str]]
 
 TYPE_NAMES = {"simulated": "simulated", "on_device": "on device", "mcu": "MCU profile"}
 _BASES = {"measured": "measured", "vendor": "estimated from the vendor's compiler", "modelled": "modelled"}
+EFFECT_NAMES = {
+    "note": "note",
+    "lower_bound": "incomplete",
+    "doubtful": "doubtful",
+    "invalid": "invalid",
+    "cannot_run": "cannot run",
+}
+
+
+class Timed(Protocol):
+    """A profile, or a row that stands for one."""
+
+    @property
+    def latency(self) -> Latency | None: ...
+
+    @property
+    def warnings(self) -> list[Notice]: ...
 
 
 def count_text(count: int, noun: str) -> str:
@@ -55,6 +75,50 @@ def latency_text(latency: Latency, *, with_range: bool = True) -> str:
     return text + (", NPU only" if latency.scope == "npu_only" else "")
 
 
+def qualified(figure: str, quantity: Quantity, warnings: Iterable[Notice]) -> str:
+    """A figure as its caveats let it be shown."""
+    effect = effect_on(quantity, warnings)
+    # The memory that a refused model would take is still worth knowing.
+    if effect == "invalid" or (effect == "cannot_run" and quantity != "memory"):
+        return EFFECT_NAMES[effect]
+    if effect == "doubtful" and figure != UNKNOWN:
+        return f"{figure}, doubtful"
+    if effect == "lower_bound" and not figure.startswith(UNKNOWN):
+        return f"at {'most' if quantity == 'frame_rate' else 'least'} {figure}"
+    return figure
+
+
+def has_time(run: Timed) -> bool:
+    """Whether the run has a time that may be shown, with or without a caveat."""
+    return run.latency is not None and effect_on("time", run.warnings) not in ("invalid", "cannot_run")
+
+
+def total_text(run: Timed, *, with_range: bool = True) -> str:
+    figure = latency_text(run.latency, with_range=with_range) if run.latency else UNKNOWN
+    return qualified(figure, "time", run.warnings)
+
+
+def total_note(run: Timed) -> str:
+    """What goes under a total that is shown without its range."""
+    if run.latency is None or not has_time(run) or latency_text(run.latency) == UNKNOWN:
+        return ""
+    return ", ".join(filter(None, (range_text(run.latency), basis_text(run.latency))))
+
+
+def size_text(size_bytes: int | None, warnings: Iterable[Notice]) -> str:
+    return qualified(format_bytes(size_bytes), "memory", warnings)
+
+
+def fps_text(profile: Profile, unit: str = " frames a second") -> str:
+    fps = profile.pipeline.fps if profile.pipeline else None
+    return qualified(UNKNOWN if fps is None else f"{fps:,.1f}{unit}", "frame_rate", profile.warnings)
+
+
+def labelled(warnings: Iterable[Notice]) -> list[tuple[str, Notice]]:
+    """The warnings, gravest first, each with the name of its effect."""
+    return [(EFFECT_NAMES[warning.effect], warning) for warning in gravest_first(warnings)]
+
+
 def kind_text(latency: Latency) -> str:
     """The basis in one word, for labels."""
     return "measured" if latency.basis == "measured" else "estimated"
@@ -76,13 +140,21 @@ def run_title(profile: Profile) -> str:
     return profile.name or profile.model.name or f"Run {profile.id}"
 
 
-def fell_back_text(profile: Profile) -> str | None:
-    """What to say first about a run that was meant for an accelerator and did not use it."""
-    nodes = profile.top_nodes
-    all_on_cpu = all(node.unit == "cpu" for node in nodes) and bool(profile.fallbacks)
+def alarm_text(profile: Profile) -> str | None:
+    """What to say first about a model that cannot run, does not fit, or missed its accelerator."""
+    if refused := refusals(profile.warnings):
+        return " ".join(["This model cannot run.", *(each.message for each in refused)])
+    if profile.memory.fits is False:
+        return "This model does not fit in the chip's memory."
+    all_on_cpu = all(node.unit == "cpu" for node in profile.top_nodes) and bool(profile.fallbacks)
     if all_on_cpu or profile.fell_back:
         return "This run fell back to the CPU. No part of it used the accelerator."
     return None
+
+
+def other_warnings(profile: Profile) -> list[Notice]:
+    """Those that the alarm does not give."""
+    return [warning for warning in profile.warnings if warning.effect != "cannot_run"]
 
 
 def arena_note(profile: Profile) -> str:
@@ -101,16 +173,13 @@ def header_facts(profile: Profile) -> Facts:
     ]
     if (device := profile.device) and (parts := [*filter(None, (device.name, device.board, device.image))]):
         facts.append(("Device", ", ".join(dict.fromkeys(parts))))
-    total = latency_text(profile.latency)
+    total, arena = total_text(profile), size_text(profile.memory.arena_bytes, profile.warnings)
     return [
         *facts,
         ("Model size", format_bytes(profile.model.size_bytes)),
-        (
-            "Arena size",
-            ", ".join(filter(None, (format_bytes(profile.memory.arena_bytes), arena_note(profile)))),
-        ),
-        ("Total time", total if total == UNKNOWN else f"{total}, {basis_text(profile.latency)}"),
-        *timing_facts(profile.latency),
+        ("Arena size", ", ".join(filter(None, (arena, arena_note(profile))))),
+        ("Total time", f"{total}, {basis_text(profile.latency)}" if total_note(profile) else total),
+        *(timing_facts(profile.latency) if has_time(profile) else ()),
     ]
 
 
@@ -155,19 +224,34 @@ def memory_facts(profile: Profile) -> Facts:
     sizes = (
         ("Arena", memory.arena_bytes, memory.ram_limit_bytes, "RAM"),
         ("Activations", memory.activation_bytes, None, ""),
-        ("Model", profile.model.size_bytes, memory.flash_limit_bytes, "flash"),
+        (
+            "Model",
+            profile.model.size_bytes,
+            None if memory.flash_bytes else memory.flash_limit_bytes,
+            "flash",
+        ),
+        (
+            "With runtime",
+            memory.flash_bytes,
+            memory.flash_limit_bytes if memory.flash_bytes else None,
+            "flash",
+        ),
         ("Weights", memory.weights_bytes, None, ""),
         ("Process peak", memory.peak_rss_bytes, None, ""),
     )
     facts = []
     for label, size, limit, store in sizes:
+        shown = (
+            size_text(size, profile.warnings) if label in ("Arena", "With runtime") else format_bytes(size)
+        )
         if limit is not None:
             share = f" ({share_text(size / limit)})" if size is not None and limit else ""
-            facts.append((label, f"{format_bytes(size)} of {format_bytes(limit)} {store}{share}"))
+            facts.append((label, f"{shown} of {format_bytes(limit)} {store}{share}"))
         elif size is not None:
-            facts.append((label, format_bytes(size)))
+            facts.append((label, shown))
     if memory.fits is not None:
-        facts.append(("Fits", "yes" if memory.fits else "no"))
+        sure = effect_on("memory", profile.warnings) in ("note", "cannot_run")
+        facts.append(("Fits", "no" if not memory.fits else "yes" if sure else UNKNOWN))
     return facts
 
 
@@ -175,7 +259,7 @@ def pipeline_facts(profile: Profile) -> Facts:
     if (pipeline := profile.pipeline) is None:
         return []
     facts = [
-        ("Frame rate", UNKNOWN if pipeline.fps is None else f"{pipeline.fps:,.1f} frames a second"),
+        ("Frame rate", fps_text(profile)),
         ("Frames", f"{pipeline.frames:,}"),
         ("Depth", count_text(pipeline.depth, "inference slot")),
     ]
@@ -187,7 +271,15 @@ def pipeline_facts(profile: Profile) -> Facts:
 
 
 def accuracy_facts(profile: Profile) -> Facts:
-    return [(name, metric_text(value)) for name, value in (profile.accuracy or {}).items()]
+    return [
+        (
+            name,
+            qualified(
+                metric_text(value), "outputs" if name.startswith("verify_") else "accuracy", profile.warnings
+            ),
+        )
+        for name, value in (profile.accuracy or {}).items()
+    ]
 
 
 def metric_text(value: float | None) -> str:

@@ -12,7 +12,9 @@ GateUnit = Literal["ms", "bytes", "share", "count", "fps"]
 
 
 class Gate(Record):
-    name: str = Field(description="budget, arena, regression, fallbacks, fps, verified, or accuracy.METRIC")
+    name: str = Field(
+        description="budget, arena, flash, regression, fallbacks, fps, verified, or accuracy.METRIC"
+    )
     verdict: Verdict
     limit: float
     actual: float | None

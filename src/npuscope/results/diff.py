@@ -21,6 +21,8 @@ class ComparedRun(Record):
     latency: Latency = Field(description="Without its samples")
     arena_bytes: int | None
     fallbacks: int | None = Field(description="How many nodes fell back to the CPU")
+    runnable: bool | None = None
+    warnings: list[Notice] = []
 
     @classmethod
     def of(cls, profile: Profile) -> "ComparedRun":
@@ -38,6 +40,8 @@ class ComparedRun(Record):
             latency=latency.model_copy(update={"samples_ms": [], "runs": runs}),
             arena_bytes=profile.memory.arena_bytes,
             fallbacks=len(profile.fallbacks) if shows_cpu else None,
+            runnable=profile.runnable,
+            warnings=profile.warnings,
         )
 
 

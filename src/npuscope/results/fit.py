@@ -7,6 +7,7 @@ from pydantic import Field
 from npuscope.profile import Latency, Memory, ModelInfo, Notice, Record, Unit
 
 Verdict = Literal["pass", "close", "fail", "unknown"]
+Obstacle = Literal["runtime", "ram", "flash"]
 
 
 class ChipFit(Record):
@@ -15,11 +16,16 @@ class ChipFit(Record):
     engine: Unit
     accelerator: str | None
     threads: int
+    runnable: bool | None = Field(None, description="Whether the chip's runtime accepts the model")
+    derived: bool = Field(False, description="Whether the engine has no measurements of its own")
     latency: Latency
     memory: Memory
     fallbacks: int = Field(description="How many operators an NPU or GPU leaves to the CPU")
     verdict: Verdict
     reason: str = Field(description="Why the chip has this verdict")
+    obstacles: list[Obstacle] = Field(
+        [], description="What refuses the model, or is too small or nearly full"
+    )
     warnings: list[Notice] = []
 
 

@@ -4,9 +4,11 @@ import re
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
-from npuscope.profile import Basis, Latency, ModelInfo, Profile, Record, RunType, Unit, new_id
+from npuscope.caveats import CAVEATS, Effect
+from npuscope.profile import Basis, Latency, ModelInfo, Notice, Profile, Record, RunType, Unit, new_id
+from npuscope.trust import effect_on
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -43,6 +45,22 @@ class RunSummary(Record):
     scope: Literal["whole", "npu_only"] | None = None
     arena_bytes: int | None = None
     fallbacks: int | None = Field(None, description="How many nodes an NPU or GPU left to the CPU")
+    runnable: bool | None = None
+    fits: bool | None = None
+    caveats: list[str] = Field([], description="The codes of the run's warnings")
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """With the table's words for each, since the run's own stay in its profile."""
+        return [
+            Notice(code=code, message=CAVEATS[code].meaning if code in CAVEATS else code)
+            for code in self.caveats
+        ]
+
+    @computed_field(description="The gravest effect on the time")  # type: ignore[prop-decorator]
+    @property
+    def effect(self) -> Effect:
+        return effect_on("time", self.warnings)
 
     @property
     def latency(self) -> Latency | None:
@@ -72,6 +90,9 @@ class RunSummary(Record):
             scope=profile.latency.scope,
             arena_bytes=profile.memory.arena_bytes,
             fallbacks=len(profile.fallbacks) if profile.nodes else None,
+            runnable=profile.runnable,
+            fits=profile.memory.fits,
+            caveats=list(dict.fromkeys(warning.code for warning in profile.warnings)),
         )
 
 

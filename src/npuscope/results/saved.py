@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 from npuscope.errors import InputError
 from npuscope.files import decode_text
 from npuscope.profile import SCHEMA_VERSION, Node, Profile
+from npuscope.results.upgrade import upgrade
 from npuscope.version import __version__
 
 PROFILE_LIMIT_BYTES = 256 << 20
@@ -43,6 +44,7 @@ def parse_profile(data: bytes | str, source: str) -> Profile:
         fault = _tree_fault(profile.nodes)
     if fault:
         raise InputError(f"{source} is a damaged profile: {fault}.\n{_NEXT_STEP}")
+    upgrade(profile)
     return profile
 
 

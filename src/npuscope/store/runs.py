@@ -41,7 +41,7 @@ def columns(run: RunSummary) -> dict[str, Any]:
     """The values of the row that stands for `run`."""
     words = (run.id, run.name, run.model.name, run.target, run.device, run.accelerator)
     return run.model_dump(include=_OWN_COLUMNS) | {
-        "summary": run.model_dump_json(exclude=_OWN_COLUMNS),
+        "summary": run.model_dump_json(exclude={*_OWN_COLUMNS, "effect"}),
         "model_sha256": run.model.sha256 and run.model.sha256[:64],  # PostgreSQL cannot index long text
         "search": "\n".join(filter(None, words)).casefold(),
     }
@@ -51,9 +51,18 @@ def select_summaries(connection: sa.Connection, query: sa.Select[Any]) -> list[R
     """The runs that `query` selects from their table."""
     try:
         rows = connection.execute(query.with_only_columns(*_SUMMARY_COLUMNS)).mappings()
-        return [RunSummary.model_validate({**json.loads(row["summary"]), **row}) for row in rows]
+        found = [RunSummary.model_validate({**json.loads(row["summary"]), **row}) for row in rows]
     except (ValueError, TypeError, OverflowError) as error:
         raise ToolError("The history in the database is damaged. Restore it from a backup.") from error
+    return [run if "caveats" in run.model_fields_set else _with_caveats(connection, run) for run in found]
+
+
+def _with_caveats(connection: sa.Connection, run: RunSummary) -> RunSummary:
+    """Release 0.1 kept a run's warnings in its profile alone."""
+    if (data := blobs.get(connection, "profile", run.id)) is None:
+        return run
+    whole = RunSummary.of(parse_profile(data, f"The run {run.id}"))
+    return run.model_copy(update=whole.model_dump(include={"runnable", "fits", "caveats"}))
 
 
 def summary(connection: sa.Connection, run_id: str, *, lock: bool = False) -> RunSummary:

@@ -18,6 +18,7 @@ from npuscope.reports.breakdown import Breakdown, Row
 from npuscope.reports.terminal.listing import Column
 from npuscope.reports.terminal.parts import UNIT_STYLES, text
 from npuscope.reports.terminal.profile import profile_view
+from npuscope.trust import gravest_first
 from npuscope.tui.tables import fill_table
 from npuscope.units import format_count, format_ms
 
@@ -126,24 +127,20 @@ class ResultScreen(Screen[None]):
 
 def _headlines(profile: Profile) -> list[Text]:
     lines = []
-    if fell_back := wording.fell_back_text(profile):
-        lines.append(text(fell_back, "bold red"))
+    if alarm := wording.alarm_text(profile):
+        lines.append(text(alarm, "bold red"))
     where = f"{profile.target or 'unknown chip'}, {wording.engine_text(profile.engine, profile.accelerator)}"
-    lines.append(
-        text(f"{wording.latency_text(profile.latency)}, {wording.basis_text(profile.latency)}", "bold")
-    )
+    lines.append(text(f"{wording.total_text(profile)}, {wording.basis_text(profile.latency)}", "bold"))
     lines[-1].append_text(text(f"  {where}", "not bold"))
     if (pipeline := profile.pipeline) and pipeline.fps:
         p99 = format_ms(pipeline.end_to_end.p99_ms if pipeline.end_to_end else None)
-        rate = f"{pipeline.fps:,.1f} frames a second at depth {pipeline.depth}"
+        rate = f"{wording.fps_text(profile)} at depth {pipeline.depth}"
         lines.append(text(f"{rate}, p99 {p99}, limited by {pipeline.limit}"))
     if metrics := [
         f"{name} {value}" for name, value in wording.accuracy_facts(profile) if name in _HEADLINE_METRICS
     ]:
         lines.append(text(", ".join(metrics)))
-    if profile.warnings:
-        warning = (
-            f"{wording.count_text(len(profile.warnings), 'warning')} (Tab): {profile.warnings[0].message}"
-        )
-        lines.append(text(warning, "yellow"))
+    if warnings := gravest_first(wording.other_warnings(profile)):
+        first = f"{wording.count_text(len(warnings), 'warning')} (Tab): {warnings[0].message}"
+        lines.append(text(first, "dim" if warnings[0].effect == "note" else "yellow"))
     return lines

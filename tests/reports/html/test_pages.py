@@ -61,7 +61,7 @@ def chips(name="MCX N94x", budget_ms=10.0, smallest="imx93"):
     def chip(target, name, verdict, fits=True, **latency):
         latency, memory = Latency(basis="modelled", **latency), Memory(fits=fits)
         fields = {"engine": "npu", "accelerator": "Neutron", "threads": 1, "fallbacks": 0, "reason": name}
-        fields["warnings"] = [Notice(code="odd", message=name)]
+        fields["warnings"] = [Notice(code="noisy", message=name)]
         return ChipFit(target=target, name=name, verdict=verdict, latency=latency, memory=memory, **fields)
 
     targets = [
@@ -168,7 +168,7 @@ def test_a_diff_filters_its_layers_by_change_and_shows_names_as_text(show):
     b = estimate([node(0), node(1, "TANH", 4.0, "cpu", fallback_reason="too wide")], sha256="b")
     for run in (a, b):
         run.name = run.model.name = run.accelerator = run.nodes[1].name = run.nodes[1].op = HOSTILE
-        run.warn("odd", HOSTILE)
+        run.warn("noisy", HOSTILE)
     page = show(diff_html(diff(a, b)))
     expect(page.locator(".report-answer")).to_contain_text("B is slower")
     expect(panel(page, "Change by layer").locator(".point")).to_have_count(2)

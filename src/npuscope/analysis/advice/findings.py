@@ -7,7 +7,7 @@ from npuscope.analysis.advice import edges, placement, sizes, sweep
 from npuscope.analysis.advice.confirming import Confirmer
 from npuscope.analysis.advice.lab import FREE_SHARE, RETRAINING_SHARE, Lab, Suggestion
 from npuscope.analysis.advice.phrases import fallback_cost_text
-from npuscope.analysis.fit import judge
+from npuscope.analysis.judge import judge
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.model import Graph, Operator
@@ -67,7 +67,7 @@ def advise_graph(
     if lab.trials_left <= 0:
         message = "The model is so large that only some changes were tried."
         warnings.append(Notice(code="advice_incomplete", message=message))
-    verdict, reason = judge(profile, budget_ms)
+    verdict, reason, _ = judge(profile, budget_ms)
     return Advice(
         model=profile.model,
         target=target.id,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from npuscope.analysis.advice.lab import Lab, Suggestion, Trial
-from npuscope.analysis.fit import judge
+from npuscope.analysis.judge import judge
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.model import Shape, Tensor, format_shape
 from npuscope.graph.sizing import reexported
@@ -64,7 +64,7 @@ def size_trials(lab: Lab, image: Tensor, budget_ms: float | None) -> list[Trial]
             graph = reexported(lab.graph, {image: shape}) if is_possible else None
             trials[steps] = lab.attempt(Edit(graph, range(len(graph.main.operators))) if graph else None)
         trial = trials[steps]
-        return trial is not None and judge(trial.profile, budget_ms)[0] == "pass"
+        return trial is not None and judge(trial.profile, budget_ms).verdict == "pass"
 
     for steps in range(-_STEPS_DOWN * stride, _STEPS_UP * stride + 1, stride):
         if whole + steps >= 2:
@@ -89,7 +89,7 @@ def _point(lab: Lab, trial: Trial, image: Tensor, budget_ms: float | None) -> Sw
         latency=profile.latency,
         arena_bytes=profile.memory.arena_bytes,
         fits=profile.memory.fits,
-        verdict=judge(profile, budget_ms)[0],
+        verdict=judge(profile, budget_ms).verdict,
     )
 
 

@@ -18,6 +18,9 @@ def check(
     max_arena: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The largest tensor arena, such as 256KiB.")
     ] = None,
+    max_flash: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most flash for the model and its runtime.")
+    ] = None,
     baseline: Annotated[str | None, typer.Option(metavar="RUN", help="The run to compare with.")] = None,
     max_regression: Annotated[
         str | None, typer.Option(metavar="SHARE", help="How much slower than the baseline, such as 5%.")
@@ -49,6 +52,7 @@ def check(
         run,
         budget=budget,
         max_arena=max_arena,
+        max_flash=max_flash,
         baseline=baseline,
         max_regression=max_regression,
         no_new_fallbacks=no_new_fallbacks,

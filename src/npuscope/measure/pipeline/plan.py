@@ -146,6 +146,11 @@ class Plan:
         if self._folder:
             profile.settings["images"] = len(names)
             profile.warnings += self._folder.warnings
+            if self._head.kind == "none":
+                message = (
+                    "The outputs were not decoded, so an application's frame rate is lower. See --decoder."
+                )
+                profile.warn("no_decoder", message)
         if count := len(pipeline.skipped):
             profile.warn("images_skipped", f"Skipped {count} damaged image{'s' * (count > 1)}: {damaged}.")
         if reply["neutron_mode"] != profile.settings.get("neutron_mode", reply["neutron_mode"]):

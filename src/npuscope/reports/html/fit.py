@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
 from npuscope.reports.html.page import fragment, whole_page
-from npuscope.reports.wording import engine_text, latency_text
+from npuscope.reports.wording import engine_text, has_time, total_text
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.units import format_ms
 
@@ -24,11 +24,12 @@ def fit_html(fit: Fit) -> str:
 
 
 def _known_ms(chip: ChipFit) -> float | None:
-    return chip.latency.ms or chip.latency.lower_bound_ms
+    return (chip.latency.ms or chip.latency.lower_bound_ms) if has_time(chip) else None
 
 
 def _chart(fit: Fit) -> Chart | None:
-    times = [ms for c in fit.targets for ms in (_known_ms(c), c.latency.low_ms, c.latency.high_ms) if ms]
+    timed = filter(has_time, fit.targets)
+    times = [ms for c in timed for ms in (_known_ms(c), c.latency.low_ms, c.latency.high_ms) if ms]
     if not times:
         return None
     if fit.budget_ms:
@@ -87,9 +88,7 @@ def _points(fit: Fit, verdict: str) -> Json:
             "width": 4,
         },
         "hovertext": [
-            hover(
-                chip.name, engine_text(chip.engine, chip.accelerator), latency_text(chip.latency), chip.reason
-            )
+            hover(chip.name, engine_text(chip.engine, chip.accelerator), total_text(chip), chip.reason)
             for chip, _ in chips.values()
         ],
     }

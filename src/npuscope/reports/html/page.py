@@ -11,6 +11,7 @@ from npuscope import units
 from npuscope.reports import wording
 from npuscope.reports.html.assets import asset_path
 from npuscope.reports.text import printable
+from npuscope.trust import effect_on
 from npuscope.version import __version__
 
 
@@ -28,7 +29,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(units=units, wording=wording)
+    environment.globals.update(units=units, wording=wording, effect_on=effect_on)
     return environment
 
 

@@ -21,8 +21,11 @@ def _header(advice: Advice) -> Iterator[tuple[str, str | Text]]:
     yield "Model", str(advice.model.name)
     yield "Target", advice.target
     yield "Engine", wording.engine_text(advice.engine, advice.accelerator)
-    yield "Total time", text(wording.latency_text(advice.latency), "bold")
-    yield "Arena", f"{format_bytes(memory.arena_bytes)} of {format_bytes(memory.ram_limit_bytes)}"
+    yield "Total time", text(wording.total_text(advice), "bold")
+    yield (
+        "Arena",
+        f"{wording.size_text(memory.arena_bytes, advice.warnings)} of {format_bytes(memory.ram_limit_bytes)}",
+    )
     if advice.budget_ms is not None:
         yield "Budget", format_ms(advice.budget_ms)
     if advice.budget_ms is not None or advice.verdict != "pass":

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from npuscope.reports.terminal.parts import VERDICT_STYLES, facts, table, text
+from npuscope.reports.wording import has_time
 from npuscope.results.fit import ChipFit, Fit
+from npuscope.trust import effect_on, gravest_first
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
-# The table itself shows these, or they are the model's and are printed once.
-_SHOWN_CODES = ("ram_exceeded", "flash_exceeded", "no_measurements")
+_OBSTACLES = {"runtime": "cannot run", "ram": "RAM", "flash": "flash"}
 
 
 def fit_view(fit: Fit) -> RenderableType:
@@ -25,12 +26,10 @@ def fit_view(fit: Fit) -> RenderableType:
     numbers = ("Est. ms", "Range", "Arena", "Fallbacks")
     rows = table("Target", "Engine", *numbers, "Verdict", right=numbers, wrap=("Verdict",))
     for row in fit.targets:
-        latency = row.latency
         rows.add_row(
-            row.target + "*" * _warned(row, "no_measurements"),
+            row.target + "*" * row.derived,
             row.engine.upper() + (f" x{row.threads}" if row.threads > 1 else ""),
-            _figure(latency.ms),
-            f"{_figure(latency.low_ms)} - {_figure(latency.high_ms)}" if latency.ms else _at_least(row),
+            *_time(row),
             format_bytes(row.memory.arena_bytes),
             str(row.fallbacks) if row.engine != "cpu" or row.fallbacks else "",
             text(_verdict(row), VERDICT_STYLES[row.verdict]),
@@ -44,30 +43,34 @@ def _figure(ms: float | None) -> str:
     return UNKNOWN if ms is None else f"{ms:,.0f}" if ms >= 99.95 else f"{ms:#.3g}"
 
 
-def _at_least(row: ChipFit) -> str:
-    return f"at least {_figure(row.latency.lower_bound_ms)}" if row.latency.lower_bound_ms else ""
-
-
-def _warned(row: ChipFit, code: str) -> bool:
-    return any(warning.code == code for warning in row.warnings)
+def _time(row: ChipFit) -> tuple[str, str]:
+    """The estimate and its range."""
+    latency, effect = row.latency, effect_on("time", row.warnings)
+    if not has_time(row):
+        return "", ""
+    if latency.ms is None or effect == "lower_bound":
+        least = latency.lower_bound_ms or latency.ms
+        return UNKNOWN, f"at least {_figure(least)}" if least else ""
+    mark = "?" * (effect == "doubtful")
+    return _figure(latency.ms) + mark, f"{_figure(latency.low_ms)} - {_figure(latency.high_ms)}"
 
 
 def _verdict(row: ChipFit) -> str:
-    short = [
-        name for name, code in (("RAM", "ram_exceeded"), ("flash", "flash_exceeded")) if _warned(row, code)
-    ]
-    return f"{row.verdict}: {', '.join(short)}" if short else row.verdict
+    causes = ["runtime"] if "runtime" in row.obstacles else row.obstacles
+    return f"{row.verdict}: {', '.join(_OBSTACLES[each] for each in causes)}" if causes else row.verdict
 
 
 def _notes(fit: Fit) -> Iterator[str]:
     chips: dict[str, list[str]] = {}
     for row in fit.targets:
-        for warning in row.warnings:
-            if warning.code not in _SHOWN_CODES and warning not in fit.warnings:
+        for warning in gravest_first(row.warnings):
+            # The table shows what the other notes say, in its ranges and verdicts.
+            matters = warning.effect != "note" or "layers" in warning.affects
+            if matters and warning not in fit.warnings:
                 chips.setdefault(warning.message, []).append(row.target)
     for message, names in chips.items():
         yield message if len(names) == len(fit.targets) else f"{', '.join(names)}: {message}"
-    if any(_warned(row, "no_measurements") for row in fit.targets):
+    if any(row.derived for row in fit.targets):
         yield "* No measurements of its own: derived from a sibling, with a wider range."
     if chosen := fit.smallest or next((row.target for row in fit.targets if row.verdict == "close"), None):
         yield f"For its layers and fallbacks: npuscope estimate MODEL --target {chosen}"
@@ -79,5 +82,5 @@ def _answer(fit: Fit) -> str:
     if any(row.verdict == "close" for row in fit.targets):
         return "No chip passes for certain. Measure one that is close."
     if any(row.verdict == "unknown" for row in fit.targets):
-        return "No chip passes for certain, because the total is unknown."
+        return "No chip passes for certain, because a figure is unknown or in doubt."
     return "No chip passes."

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 
 from npuscope.reports.terminal.listing import Column, Listing
 from npuscope.reports.terminal.parts import text
-from npuscope.reports.wording import count_text
+from npuscope.reports.wording import count_text, has_time, total_text
 from npuscope.results.history import History, RunSummary
 from npuscope.units import UNKNOWN, format_ms
 
@@ -22,6 +22,8 @@ def history_view(history: History) -> RenderableType:
     notes = []
     if any(run.scope == "npu_only" for run in runs):
         notes.append("* NPU only: not the whole inference.")
+    if any(run.effect == "doubtful" for run in runs):
+        notes.append("? Doubtful: 'npuscope show ID' says why.")
     if len(runs) < history.total:
         notes.append(f"{len(runs):,} of {count_text(history.total, 'run')}. See more with --limit N.")
     return Group(Listing(history_columns(runs)), *(text(note, "dim") for note in notes))
@@ -38,7 +40,7 @@ def history_columns(runs: Sequence[RunSummary]) -> list[Column]:
             "Time",
             [_time(run) for run in runs],
             right=True,
-            styles=[_STATUS_STYLES.get(run.status, "") for run in runs],
+            styles=[_style(run) for run in runs],
         ),
     ]
 
@@ -56,6 +58,20 @@ def _when(created: datetime) -> str:
 def _time(run: RunSummary) -> str:
     if run.status != "succeeded":
         return run.status
-    bounded = run.latency_ms is None and run.lower_bound_ms
-    time = f">{format_ms(run.lower_bound_ms)}" if bounded else format_ms(run.latency_ms)
-    return "*" * (run.scope == "npu_only") + time
+    if not has_time(run):
+        return total_text(run)
+    if run.fits is False:
+        return "too large"
+    ms = run.lower_bound_ms if run.latency_ms is None else run.latency_ms
+    if ms is None:
+        return UNKNOWN
+    if run.scope == "npu_only":
+        return f"*{format_ms(ms)}"
+    mark = ">" if run.latency_ms is None or run.effect == "lower_bound" else ""
+    return mark + format_ms(ms) + "?" * (run.effect == "doubtful")
+
+
+def _style(run: RunSummary) -> str:
+    if run.status != "succeeded":
+        return _STATUS_STYLES[run.status]
+    return "red" if not has_time(run) or run.fits is False else "" if run.effect == "note" else "yellow"

@@ -18,8 +18,8 @@ def profile_view(profile: Profile) -> RenderableType:
 
 
 def _sections(profile: Profile) -> Iterator[RenderableType]:
-    if fell_back := wording.fell_back_text(profile):
-        yield text(fell_back, "bold red")
+    if alarm := wording.alarm_text(profile):
+        yield text(alarm, "bold red")
     yield _header(profile)
     yield from _memory(profile)
     if profile.nodes:

@@ -1,0 +1,163 @@
+"""The one judge of a figure, its caveats and a limit. Every verdict and every gate comes from here."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from npuscope.analysis import noise
+from npuscope.caveats import Quantity
+from npuscope.profile import Notice, Profile
+from npuscope.results.fit import Obstacle, Verdict
+from npuscope.trust import caveat_on, refusals
+from npuscope.units import format_bytes, format_ms
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "unknown", "close", "pass")
+_TOO_LARGE: dict[str, Obstacle] = {"ram_exceeded": "ram", "flash_exceeded": "flash"}
+_TIGHT: dict[str, Obstacle] = {"ram_tight": "ram", "flash_tight": "flash"}
+_DISTRUST = {
+    "lower_bound": "is incomplete",
+    "doubtful": "is in doubt",
+    "invalid": "is invalid",
+    "cannot_run": "means nothing",
+}
+
+
+class Ruling(NamedTuple):
+    verdict: Verdict
+    reason: str
+    actual: float | None = None
+    """The figure that the verdict rests on."""
+
+
+def worst(rulings: Iterable[Ruling]) -> Ruling:
+    """Of rulings that are as bad, the first."""
+    return min(rulings, key=lambda ruling: _WORST_FIRST.index(ruling.verdict))
+
+
+def distrust(quantity: Quantity, warnings: Iterable[Notice], subject: str) -> str | None:
+    """Why a figure cannot be taken as it is, in sentences that start with `subject`."""
+    caveat = caveat_on(quantity, warnings)
+    return f"{subject} {_DISTRUST[caveat.effect]}. {caveat.message}" if caveat else None
+
+
+def weigh(ruling: Ruling, quantity: Quantity, warnings: Sequence[Notice], subject: str) -> Ruling:
+    """What is left of a ruling on the bare figure, once the caveats on that figure are counted."""
+    caveat = caveat_on(quantity, warnings)
+    if caveat is None or (caveat.effect == "lower_bound" and ruling.verdict == "fail"):
+        return ruling
+    actual = ruling.actual if caveat.effect == "doubtful" else None
+    return Ruling("unknown", distrust(quantity, [caveat], subject) or "", actual)
+
+
+def within(figure: noise.Interval, limit: float, shown: str, shown_limit: str) -> Ruling:
+    """A figure that must be no more than `limit`. `shown` and `shown_limit` are the two in words."""
+    if figure.high <= limit + noise.ROUNDING:
+        return Ruling("pass", f"{shown} is within {shown_limit}.", figure.value)
+    if figure.low > limit:
+        return Ruling("fail", f"{shown} is over {shown_limit}.", figure.value)
+    return Ruling("close", f"{shown} may be on either side of {shown_limit}.", figure.value)
+
+
+def obstacles(warnings: Sequence[Notice]) -> list[Obstacle]:
+    """What keeps a model off a chip or, failing that, what it nearly fills."""
+    refused: list[Obstacle] = ["runtime"] if refusals(warnings) else []
+    too_large, tight = (
+        [codes[w.code] for w in warnings if w.code in codes] for codes in (_TOO_LARGE, _TIGHT)
+    )
+    return list(dict.fromkeys(refused + too_large or tight))
+
+
+def blocked(run: Profile) -> Ruling | None:
+    """The failure of a model that cannot run or does not fit. It stands before every limit."""
+    if refused := refusals(run.warnings):
+        return Ruling("fail", " ".join(["It cannot run.", *(each.message for each in refused)]))
+    if run.runnable is False:
+        return Ruling("fail", "It cannot run.")
+    if run.memory.fits is False:
+        causes = (each.message for each in run.warnings if each.code in _TOO_LARGE)
+        return Ruling("fail", " ".join(["It does not fit in the chip's memory.", *causes]))
+    return None
+
+
+def room(run: Profile) -> Ruling:
+    """Whether the model runs on the chip, and leaves room for an application."""
+    if ruling := blocked(run):
+        return ruling
+    if tight := [each.message for each in run.warnings if each.code in _TIGHT]:
+        ruling = Ruling("close", " ".join(tight))
+    elif run.memory.fits:
+        ruling = Ruling("pass", "It runs, and fits in memory.")
+    elif run.runnable:
+        ruling = Ruling("pass", "It runs.")
+    else:
+        ruling = Ruling("unknown", "Nothing shows that it runs and fits.")
+    return weigh(ruling, "memory", run.warnings, "Its need of memory")
+
+
+def judge(run: Profile, budget_ms: float | None) -> Ruling:
+    """A run's verdict: does the model run, fit and meet the budget?"""
+    if budget_ms is None or blocked(run):
+        return room(run)
+    time = weigh(_time(run, budget_ms), "time", run.warnings, "The time")
+    if run.memory.fits is None:  # a log, which says nothing of the chip's memory
+        return time
+    return worst([time, room(run)._replace(actual=time.actual)])
+
+
+def known_part(run: Profile) -> tuple[float, str] | None:
+    """The part of the total that is known, where that is not all of it, and a phrase for it."""
+    latency = run.latency
+    if latency.ms is None:
+        least = latency.lower_bound_ms
+        return (least, f"The total is unknown, but at least {format_ms(least)}") if least else None
+    if latency.scope == "npu_only":
+        estimated = "" if latency.basis == "measured" else "an estimated "
+        return latency.ms, f"The NPU alone takes {estimated}{format_ms(latency.ms)}"
+    return None
+
+
+def _time(run: Profile, budget_ms: float) -> Ruling:
+    ms, budget = run.latency.ms, f"the budget of {format_ms(budget_ms)}"
+    if part := known_part(run):
+        if part[0] > budget_ms:
+            return Ruling("fail", f"{part[1]}, which is over {budget}.", part[0])
+        return Ruling("unknown", f"{part[1]}. The rest may or may not fit in {budget}.")
+    if not ms:
+        hint = " Import the run again with --clock." if run.latency.cycles else ""
+        return Ruling("unknown", f"The total time is unknown.{hint}")
+    measured = run.latency.basis == "measured"
+    shown = f"The {'measured' if measured else 'estimated'} {format_ms(ms)}"
+    if (total := noise.total(run)) is None:
+        if ms > budget_ms:
+            return Ruling("fail", f"{shown} is over {budget}.", ms)
+        return Ruling("unknown", f"{shown} is within {budget}, but the estimate has no range.", ms)
+    shown += (
+        f" ({'with its noise' if measured else 'range'} {format_ms(total.low)} to {format_ms(total.high)})"
+    )
+    return within(total, budget_ms, shown, budget)
+
+
+def size(run: Profile, what: str, size_bytes: int | None, most_bytes: int) -> Ruling:
+    """A size in memory against a limit. `what` names it, as in "The arena size"."""
+    limit = f"the limit of {format_bytes(most_bytes)}"
+    if size_bytes is None:
+        return Ruling("unknown", f"{what} is unknown.")
+    shown = format_bytes(size_bytes)
+    if size_bytes > most_bytes:
+        ruling = Ruling(
+            "fail", f"{shown} is {format_bytes(size_bytes - most_bytes)} over {limit}.", size_bytes
+        )
+    elif run.latency.scope == "npu_only":
+        return Ruling("unknown", f"{shown} is within {limit}, but the run covers the NPU only.", size_bytes)
+    else:
+        ruling = Ruling("pass", f"{shown} is within {limit}.", size_bytes)
+    return weigh(ruling, "memory", run.warnings, what)
+
+
+def incomparable(runs: dict[str, Profile]) -> str | None:
+    """Why the times of these runs, by their labels, cannot be compared. Two NPUs' parts can be."""
+    parts_alone = all(run.latency.scope == "npu_only" for run in runs.values())
+    for label, run in runs.items():
+        warnings = [each for each in run.warnings if not (parts_alone and each.code == "npu_only")]
+        if cause := distrust("time", warnings, f"The time of {label}"):
+            return cause
+    return None
