@@ -5,7 +5,6 @@ import runpy
 import shlex
 from pathlib import Path
 
-import httpx
 import pytest
 
 from npuscope.targets.catalog import get_target
@@ -44,7 +43,7 @@ def test_the_readmes_commands_succeed_and_its_output_is_real(cli, tmp_path, monk
 def test_the_readmes_hub_starts(home):
     assert ["serve"] in readme_commands()
     with Hub(home) as hub:
-        assert "Which chip" in httpx.get(hub.url, follow_redirects=True, trust_env=False).text
+        assert "Which chip" in hub.api.get(f"{hub.url}/").text
 
 
 def test_the_api_references_example_runs(capsys):

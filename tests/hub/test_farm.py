@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -92,18 +93,12 @@ def test_a_killed_worker_resumes_its_own_job_once_and_leaves_the_others_alone(fa
     with holding(farm.boards["a"].temp), holding(farm.boards["b"].temp):
         jobs = [hub.measure(device=name, backend="cpu") for name in ("a", "b", "a")]
         hub.blocked(jobs[0]), hub.blocked(jobs[1])
-        others_child = farm.workers["b"].children()[0]
+        others_child = farm.workers["b"].job_processes()[0]
         orphans = farm.workers["a"].kill()
         assert orphans
         wait_until(lambda: all(map(is_gone, orphans)))
         farm.workers["a"].start()
-        wait_until(
-            lambda: any(
-                "jobs.child" in " ".join(each.cmdline())
-                for each in farm.workers["a"].children()
-                if not is_gone(each)
-            )
-        )
+        wait_until(farm.workers["a"].job_processes)
         assert not is_gone(others_child)
     assert [hub.profile(run_id)["device"]["name"] for run_id in jobs] == ["a", "b", "a"]
     assert hub.get("/runs")["total"] == 3
@@ -131,12 +126,37 @@ def test_a_job_outlives_a_restart_of_the_database(farm, postgres):
     hub = farm.hub
     with holding(farm.boards["a"].temp):
         hub.blocked(run_id := hub.measure(device="a", backend="cpu"))
-        child = farm.workers["a"].children()[0]
+        child = farm.workers["a"].job_processes()[0]
         postgres.stop()
     wait_until(lambda: is_gone(child))
     assert hub.api.get("/runs").status_code == hub.api.get("/health").status_code == 503
     postgres.start()
     assert hub.profile(run_id)["device"]["name"] == "a"
+
+
+def test_boards_of_different_chips_under_one_name_get_no_job_until_one_is_renamed(farm, tmp_path):
+    hub, file = farm.hub, farm.workers["b"].home / "devices.toml"
+    with ssh_board(tmp_path, "imx93") as other, holding(farm.boards["a"].temp):
+        hub.blocked(running := hub.measure(device="a", backend="cpu"))
+        waiting = hub.measure(device="a", backend="cpu")
+        other.add_to(file, "a")
+        wait_until(lambda: hub.run(waiting)["step"] == "Waiting for an offline board")
+        hub.call("POST", f"/runs/{running}/cancel")
+        listed = [board for board in hub.get("/devices")["devices"] if board["name"] == "a"]
+        assert {board["target"]: board["status"] for board in listed} == {
+            "imx8mp": "offline",
+            "imx93": "offline",
+        }
+        refusal = "a is the name of imx8mp on the worker worker-a and imx93 on the worker worker-b."
+        for wanted in ({"device": "a"}, {"target": "imx93"}):
+            reply = hub.api.post("/runs", json={"type": "on_device", "model_id": "sample:kws"} | wanted)
+            assert (reply.status_code, refusal in reply.json()["detail"]) == (409, True)
+        assert refusal in farm.workers["b"].log
+        wait_until(lambda: not farm.workers["a"].children())
+        time.sleep(0.5)  # five chances for a worker to take it
+        assert hub.run(waiting)["status"] == "queued"
+        remove_device("a", device_file=file)
+    assert hub.profile(waiting)["target"] == "imx8mp"
 
 
 def test_an_mcu_joins_the_farm_without_a_restart_takes_a_job_and_leaves(farm):

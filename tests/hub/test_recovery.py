@@ -1,7 +1,9 @@
 """Crashes and losses on SQLite."""
 
 import re
+import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from npuscope.errors import ToolError
 from npuscope.hub.jobs import submitting
 from npuscope.hub.jobs.boards import Boards
 from npuscope.hub.jobs.executing import MOST_ATTEMPTS, Executor
+from npuscope.hub.jobs.queue import Queue
 from npuscope.results.hub import RunRequest
 from npuscope.store import farm, jobs
 from npuscope.store.database import open_database
@@ -19,6 +22,7 @@ from tests.importers.logs import small_model
 from tests.support.hub import Hub, Service, holding, is_gone
 from tests.support.needs import program
 from tests.support.profiles import network
+from tests.support.signals import signal_faults, workflow_count
 from tests.support.sshd import ssh_board, wait_until
 
 
@@ -39,6 +43,13 @@ def test_a_killed_hub_loses_no_job_and_doubles_no_run(home):
     assert [run.status for run in history().runs] == ["succeeded"] * 4
 
 
+def test_a_hub_that_is_stopped_as_it_takes_a_job_runs_it_once_and_leaves_no_workflow(home):
+    with Hub(home) as hub:
+        database = open_database()
+        assert signal_faults(hub, database, "local", hub.temp, signal.SIGTERM, after_s=0, cancel=True) == []
+    assert workflow_count(database) == 0
+
+
 def test_the_jobs_of_a_worker_that_never_comes_back_fail_with_that_reason(home, tmp_path):
     with ExitStack() as stack:
         board = stack.enter_context(ssh_board(tmp_path / "board"))
@@ -55,17 +66,29 @@ def test_the_jobs_of_a_worker_that_never_comes_back_fail_with_that_reason(home, 
         with open_database().write() as connection:  # spares the test its wait for the boards to go offline
             process, last_heard = farm.holder(connection, "gone")
             farm.leave(connection, "gone", process, last_heard)
+        assert history(status="running").runs[0].step == "Waiting for its worker, gone, which is offline"
         hub = stack.enter_context(Hub(home, "--worker-timeout", 5))
         assert hub.ended(running)["error"] == "Its worker, gone, went silent and did not come back in 5 s."
         assert "evk is offline: Its worker, gone, is not running" in hub.ended(waiting)["error"]
         assert hub.devices()["evk"]["status"] == "offline"
+    assert workflow_count(open_database()) == 0
 
 
-def test_a_board_that_goes_away_fails_its_job_keeps_the_log_and_is_shown_offline(home, tmp_path):
-    with ssh_board(tmp_path / "board") as board:
+def test_a_board_that_becomes_another_chip_or_goes_away_fails_its_job_and_is_shown_so(home, tmp_path):
+    with ssh_board(tmp_path / "board", "imx8mp") as board:
         board.add_to(None, "evk")
         with Hub(home) as hub, holding(board.temp):
-            hub.blocked(run_id := hub.measure(device="evk"))
+            hub.await_status("online", "evk")
+            board.root.write("/sys/firmware/devicetree/base/compatible", "fsl,imx93\0")
+            run = hub.ended(hub.measure(device="evk", backend="cpu"))
+            assert (run["target"], run["error"].partition("\n")[0]) == (
+                "imx8mp",
+                "evk is now imx93, not imx8mp.",
+            )
+            wait_until(lambda: hub.devices()["evk"]["target"] == "imx93")
+            assert hub.api.post(f"/runs/{run['id']}/rerun").status_code == 409
+
+            hub.blocked(run_id := hub.measure(device="evk", backend="cpu"))
             board.stop()
             run = hub.ended(run_id)
             assert (run["status"], run["bad_input"], "evk" in run["error"]) == ("failed", False, True)
@@ -87,6 +110,30 @@ def taken():
 
 def executor():
     return Executor(open_database(), "w", Boards("w", None, this_machine=False), None)
+
+
+def test_two_workflows_of_one_job_start_it_once(taken):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(executor().execute, [taken] * 2))
+    with open_database().read() as connection:
+        job = jobs.get(connection, taken)
+    assert (job.status, job.attempt) == ("succeeded", 1)
+
+
+def test_a_job_whose_workflow_has_failed_gets_another_and_the_dead_one_is_cleared(taken):
+    database, calls = open_database(serving=True), []
+
+    def fail(run_id):
+        calls.append(run_id)
+        raise ToolError("The database is away.")
+
+    queue = Queue(database, "w", fail)
+    try:
+        wait_until(lambda: queue.requeue_lost() or len(calls) > 1)
+        wait_until(lambda: queue.clear_dead() or workflow_count(database) == 0)
+    finally:
+        queue.close(0)
+    assert set(calls) == {taken}
 
 
 def test_a_job_that_keeps_killing_its_worker_is_given_up(taken):

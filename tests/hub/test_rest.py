@@ -2,6 +2,8 @@ import hashlib
 import itertools
 import json
 import socket
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
@@ -104,10 +106,26 @@ def test_a_slow_question_reports_its_steps_and_ends_when_nobody_listens(hub):
         lines = response.iter_lines()
         assert any("Vela" in json.loads(line)["step"] for line in lines)
         children = hub.children()
-        for child in children:  # so that none can end by finishing
-            child.suspend()
-    assert children
+        hub.job_processes()[0].suspend()  # so that it cannot end by finishing
     wait_until(lambda: all(map(is_gone, children)))
+
+
+def test_questions_whose_clients_have_left_end_whether_running_or_waiting_and_hold_up_nobody(hub):
+    frozen = set()
+
+    def freeze():
+        for child in set(hub.job_processes()) - frozen:
+            child.suspend()
+            frozen.add(child)
+        return len(frozen) >= 2
+
+    model = {"model_id": "sample:mobilenet_v2"}
+    with ExitStack() as stack:
+        for path, body in [("fit", model), ("advice", model | {"target": "imx93"})] * 3:
+            client = stack.enter_context(closing(HTTPConnection(urlsplit(hub.url).netloc)))
+            client.request("POST", f"/api/v1/{path}", json.dumps(body), {"Content-Type": "application/json"})
+        wait_until(freeze)
+    wait_until(lambda: freeze() and not hub.children())
 
 
 @pytest.mark.parametrize(
@@ -185,7 +203,7 @@ def test_cancelling_or_deleting_a_job_ends_its_process_and_frees_the_board(hub, 
     assert {run["status"] for run in hub.get("/runs")["runs"]} == {"cancelled"}
 
 
-@pytest.mark.parametrize("folder", ["npuscope-local-*", "npuscope-task-*"])
+@pytest.mark.parametrize("folder", ["npuscope-local-*", "npuscope-vela-*"])
 def test_a_cancelled_job_leaves_no_file(hub, folder):
     if "local" in folder:
         run_id = hub.measure(device="local", model_id=hub.upload(endless_model()))
@@ -215,7 +233,7 @@ def test_a_job_past_its_time_limit_fails_with_that_reason(hub):
 def test_a_job_whose_process_crashes_fails_and_the_hub_goes_on(hub):
     with holding(hub.temp):
         hub.blocked(run_id := hub.measure(device="local"))
-        hub.children()[0].kill()
+        hub.job_processes()[0].kill()
         assert "crashed with signal 9" in hub.ended(run_id)["error"]
     assert hub.get("/health") == {"status": "ok"}
 

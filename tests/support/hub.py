@@ -6,13 +6,15 @@ import select
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import psutil
 import pytest
 
 from npuscope.measure.locks import UNWATCHED, hold_folder
+from npuscope.process.cleanup import watching
+from npuscope.process.watchdog import kill_family
 from tests.support.sshd import wait_until
 
 PATIENCE_S = 300
@@ -37,22 +39,36 @@ def never_contacted():
         assert not select.select([listener], [], [], 0)[0], "it was contacted"
 
 
+def _end(process):
+    if process.poll() is None:
+        kill_family(process.pid)
+    process.wait()
+
+
 class Service:
     def __init__(self, home, *arguments, database=None):
         self.home, self.arguments, self.temp = home, arguments, home / "temp"
         self.temp.mkdir(parents=True, exist_ok=True)
         own = {"NPUSCOPE_HOME": str(home), "NPUSCOPE_DATABASE_URL": database or "", "TMPDIR": str(self.temp)}
         self.environment = os.environ | own
+        self._launched = ExitStack()
 
     @property
     def log(self):
         return (self.home / "service.log").read_text(encoding="utf-8")
 
-    def start(self):
+    def launch(self):
+        """It ends with the `with` block, or with the tests' own process, however that ends."""
+        self._launched.close()
         with (self.home / "service.log").open("wb") as log:
             command = [sys.executable, "-m", "npuscope", *map(str, self.arguments)]
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
-        wait_until(lambda: "Ctrl-C" in self.log or self.process.poll() is not None)
+        self._launched.enter_context(watching(self.process.pid))
+        self._launched.callback(_end, self.process)
+
+    def start(self):
+        self.launch()
+        wait_until(lambda: "Ctrl-C" in self.log or self.process.poll() is not None, PATIENCE_S)
         assert self.process.poll() is None, self.log
 
     def kill(self):
@@ -67,13 +83,25 @@ class Service:
         try:
             return self.process.wait(PATIENCE_S)
         finally:
-            self.process.kill()
+            self._launched.close()
 
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def job_processes(self):
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error):
+                if "npuscope.hub.jobs.child" in child.cmdline():
+                    found.append(child)
+        return found
+
     def __enter__(self):
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self._launched.close()
+            raise
         return self
 
     def __exit__(self, *_):

@@ -25,9 +25,9 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until(condition):
+def wait_until(condition, patience_s=_PATIENCE_S):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + patience_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)

@@ -20,7 +20,6 @@ from npuscope.measure.device_file import (
     unknown_device,
 )
 from npuscope.measure.locks import Watcher
-from npuscope.measure.transports.local import remove_abandoned
 from npuscope.measure.zipapp import FILE_NAME, build_zipapp
 from npuscope.progress import Progress, quiet
 from npuscope.results.devices import Checkup, DeviceInfo, DeviceList
@@ -126,8 +125,3 @@ def export_probe(path: str | os.PathLike[str] = FILE_NAME) -> Path:
 def _contact(devices: Sequence[Device]) -> list[DeviceInfo]:
     with ThreadPoolExecutor(_CHECKS_AT_ONCE) as pool:
         return list(pool.map(status.live_info, devices))
-
-
-def remove_abandoned_files() -> None:
-    """For whoever has killed a process that was measuring on this machine."""
-    remove_abandoned()

@@ -6,7 +6,6 @@ Every estimate looks for it, so what only a compile needs is imported when one s
 import os
 import re
 import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from npuscope.errors import InputError, ToolError
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES
 from npuscope.process import run_child
+from npuscope.process.cleanup import scratch_folder
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Target
 
@@ -92,8 +92,7 @@ def _run(program: Path, model: bytes, flags: list[str]) -> Files:
     from npuscope.importers.neutron_log import read_version
 
     try:
-        with tempfile.TemporaryDirectory(prefix="npuscope-neutron-", ignore_cleanup_errors=True) as name:
-            folder = Path(name)
+        with scratch_folder("neutron") as folder:
             asked = run_child(
                 [str(program), "--version"], cwd=folder, timeout_s=min(_VERSION_LIMIT_S, TIME_LIMIT_S)
             )

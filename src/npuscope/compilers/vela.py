@@ -5,7 +5,6 @@ import importlib.metadata
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
 from npuscope.graph.operators import CALLERS
 from npuscope.graph.writer import write_graph
 from npuscope.process import run_child
+from npuscope.process.cleanup import scratch_folder
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Accelerator, Target
 
@@ -81,8 +81,7 @@ def _flags(npu: Accelerator) -> list[str]:
 def _run(model: bytes, flags: list[str], collect: Callable[[Path, str], Files]) -> Files:
     log = None
     try:
-        with tempfile.TemporaryDirectory(prefix="npuscope-vela-", ignore_cleanup_errors=True) as name:
-            folder = Path(name)
+        with scratch_folder("vela") as folder:
             (folder / "model.tflite").write_bytes(model)
             finished = run_child(
                 [*_COMMAND, "model.tflite", "--output-dir=.", *flags],

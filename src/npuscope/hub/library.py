@@ -2,7 +2,7 @@
 
 from npuscope.api.models import SAMPLE_NAMES
 from npuscope.hub.errors import ConflictError
-from npuscope.hub.jobs.tasks import ModelFile
+from npuscope.hub.jobs.tasks import Content
 from npuscope.results.history import StoredModel
 from npuscope.store import jobs, models
 from npuscope.store.database import Database
@@ -18,9 +18,9 @@ def find_model(database: Database, model_id: str) -> StoredModel:
     return _SAMPLES.get(model_id) or models.get(database, model_id)
 
 
-def model_file(database: Database, model_id: str) -> ModelFile:
+def model_file(database: Database, model_id: str) -> Content:
     model = find_model(database, model_id)
-    return ModelFile(model.name, None if model.sample else models.content(database, model_id))
+    return Content(model.name, model.size_bytes, () if model.sample else models.chunks(database, model_id))
 
 
 def delete_model(database: Database, model_id: str) -> None:

@@ -4,17 +4,23 @@ import logging
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from npuscope.errors import InputError
 from npuscope.hub.settings import HubSettings, WorkerSettings
 from npuscope.reports.wording import count_text
 
+if TYPE_CHECKING:
+    from npuscope.hub.jobs.worker import Worker
+
 Announce = Callable[[str], None]
 
-_SIGNAL_POLL_S = 0.1  # on Windows, a wait does not notice Ctrl-C
+# A signal's handler that sets an event can deadlock with a wait for it on the same thread.
+_SIGNAL_POLL_S = 0.05
 _EXTRA = {"anyio", "dbos", "fastapi", "fastapi_offline", "python_multipart", "starlette", "uvicorn"}
 
 
@@ -47,18 +53,17 @@ def serve(settings: HubSettings, announce: Announce) -> None:
         # Off the main thread, Uvicorn leaves the signals to us.
         web = threading.Thread(target=server.run, args=([listener],), daemon=True)
         worker = Worker(database, settings.worker, in_hub=True)
-        try:
-            with _stop_on_signals(worker.stopped):
+        with _working(worker):
+            try:
                 worker.repeat(Reaper(database, settings.worker_timeout_s).round, HEARTBEAT_S)
                 web.start()
                 access = "A token is needed to sign in." if needs_token else "Only this machine can reach it."
                 announce(f"The hub is at {_url(settings.host, port)}\n{access} Ctrl-C stops it.")
-                while web.is_alive() and not worker.stopped.wait(_SIGNAL_POLL_S):
-                    pass
-        finally:
-            server.should_exit = True
-            worker.stop()
-            web.join(10)
+                while web.is_alive() and not worker.stopped.is_set():
+                    time.sleep(_SIGNAL_POLL_S)
+            finally:
+                server.should_exit = True
+        web.join(10)
 
 
 def work(settings: WorkerSettings, announce: Announce) -> None:
@@ -68,14 +73,11 @@ def work(settings: WorkerSettings, announce: Announce) -> None:
 
     database = open_database(serving=True)
     worker = Worker(database, settings, in_hub=False)
-    try:
-        with _stop_on_signals(worker.stopped):
-            boards = count_text(len(worker.boards.offered()), "board")
-            announce(f"The worker {worker.name} offers {boards} to the hub on {database}\nCtrl-C stops it.")
-            while not worker.stopped.wait(_SIGNAL_POLL_S):
-                pass
-    finally:
-        worker.stop()
+    with _working(worker):
+        boards = count_text(len(worker.boards.offered()), "board")
+        announce(f"The worker {worker.name} offers {boards} to the hub on {database}\nCtrl-C stops it.")
+        while not worker.stopped.is_set():
+            time.sleep(_SIGNAL_POLL_S)
 
 
 @contextmanager
@@ -92,17 +94,21 @@ def _hub_extra() -> Iterator[None]:
 
 
 @contextmanager
-def _stop_on_signals(stop: threading.Event) -> Iterator[None]:
-    """The first signal stops us in good order. A second one has its usual effect."""
+def _working(worker: "Worker") -> Iterator[None]:
+    """From before the worker runs any job, a signal stops it in good order. A second one has its usual effect."""
     logging.basicConfig(format="%(asctime)s %(message)s")
     before = {
-        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)
+        number: signal.signal(number, lambda *_: worker.stopped.set())
+        for number in (signal.SIGINT, signal.SIGTERM)
     }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    with ExitStack() as stack:
+        try:
+            worker.start()
+            stack.callback(worker.stop)
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
 
 def _listen(host: str, port: int) -> socket.socket:

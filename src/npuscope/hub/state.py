@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
@@ -11,7 +12,6 @@ from fastapi import Depends, Request
 
 from npuscope.errors import InputError, ToolError
 from npuscope.hub import library
-from npuscope.hub.jobs.child import Action
 from npuscope.hub.jobs.tasks import run_task
 from npuscope.hub.settings import HubSettings
 from npuscope.profile import Record
@@ -38,14 +38,23 @@ class HubState:
     _quick: anyio.CapacityLimiter = field(default_factory=_few_at_once)
     _slow: anyio.CapacityLimiter = field(default_factory=_few_at_once)
 
-    async def with_child(self, work: Callable[[], _T], *, slow: bool = False) -> _T:
-        """Do work that starts a child. Only a few run at once, and the others wait without a thread.
+    async def with_child(self, work: Callable[[], _T]) -> _T:
+        """Do work that starts a child. Only a few run at once, and the others wait without a thread."""
+        return await anyio.to_thread.run_sync(work, limiter=self._quick)
 
-        `slow` work waits in a line of its own, so that it never holds up an upload.
+    async def slow_task(self, action: str, gives: type[_R], **details: Any) -> _R:
+        """A `task` that waits in a line of its own, so that it never holds up an upload.
+
+        Cancelling the call takes it out of the line, or ends its child.
         """
-        return await anyio.to_thread.run_sync(work, limiter=self._slow if slow else self._quick)
+        cancel = threading.Event()
+        work = functools.partial(self.task, action, gives, cancel=cancel, **details)
+        try:
+            return await anyio.to_thread.run_sync(work, limiter=self._slow, abandon_on_cancel=True)
+        finally:
+            cancel.set()
 
-    def task(self, action: Action, gives: type[_R], *, model_id: str | None = None, **details: Any) -> _R:
+    def task(self, action: str, gives: type[_R], *, model_id: str | None = None, **details: Any) -> _R:
         """A task that a request waits for. If it crashes or runs away, the file is taken to be at fault."""
         if model_id is not None:
             details["model"] = library.model_file(self.database, model_id)

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from npuscope.api.importing import MAX_IMPORT_BYTES
 from npuscope.api.models import MAX_MODEL_BYTES
+from npuscope.hub.jobs.tasks import Content
 from npuscope.hub.settings import HubSettings
 from npuscope.results.saved import PROFILE_LIMIT_BYTES
 from npuscope.units import format_bytes
@@ -19,6 +20,7 @@ _LIMITS = {
     "/api/v1/profiles": (PROFILE_LIMIT_BYTES + MAX_IMPORT_BYTES, "a profile with its log"),
 }
 _FORM_BYTES = 64 << 10  # a body with no file, or all that surrounds one
+_CHUNK_BYTES = 1 << 20
 
 
 def upload_limit(settings: HubSettings, path: str) -> tuple[int, str]:
@@ -30,16 +32,13 @@ def upload_limit(settings: HubSettings, path: str) -> tuple[int, str]:
     return limit, f"The file is larger than {format_bytes(limit)}, the limit for {what}."
 
 
-def read_upload(settings: HubSettings, path: str, file: UploadFile) -> bytes:
+def content_of(settings: HubSettings, path: str, file: UploadFile) -> Content:
+    """Its name is only a label, and never becomes a path."""
     limit, refusal = upload_limit(settings, path)
     if (file.size or 0) > limit:
         raise HTTPException(413, refusal)
-    return file.file.read()
-
-
-def file_name(file: UploadFile) -> str:
-    """A label only. It never becomes a path."""
-    return re.split(r"[/\\]", file.filename or "")[-1][-200:].encode(errors="replace").decode() or "upload"
+    name = re.split(r"[/\\]", file.filename or "")[-1][-200:].encode(errors="replace").decode()
+    return Content(name or "upload", file.size or 0, iter(lambda: file.file.read(_CHUNK_BYTES), b""))
 
 
 class BodyLimit:

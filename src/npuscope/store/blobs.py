@@ -1,8 +1,9 @@
 """Large values, in parts: PostgreSQL cannot return one value the size of the largest model."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
+from typing import IO, Literal
 
 import sqlalchemy as sa
 
@@ -14,33 +15,37 @@ Kind = Literal["profile", "log", "model"]
 _PART_LENGTH = 4 << 20
 
 
-def pack(data: bytes | str, *, compress: bool = True) -> list[bytes]:
-    """The parts to store. Call it before the transaction, so that no lock is held meanwhile.
-
-    Uncompressed parts are in zlib's format too, for its checksum.
-    """
-    level = 1 if compress else 0
+def pack(text: str) -> list[bytes]:
+    """The parts to store. Call it before the transaction, so that no lock is held meanwhile."""
 
     def part(start: int) -> bytes:
-        piece = data[start : start + _PART_LENGTH]
-        return zlib.compress(piece.encode(errors="replace") if isinstance(piece, str) else piece, level)
+        return zlib.compress(text[start : start + _PART_LENGTH].encode(errors="replace"), 1)
 
-    starts = range(0, len(data), _PART_LENGTH)
+    starts = range(0, len(text), _PART_LENGTH)
     if len(starts) < 2:
         return list(map(part, starts))
     with ThreadPoolExecutor(4) as pool:
         return list(pool.map(part, starts))
 
 
-def put(connection: sa.Connection, kind: Kind, owner: str, parts: list[bytes]) -> None:
+def parts_of(file: IO[bytes]) -> Iterator[bytes]:
+    """The parts of a model. Weights hardly compress, so zlib's format serves only for its checksum."""
+    while piece := file.read(_PART_LENGTH):
+        yield zlib.compress(piece, 0)
+
+
+def put(connection: sa.Connection, kind: Kind, owner: str, parts: Iterable[bytes]) -> None:
     for number, part in enumerate(parts):
         connection.execute(blobs.insert().values(kind=kind, owner=owner, part=number, data=part))
 
 
-def get(connection: sa.Connection, kind: Kind, owner: str, *, first_part: bool = False) -> bytes | None:
+def get(connection: sa.Connection, kind: Kind, owner: str, *, part: int | None = None) -> bytes | None:
+    """The whole value, or one part of it."""
     query = sa.select(blobs.c.data).where(blobs.c.kind == kind, blobs.c.owner == owner).order_by(blobs.c.part)
+    if part is not None:
+        query = query.where(blobs.c.part == part)
     try:
-        parts = [zlib.decompress(part) for part in connection.scalars(query.limit(1 if first_part else None))]
+        parts = [zlib.decompress(data) for data in connection.scalars(query)]
     except zlib.error as error:
         raise ToolError(
             f"The stored {kind} of {owner} is damaged. Delete it, or restore the database from a backup."

@@ -18,6 +18,7 @@ from npuscope.store.schema import REVISION, VERSION_TABLE
 from npuscope.version import __version__
 
 URL_VARIABLE = "NPUSCOPE_DATABASE_URL"
+IDLE_TRANSACTION_S = 20
 
 _LOCK_WAIT_S = 60
 _CONNECT_WAIT_S = 10
@@ -58,9 +59,10 @@ class Database:
             yield connection
             connection.commit()
 
-    def now(self, connection: sa.Connection) -> datetime:
+    @staticmethod
+    def now(connection: sa.Connection) -> datetime:
         """The database's clock, which is the only one that several hosts agree on."""
-        if self.is_sqlite:
+        if connection.dialect.name == "sqlite":
             return datetime.now(UTC)
         now: datetime = connection.scalars(sa.select(sa.func.clock_timestamp())).one()
         return now
@@ -142,11 +144,19 @@ def _engine(url: sa.URL, serving: bool) -> sa.Engine:
         return engine
     try:
         options = {"connect_timeout": _CONNECT_WAIT_S, "client_encoding": "utf8"}
-        return sa.create_engine(url, connect_args=options, pool_pre_ping=True, **pool)
+        engine = sa.create_engine(url, connect_args=options, pool_pre_ping=True, **pool)
     except ImportError as error:
         raise InputError(
             'PostgreSQL needs the hub extra. In a clone of npuscope, run: pip install ".[hub]"'
         ) from error
+    sa.event.listen(engine, "connect", _limit_idle_transactions)
+    return engine
+
+
+def _limit_idle_transactions(connection: Any, _record: object) -> None:
+    """A host that freezes or loses its network within a transaction would hold its locks for hours."""
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_S}s'")
+    connection.commit()
 
 
 def _make_folder(folder: Path) -> None:

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from npuscope.results.history import ACTIVE
 from npuscope.results.hub import Board, WorkerState
 from npuscope.store.database import insert_new
-from npuscope.store.schema import boards, leases, workers
+from npuscope.store.schema import boards, leases, runs, workers
 
 OFFLINE_AFTER_S = 15.0
 
@@ -54,19 +55,55 @@ def offer(connection: sa.Connection, worker: str, offered: Iterable[Board]) -> N
 
 
 def all_boards(connection: sa.Connection, now: datetime) -> list[Board]:
-    """Every board, by name. One name is one board, even if several workers can reach it."""
-    online = {worker.name for worker in worker_states(connection, now) if worker.online}
-    busy = leased(connection)
-    found: dict[str, Board] = {}
-    for row in connection.execute(boards.select().order_by(boards.c.name, boards.c.worker)):
-        board = Board.model_validate_json(row.description)
+    """Every board, by name. One name is one board, even if several workers can reach it, unless it `clashes`."""
+    online, busy, clashing = _online(connection, now), leased(connection), clashes(connection, now)
+    found: dict[tuple[str, str | None], Board] = {}
+    for board in _offered(connection):
         if board.worker not in online:
             board.status, board.error = "offline", f"Its worker, {board.worker}, is not running."
+        elif board.name in clashing:
+            board.status, board.error = "offline", clashing[board.name]
         elif board.name in busy:
             board.status, board.error, board.run_id = "busy", None, busy[board.name]
-        if board.name not in found or found[board.name].status == "offline":
-            found[board.name] = board
+        key = (board.name, board.worker if board.name in clashing else None)
+        if key not in found or found[key].status == "offline":
+            found[key] = board
     return list(found.values())
+
+
+def clashes(connection: sa.Connection, now: datetime) -> dict[str, str]:
+    """The names that live workers give to boards of different chips, each with its refusal."""
+    online = _online(connection, now)
+    workers_by_chip: dict[str, dict[str, str]] = {}
+    for board in _offered(connection):
+        if board.target and board.worker in online:
+            workers_by_chip.setdefault(board.name, {})[board.target] = board.worker
+    found = {}
+    for name, chips in workers_by_chip.items():
+        if len(chips) > 1:
+            each = " and ".join(f"{chip} on the worker {worker}" for chip, worker in chips.items())
+            found[name] = f"{name} is the name of {each}. Give each a name of its own in its device file."
+    return found
+
+
+def stalled_steps(connection: sa.Connection, now: datetime) -> dict[str, str]:
+    """What stands in place of the step of each job whose worker is offline, by its id."""
+    online = _online(connection, now)
+    query = sa.select(runs.c.id, runs.c.worker).where(runs.c.status.in_(ACTIVE), runs.c.worker.is_not(None))
+    return {
+        row.id: f"Waiting for its worker, {row.worker}, which is offline"
+        for row in connection.execute(query)
+        if row.worker not in online
+    }
+
+
+def _online(connection: sa.Connection, now: datetime) -> set[str]:
+    return {worker.name for worker in worker_states(connection, now) if worker.online}
+
+
+def _offered(connection: sa.Connection) -> list[Board]:
+    rows = connection.execute(boards.select().order_by(boards.c.name, boards.c.worker))
+    return [Board.model_validate_json(row.description) for row in rows]
 
 
 def leased(connection: sa.Connection) -> dict[str, str]:

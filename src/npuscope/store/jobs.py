@@ -1,10 +1,10 @@
 """A run while it is a job on the hub: queued, taken by a worker, running, then ended.
 
-A job may be started twice, after a crash. Each start counts as a new `attempt`, and only the latest
-attempt may store a result, so a run is never doubled.
+Only the worker that has taken a job may start it, one attempt at a time. After a crash it starts again, as a new
+`attempt`. Only the latest attempt may store a result, so a run is never doubled.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -25,6 +25,7 @@ class Job:
     status: Status
     worker: str | None
     attempt: int
+    step: str | None = field(compare=False)
 
 
 def add(connection: sa.Connection, run: RunSummary, request: RunRequest) -> None:
@@ -112,4 +113,5 @@ def _update(connection: sa.Connection, run_id: str, **values: object) -> None:
 
 
 def _job(row: sa.Row[tuple[object, ...]]) -> Job:
-    return Job(row.id, RunRequest.model_validate_json(row.request), row.status, row.worker, row.attempt)
+    request = RunRequest.model_validate_json(row.request)
+    return Job(row.id, request, row.status, row.worker, row.attempt, row.step)

@@ -1,7 +1,11 @@
 """Model files, uploaded or kept with a run. In the database, a worker needs only its URL for them."""
 
 import hashlib
+import io
+import itertools
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import IO
 
 import sqlalchemy as sa
 
@@ -12,11 +16,12 @@ from npuscope.store.database import Database, insert_new
 from npuscope.store.schema import models, runs
 
 
-def add(database: Database, name: str, data: bytes) -> StoredModel:
+def add(database: Database, name: str, file: IO[bytes]) -> StoredModel:
     """Store an upload. The same file under the same name has the same id, and is stored once."""
-    sha256, parts = hashlib.sha256(data).hexdigest(), _pack(data)
+    file.seek(0)
+    sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     with database.write() as connection:
-        model_id = _insert(connection, name, sha256, len(data), parts)
+        model_id = _insert(connection, name, sha256, file)
         connection.execute(models.update().where(models.c.id == model_id).values(uploaded=True))
         return _get(connection, model_id)
 
@@ -24,7 +29,7 @@ def add(database: Database, name: str, data: bytes) -> StoredModel:
 def keep(connection: sa.Connection, name: str, sha256: str, data: bytes) -> None:
     """Keep the file behind a run, unless it is already here or `data` is not that file."""
     if _id_of(connection, sha256) is None and hashlib.sha256(data).hexdigest() == sha256:
-        _insert(connection, name, sha256, len(data), _pack(data))
+        _insert(connection, name, sha256, io.BytesIO(data))
 
 
 def drop_unused(connection: sa.Connection, sha256: str | None) -> None:
@@ -46,10 +51,15 @@ def get(database: Database, model_id: str) -> StoredModel:
         return _get(connection, model_id)
 
 
-def content(database: Database, model_id: str) -> bytes:
-    with database.read() as connection:
-        _get(connection, model_id)
-        return blobs.get(connection, "model", model_id) or b""
+def chunks(database: Database, model_id: str) -> Iterator[bytes]:
+    """The file, a part at a time. No transaction stays open while a slow reader takes one."""
+    for part in itertools.count():
+        with database.read() as connection:
+            _get(connection, model_id)
+            chunk = blobs.get(connection, "model", model_id, part=part)
+        if chunk is None:
+            return
+        yield chunk
 
 
 def newest_first(database: Database) -> list[StoredModel]:
@@ -77,13 +87,11 @@ def _id_of(connection: sa.Connection, sha256: str) -> str | None:
     return model_id
 
 
-def _pack(data: bytes) -> list[bytes]:
-    return blobs.pack(data, compress=False)  # weights hardly compress
-
-
-def _insert(connection: sa.Connection, name: str, sha256: str, size_bytes: int, parts: list[bytes]) -> str:
+def _insert(connection: sa.Connection, name: str, sha256: str, file: IO[bytes]) -> str:
+    size_bytes = file.seek(0, io.SEEK_END)
+    file.seek(0)
     model_id = hashlib.sha256((sha256 + name).encode()).hexdigest()[:12]
     row = {"id": model_id, "name": name, "sha256": sha256, "size_bytes": size_bytes, "uploaded": False}
     if insert_new(connection, models, created=datetime.now(UTC), **row):
-        blobs.put(connection, "model", model_id, parts)
+        blobs.put(connection, "model", model_id, blobs.parts_of(file))
     return model_id

@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from npuscope.errors import InputError, NotFoundError, ToolError
+from npuscope.errors import InputError, NotFoundError, NpuscopeError, ToolError
 from npuscope.profile import Profile
-from npuscope.results.history import History, RunSummary
+from npuscope.results.history import ACTIVE, History, RunSummary
 from npuscope.results.saved import parse_profile
-from npuscope.store import blobs, models
+from npuscope.store import blobs, farm, models
 from npuscope.store.database import Database, insert_new
 from npuscope.store.schema import runs
 
@@ -54,14 +54,22 @@ def select_summaries(connection: sa.Connection, query: sa.Select[Any]) -> list[R
         found = [RunSummary.model_validate({**json.loads(row["summary"]), **row}) for row in rows]
     except (ValueError, TypeError, OverflowError) as error:
         raise ToolError("The history in the database is damaged. Restore it from a backup.") from error
+    # A worker that has died cannot take back its last step, and no hub may be running to do it.
+    if active := [run for run in found if run.status in ACTIVE]:
+        stalled = farm.stalled_steps(connection, Database.now(connection))
+        for run in active:
+            run.step = stalled.get(run.id, run.step)
     return [run if "caveats" in run.model_fields_set else _with_caveats(connection, run) for run in found]
 
 
 def _with_caveats(connection: sa.Connection, run: RunSummary) -> RunSummary:
     """Release 0.1 kept a run's warnings in its profile alone."""
-    if (data := blobs.get(connection, "profile", run.id)) is None:
+    try:
+        if (data := blobs.get(connection, "profile", run.id)) is None:
+            return run
+        whole = RunSummary.of(parse_profile(data, f"The run {run.id}"))
+    except NpuscopeError:  # a damaged run must still be listed, and deleted
         return run
-    whole = RunSummary.of(parse_profile(data, f"The run {run.id}"))
     return run.model_copy(update=whole.model_dump(include={"runnable", "fits", "caveats"}))
 
 
@@ -127,7 +135,7 @@ def load(database: Database, run_id: str) -> Profile:
 def raw_log(database: Database, run_id: str, *, start_only: bool = False) -> str | None:
     with database.read() as connection:
         summary(connection, run_id)
-        data = blobs.get(connection, "log", run_id, first_part=start_only)
+        data = blobs.get(connection, "log", run_id, part=0 if start_only else None)
     return None if data is None else data.decode(errors="replace")
 
 

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Watched:
-    address: str | None
+    stored: DeviceInfo
+    """Its entry in the device file. When that changes, the board is checked anew."""
     board: Board
     due: float = 0.0
     """When to check it next; infinite while a check is under way."""
@@ -70,13 +71,13 @@ class Boards:
         found = {watched.board.name: watched for watched in self._local}
         for device in list_devices(device_file=self._device_file, local=False).devices:
             known = self._watched.get(device.name)
-            found[device.name] = known if known and known.address == device.address else self._watch(device)
+            found[device.name] = known if known and known.stored == device else self._watch(device)
         self._watched, self._file_error = found, None
 
     def _watch(self, device: DeviceInfo) -> _Watched:
         facts = device.model_dump(include={"name", "target", "board", "image", "release", "backends"})
         state = {"status": "online"} if device.online else {"error": "It has not answered yet."}
-        return _Watched(device.address, Board(worker=self._worker, **facts | state))
+        return _Watched(device, Board(worker=self._worker, **facts | state))
 
     def _check(self, watched: _Watched) -> None:
         try:

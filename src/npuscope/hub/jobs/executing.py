@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -35,7 +36,6 @@ class Attempt:
     run: RunSummary
     cancel: threading.Event = field(default_factory=threading.Event)
     step: str | None = None
-    shown_step: str | None = None
 
 
 class Executor:
@@ -43,7 +43,13 @@ class Executor:
         self._database, self._worker = database, worker
         self._boards, self._device_file = boards, device_file
         self._stopping = threading.Event()
+        self._owned: set[str] = set()
+        self._freed = threading.Condition()
         self.attempts: dict[str, Attempt] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._owned)
 
     def stop(self) -> None:
         """End every child. Their jobs go back to wait for a worker."""
@@ -52,15 +58,31 @@ class Executor:
             attempt.cancel.set()
 
     def execute(self, run_id: str) -> None:
-        """Safe to call again after a crash at any point: see `store.jobs`."""
-        attempt = self._insist(lambda connection: self._start(connection, run_id))
-        if attempt is None:
-            return
-        self.attempts[run_id] = attempt
+        """Safe to call any number of times, at once too, and after a crash at any point: see `store.jobs`."""
+        with self._owning(run_id):
+            if self._stopping.is_set():
+                return
+            attempt = self._insist(lambda connection: self._start(connection, run_id))
+            if attempt is None:
+                return
+            self.attempts[run_id] = attempt
+            try:
+                self._store(attempt, self._outcome(attempt))
+            finally:
+                del self.attempts[run_id]
+
+    @contextmanager
+    def _owning(self, run_id: str) -> Iterator[None]:
+        """A job that was handed back and taken again has two workflows. The later one waits, and finds it over."""
+        with self._freed:
+            self._freed.wait_for(lambda: run_id not in self._owned)
+            self._owned.add(run_id)
         try:
-            self._store(attempt, self._outcome(attempt))
+            yield
         finally:
-            self.attempts.pop(run_id, None)
+            with self._freed:
+                self._owned.remove(run_id)
+                self._freed.notify_all()
 
     def _start(self, connection: sa.Connection, run_id: str) -> Attempt | None:
         job = jobs.start(connection, run_id, self._worker)
@@ -91,7 +113,7 @@ class Executor:
         if request.type == "on_device":
             # The board is the one leased from this worker's own file, whatever the request says.
             device_file = self._device_file and str(self._device_file)
-            options |= {"device": run.device, "device_file": device_file, "target": None}
+            options |= {"device": run.device, "device_file": device_file, "target": run.target}
         model = library.model_file(self._database, request.model_id)
         ended_before = census.ended
         profile = run_task(

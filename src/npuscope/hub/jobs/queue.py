@@ -6,10 +6,12 @@ to a board, and its limits are the same for every worker.
 
 import secrets
 from collections.abc import Callable
+from typing import Any
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient
+from dbos import DBOS, DBOSClient, WorkflowStatus
 
+from npuscope.store import farm, jobs
 from npuscope.store.database import Database
 
 _APPLICATION = "npuscope"
@@ -19,12 +21,14 @@ _VERSION = "1"
 _SCHEMA = "npuscope_jobs"
 _WORKFLOW = "job"
 _POLL_S = 0.1
+_LIVE = ("ENQUEUED", "PENDING")
+_BATCH = 1000
 
 
 class Queue:
     def __init__(self, database: Database, worker: str, execute: Callable[[str], None]) -> None:
         """Start executing, first what this worker had when it last ended."""
-        self._worker, self._name = worker, f"jobs of {worker}"
+        self._database, self._worker, self._name = database, worker, _queue_of(worker)
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -69,13 +73,45 @@ class Queue:
             run_id,
         )
 
-    def forget_finished(self) -> None:
-        """The history has all that is worth keeping of a finished workflow."""
-        finished = self._client.list_workflows(
-            status="SUCCESS", executor_id=self._worker, limit=500, load_input=False, load_output=False
-        )
-        if finished:
-            self._client.delete_workflows([workflow.workflow_id for workflow in finished])
+    def requeue_lost(self) -> None:
+        """A workflow can fail and leave its job behind, as when its worker stops while the database is away."""
+        with self._database.read() as connection:
+            taken = jobs.taken_by(connection, self._worker)
+        live = self._workflows(queue_name=self._name, status=list(_LIVE)) if taken else []
+        for job in taken:
+            if job.id not in map(_run_id, live):
+                with self._database.write() as connection:
+                    if jobs.holds(connection, job):
+                        self.put(connection, job.id)
+
+    def clear_dead(self) -> None:
+        """Delete the farm's workflows that have ended, and those of offline workers that have no job left."""
+        workflows = self._workflows()
+        with self._database.read() as connection:
+            states = farm.worker_states(connection, self._database.now(connection))
+            online = {_queue_of(worker.name) for worker in states if worker.online}
+            taken = {(_queue_of(job.worker), job.id) for job in jobs.active(connection) if job.worker}
+            leased = set(farm.leased(connection).values())
+
+        def is_needed(workflow: WorkflowStatus) -> bool:
+            queue, run_id = workflow.queue_name, _run_id(workflow)
+            return workflow.status in _LIVE and (
+                queue in online or (queue, run_id) in taken or run_id in leased
+            )
+
+        if dead := [workflow.workflow_id for workflow in workflows if not is_needed(workflow)]:
+            self._client.delete_workflows(dead)
+
+    def _workflows(self, **filters: Any) -> list[WorkflowStatus]:
+        return self._client.list_workflows(limit=_BATCH, load_input=False, load_output=False, **filters)
 
     def close(self, wait_s: int) -> None:
         DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=wait_s)
+
+
+def _queue_of(worker: str) -> str:
+    return f"jobs of {worker}"
+
+
+def _run_id(workflow: WorkflowStatus) -> str:
+    return workflow.workflow_id.partition(".")[0]

@@ -1,5 +1,7 @@
 """What a user does to a job: submit it, cancel it, or run it again."""
 
+import sqlalchemy as sa
+
 from npuscope.api.targets import resolve_engine, resolve_target
 from npuscope.errors import InputError, NotFoundError
 from npuscope.hub import library
@@ -16,8 +18,11 @@ from npuscope.units import parse_bytes, parse_hz
 
 def submit(database: Database, request: RunRequest, time_limit_s: float) -> RunSummary:
     """Queue a job, unless it can be seen at once that it would fail."""
+    return _queue(database, _checked(request), time_limit_s)
+
+
+def _queue(database: Database, request: RunRequest, time_limit_s: float) -> RunSummary:
     model = library.find_model(database, request.model_id)
-    request = _checked(request)
     request.time_limit_s = min(request.time_limit_s or time_limit_s, time_limit_s)
     run = RunSummary(
         name=request.name or None,
@@ -31,7 +36,9 @@ def submit(database: Database, request: RunRequest, time_limit_s: float) -> RunS
     )
     with database.write() as connection:
         if request.type == "on_device":
-            _require_board(request, farm.all_boards(connection, database.now(connection)))
+            board = _board_for(database, connection, request)
+            # A job for a named board is for the chip that the name stands for now.
+            run.target = request.target = request.target or board.target
         jobs.add(connection, run, request)
     return run
 
@@ -49,7 +56,7 @@ def rerun(database: Database, run_id: str, time_limit_s: float) -> RunSummary:
         name, job = runs.summary(connection, run_id).name, jobs.get(connection, run_id)
     if job is None:
         raise ConflictError(f"The hub did not run {run_id}, so it cannot repeat it. Submit a new run.")
-    return submit(database, job.request.model_copy(update={"name": name}), time_limit_s)
+    return _queue(database, job.request.model_copy(update={"name": name}), time_limit_s)
 
 
 def _checked(request: RunRequest) -> RunRequest:
@@ -70,9 +77,16 @@ def _checked(request: RunRequest) -> RunRequest:
     return RunRequest(**given)
 
 
-def _require_board(request: RunRequest, boards: list[Board]) -> None:
-    if any(mismatch(request, board) is None for board in boards):
-        return
+def _board_for(database: Database, connection: sa.Connection, request: RunRequest) -> Board:
+    """A board that could take the job."""
+    now = database.now(connection)
+    boards, clashes = farm.all_boards(connection, now), farm.clashes(connection, now)
+    matching = [board for board in boards if mismatch(request, board) is None]
+    for board in matching:
+        if board.name not in clashes:
+            return board
+    if matching:
+        raise ConflictError(clashes[matching[0].name])
     near = [board for board in boards if request.device == board.name]
     if not request.device:
         near = [board for board in boards if request.target == board.target]

@@ -1,20 +1,14 @@
 """Runs one task in a child process, under limits, and gives its result or raises its error."""
 
-import os
-import secrets
-import shutil
+import itertools
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from npuscope.api.devices import remove_abandoned_files
 from npuscope.errors import InputError, ToolError
 from npuscope.hub.jobs import child
-from npuscope.hub.jobs.boards import THIS_MACHINE
 from npuscope.process import run_child
 from npuscope.profile import Profile, Record
 from npuscope.progress import Progress, quiet
@@ -27,10 +21,13 @@ _STEP_START = '{"step":"'
 
 
 @dataclass(frozen=True)
-class ModelFile:
+class Content:
+    """A file that is read once, a piece at a time, so that the hub never holds it whole."""
+
     name: str
-    data: bytes | None
-    """None for a sample."""
+    size_bytes: int | None
+    """None for a sample, which has only a name."""
+    chunks: Iterable[bytes] = ()
 
 
 class _Census:
@@ -53,36 +50,36 @@ census = _Census()
 
 
 def run_task(
-    action: child.Action,
+    action: str,
     gives: type[_R],
     *,
     time_limit_s: float,
-    model: ModelFile | None = None,
-    file: bytes = b"",
+    model: Content | None = None,
+    files: Mapping[str, Content] | None = None,
     options: Mapping[str, Any] | None = None,
     progress: Progress = quiet,
     cancel: threading.Event | None = None,
 ) -> _R:
-    """`options` are keywords of the api function that the action stands for; None means its default."""
-    data = model.data if model else None
+    """`files` and `options` are keywords of the function in `child.ACTIONS`. An option of None is left out."""
+    files = files or {}
     task = child.Task(
         action=action,
         options={key: value for key, value in (options or {}).items() if value is not None},
         model_name=model.name if model else None,
-        model_bytes=None if data is None else len(data),
-        parent_pid=os.getpid(),
-        # A run on this machine needs the shared temporary folder, which is its lock.
-        scratch=None if (options or {}).get("device") == THIS_MACHINE else _scratch_path(),
+        model_bytes=model.size_bytes if model else None,
+        file_bytes={keyword: file.size_bytes or 0 for keyword, file in files.items()},
     )
+    contents = (each.chunks for each in (model, *files.values()) if each)
 
     def on_line(line: str) -> None:
         if line.startswith(_STEP_START) and line.endswith("}"):
             progress(child.Report.model_validate_json(line).step or "")
 
-    with census, _tidying(task):
+    progress("Starting")
+    with census:
         finished = run_child(
             [sys.executable, "-P", "-m", child.__name__],
-            stdin=b"".join((task.model_dump_json().encode(), b"\n", data or b"", file)),
+            stdin=itertools.chain([task.model_dump_json().encode() + b"\n"], *contents),
             timeout_s=time_limit_s,
             memory_bytes=MEMORY_LIMIT_BYTES,
             on_line=on_line,
@@ -101,21 +98,3 @@ def run_task(
     if isinstance(result, Profile):
         result.raw_log = report.log
     return result
-
-
-def _scratch_path() -> str:
-    try:
-        return os.path.join(tempfile.gettempdir(), f"npuscope-task-{secrets.token_hex(8)}")
-    except OSError as error:
-        raise ToolError("There is no usable temporary folder. Free some space, or set TMPDIR.") from error
-
-
-@contextmanager
-def _tidying(task: child.Task) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        if task.scratch:
-            shutil.rmtree(task.scratch, ignore_errors=True)
-        else:
-            remove_abandoned_files()

@@ -20,14 +20,14 @@ from npuscope.store.database import Database
 HEARTBEAT_S = 1.0
 
 _TICK_S = 0.1
-_TIDY_S = 60.0
+_TIDY_S = 10.0
 _STOP_WAIT_S = 20
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Works from when it is made until `stop`. The hub's own worker also offers this machine."""
+    """Works from `start` until `stop`. The hub's own worker also offers this machine."""
 
     def __init__(self, database: Database, settings: WorkerSettings, *, in_hub: bool) -> None:
         self.name = settings.name or default_name("hub" if in_hub else "worker")
@@ -38,13 +38,16 @@ class Worker:
         self._process = take_name(database, self.name)
         self._offered: list[Board] | None = None
         self._executor = Executor(database, self.name, self.boards, settings.device_file)
-        self._beat()
-        with database.connect():  # which explains a failure of DBOS to make its tables
-            self._queue = Queue(database, self.name, self._executor.execute)
         self._threads: list[threading.Thread] = []
+
+    def start(self) -> None:
+        self._beat()
+        with self._database.connect():  # which explains a failure of DBOS to make its tables
+            self._queue = Queue(self._database, self.name, self._executor.execute)
+            self._tidy()
         self.repeat(self._beat, HEARTBEAT_S)
         self.repeat(self._tick, _TICK_S)
-        self.repeat(self._queue.forget_finished, _TIDY_S)
+        self.repeat(self._tidy, _TIDY_S)
 
     def repeat(self, chore: Callable[[], None], period_s: float) -> None:
         """Do `chore` on a thread of its own until the worker stops, whatever goes wrong with it."""
@@ -68,7 +71,7 @@ class Worker:
         self._executor.stop()
         for thread in self._threads:
             thread.join(_STOP_WAIT_S)
-        self._queue.close(_STOP_WAIT_S if self._executor.attempts else 0)
+        self._queue.close(_STOP_WAIT_S if self._executor.busy else 0)
         if self.failure:
             raise self.failure
         with self._database.write() as connection:
@@ -77,6 +80,12 @@ class Worker:
                     jobs.hand_back(connection, job)
             farm.release(connection, self.name)
             farm.leave(connection, self.name, self._process, self._database.now(connection))
+        with self._database.connect():
+            self._queue.clear_dead()
+
+    def _tidy(self) -> None:
+        self._queue.requeue_lost()
+        self._queue.clear_dead()
 
     def _beat(self) -> None:
         self.boards.reread()
@@ -90,6 +99,9 @@ class Worker:
                 self.stopped.set()
             elif forgotten or offered != self._offered:
                 farm.offer(connection, self.name, offered)
+                clashes = farm.clashes(connection, self._database.now(connection))
+                for name in clashes.keys() & {board.name for board in offered}:
+                    log.warning("%s", clashes[name])
         self._offered = offered
 
     def _tick(self) -> None:
@@ -101,13 +113,14 @@ class Worker:
             room = self._slots - sum(job.request.type == "simulated" for job in taken)
             simulations = jobs.waiting(connection, "simulated", room) if room > 0 else []
             board_jobs = jobs.waiting(connection, "on_device") if free else []
+            clashes = farm.clashes(connection, self._database.now(connection)) if board_jobs else {}
+        free = [board for board in free if board.name not in clashes]
         for attempt in attempts:
             if attempt.job not in taken:  # cancelled, deleted, or failed by the hub
                 attempt.cancel.set()
-            elif (step := attempt.step) and step != attempt.shown_step:
+            elif (step := attempt.step) and step != taken[taken.index(attempt.job)].step:
                 with self._database.write() as connection:
                     jobs.set_step(connection, attempt.job.id, step)
-                attempt.shown_step = step
         for job in simulations:
             self._take(job, None)
         for job in board_jobs:

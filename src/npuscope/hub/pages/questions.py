@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import threading
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
@@ -10,10 +9,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from npuscope.errors import NpuscopeError
-from npuscope.hub.jobs.child import Action
 from npuscope.hub.pages.rendering import fill, render
 from npuscope.hub.pages.routes import Choices
-from npuscope.hub.rest.questions import AdviceRequest, FitRequest, answer
+from npuscope.hub.rest.questions import AdviceRequest, FitRequest, Question, answer
 from npuscope.hub.state import Hub, HubState
 from npuscope.profile import Record
 from npuscope.reports.html.fit import fit_fragment
@@ -42,7 +40,7 @@ def fit_part(hub: Hub, question: FitRequest) -> Response:
     def show(fit: Fit) -> str:
         return fill("parts/fit.html", fit=fit, report=fit_fragment(fit), question=question)
 
-    return StreamingResponse(_lines(hub, "fit", Fit, question, show), media_type="application/x-ndjson")
+    return StreamingResponse(_lines(hub, question, Fit, show), media_type="application/x-ndjson")
 
 
 @router.post("/parts/advice")
@@ -50,17 +48,17 @@ def advice_part(hub: Hub, question: AdviceRequest) -> Response:
     def show(advice: Advice) -> str:
         return fill("parts/advice.html", advice=advice, question=question)
 
-    return StreamingResponse(_lines(hub, "advise", Advice, question, show), media_type="application/x-ndjson")
+    return StreamingResponse(_lines(hub, question, Advice, show), media_type="application/x-ndjson")
 
 
 async def _lines(
-    hub: HubState, action: Action, gives: type[_R], question: FitRequest, show: Callable[[_R], str]
+    hub: HubState, question: Question, gives: type[_R], show: Callable[[_R], str]
 ) -> AsyncIterator[str]:
-    steps, cancel = ["Waiting for others' questions to be answered"], threading.Event()
+    steps = ["Waiting for others' questions to be answered"]
 
     async def last_line() -> dict[str, str]:
         try:
-            return {"html": show(await answer(hub, action, gives, question, steps.append, cancel))}
+            return {"html": show(await answer(hub, question, gives, steps.append))}
         except NpuscopeError as error:
             return {"detail": str(error)}
 
@@ -70,4 +68,4 @@ async def _lines(
             yield json.dumps({"step": steps[-1]}) + "\n"
         yield json.dumps(work.result()) + "\n"
     finally:
-        cancel.set()  # whoever leaves the page frees its core
+        work.cancel()  # whoever leaves the page frees its core

@@ -7,12 +7,12 @@ from pydantic import Field
 
 from npuscope.api.models import load_model
 from npuscope.hub import library
-from npuscope.hub.jobs.child import NewModel
-from npuscope.hub.jobs.tasks import ModelFile
-from npuscope.hub.rest.downloads import download
+from npuscope.hub.rest.downloads import download, streamed_download
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import Hub
-from npuscope.hub.uploads import file_name, read_upload
+from npuscope.hub.uploads import content_of
+from npuscope.process.cleanup import scratch_folder
+from npuscope.profile import Record
 from npuscope.results import hub as bodies
 from npuscope.results.history import StoredModel
 from npuscope.results.inspection import Inspection
@@ -42,9 +42,9 @@ async def upload_model(hub: Hub, request: Request, file: Annotated[UploadFile, F
     """Check and store a .tflite file. The same file under the same name gets the same id."""
 
     def store() -> StoredModel:
-        name, data = file_name(file), read_upload(hub.settings, request.scope["path"], file)
-        hub.task("inspect", Inspection, model=ModelFile(name, data))
-        return models.add(hub.database, name, data)
+        content = content_of(hub.settings, request.scope["path"], file)
+        hub.task("inspect", Inspection, model=content)
+        return models.add(hub.database, content.name, file.file)
 
     return await hub.with_child(store)
 
@@ -66,7 +66,9 @@ async def get_model(hub: Hub, model_id: str) -> ModelDetails:
 def download_model(hub: Hub, model_id: str) -> Response:
     file = library.model_file(hub.database, model_id)
     name = file.name.removesuffix(".tflite") + ".tflite"
-    return download(file.data or load_model(file.name).data, "application/octet-stream", name)
+    if file.size_bytes is None:
+        return download(load_model(file.name).data, "application/octet-stream", name)
+    return streamed_download(file, "application/octet-stream", name)
 
 
 @router.post("/models/{model_id}/trim", status_code=201, responses=problems(400, 404, 413, 422))
@@ -75,8 +77,12 @@ async def trim_model(hub: Hub, model_id: str, request: TrimRequest) -> StoredMod
 
     def store() -> StoredModel:
         stem = library.find_model(hub.database, model_id).name.removeprefix("sample:").removesuffix(".tflite")
-        trimmed = hub.task("trim", NewModel, model_id=model_id, options=request.model_dump())
-        return models.add(hub.database, f"{stem}-trimmed.tflite", trimmed.data)
+        with scratch_folder("trim") as folder:
+            output = folder / "trimmed.tflite"
+            options = request.model_dump() | {"output": str(output)}
+            hub.task("trim", Record, model_id=model_id, options=options)
+            with output.open("rb") as file:
+                return models.add(hub.database, f"{stem}-trimmed.tflite", file)
 
     return await hub.with_child(store)
 

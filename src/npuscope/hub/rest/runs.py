@@ -13,7 +13,7 @@ from npuscope.hub.jobs import submitting
 from npuscope.hub.rest.downloads import download
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.state import Hub
-from npuscope.hub.uploads import file_name, read_upload
+from npuscope.hub.uploads import content_of
 from npuscope.profile import Profile, RunType, new_id
 from npuscope.results import hub as bodies
 from npuscope.results.check import Check
@@ -54,9 +54,11 @@ async def import_file(
     """Make a run of an MCU profile or a log, as `npuscope import` does. It answers when done."""
 
     def store() -> RunSummary:
-        options = {"target": target, "name": name, "clock": clock, "source_name": file_name(file)}
-        data = read_upload(hub.settings, request.scope["path"], file)
-        profile = hub.task("import", Profile, model_id=model_id or None, file=data, options=options)
+        source = content_of(hub.settings, request.scope["path"], file)
+        options = {"target": target, "name": name, "clock": clock, "source_name": source.name}
+        profile = hub.task(
+            "import", Profile, model_id=model_id or None, files={"source": source}, options=options
+        )
         while not runs.save(hub.database, profile):
             profile.id = new_id()
         return RunSummary.of(profile)
@@ -74,8 +76,8 @@ async def publish_profile(
     """Add a run that was made elsewhere, under its own id. Sending it again changes nothing but its name."""
 
     def store() -> RunSummary:
-        data = read_upload(hub.settings, request.scope["path"], file)
-        profile = hub.task("profile", Profile, file=data, options={"source": file_name(file)})
+        saved = content_of(hub.settings, request.scope["path"], file)
+        profile = hub.task("profile", Profile, files={"data": saved}, options={"source": saved.name})
         if not is_id(profile.id):
             profile.id = new_id()
         profile.raw_log = (log if isinstance(log, str) else decode_text(log.file.read())) or None

@@ -2,20 +2,17 @@
 
 import contextlib
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from npuscope.errors import ToolError
 from npuscope.measure.locks import Watcher, hold_folder
 from npuscope.measure.transports.protocol import Files, Survey
 from npuscope.probe.board import conditions, this_board
 from npuscope.process import Finished, run_child
-
-_PREFIX = "npuscope-local-"
+from npuscope.process.cleanup import scratch_folder, writing_scratch
 
 
 class LocalTransport:
@@ -30,21 +27,17 @@ class LocalTransport:
 
     @contextlib.contextmanager
     def workspace(self) -> Iterator[str]:
-        with _writing():
+        with writing_scratch():
             temp = Path(tempfile.gettempdir())
-        with hold_folder(temp, "this machine", self._watcher):
-            _sweep(temp)
-            with _writing():
-                folder = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
-            with folder as path:
-                yield path
+        with hold_folder(temp, "this machine", self._watcher), scratch_folder("local") as folder:
+            yield str(folder)
 
     def put(self, folder: str, files: Files) -> dict[str, str]:
         paths = {}
         for name, content in files.items():
             path = content.absolute() if isinstance(content, Path) else Path(folder, name)
             if not isinstance(content, Path):
-                with _writing():
+                with writing_scratch():
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(content)
             paths[name] = str(path)
@@ -70,27 +63,3 @@ class LocalTransport:
             on_line=on_line,
             cancel=self._watcher.cancel,
         )
-
-
-def remove_abandoned() -> None:
-    """Remove what a killed run has left. If another run has this machine, it has done so already."""
-    with contextlib.suppress(ToolError, OSError):
-        temp = Path(tempfile.gettempdir())
-        with hold_folder(temp, "this machine", Watcher(impatient=True)):
-            _sweep(temp)
-
-
-def _sweep(temp: Path) -> None:
-    """With the lock held no run is under way, so any such folder was left by one that was killed."""
-    for stale in temp.glob(f"{_PREFIX}*"):
-        shutil.rmtree(stale, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ToolError(
-            f"Cannot write to the temporary folder: {error.strerror}. Free some space, or set TMPDIR."
-        ) from error

@@ -1,17 +1,20 @@
 """Runs a child process under time and memory limits, and leaves none of it behind."""
 
 import contextlib
+import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
 import psutil
 
-from npuscope.errors import CancelledError, Interrupted, ToolError
+from npuscope.errors import CancelledError, Interrupted, NpuscopeError, ToolError
+from npuscope.process.cleanup import watching
+from npuscope.process.watchdog import kill_family
 
 OUTPUT_LIMIT_BYTES = 256 << 20
 _POLL_S = 0.1
@@ -52,16 +55,19 @@ def run_child(
     memory_bytes: int | None = None,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    stdin: bytes = b"",
+    stdin: bytes | Iterable[bytes] = b"",
     hold_stdin: bool = False,
     on_line: Callable[[str], None] | None = None,
     cancel: threading.Event | None = None,
 ) -> Finished:
-    """Run `argv`, with no shell, until it ends or passes a limit.
+    """Run `argv`, with no shell, until it ends or passes a limit, or until we are killed.
 
-    `on_line` gets each line of stdout as it arrives, on another thread. With `hold_stdin` the child's stdin
-    stays open after `stdin` is written, so that its closing tells the child that we are gone.
+    `cwd` is a `scratch_folder`, which also gets the child's own temporary files. `on_line` gets each line of
+    stdout as it arrives, on another thread. With `hold_stdin` the child's stdin stays open after `stdin` is
+    written, so that its closing tells the child that we are gone.
     """
+    if cwd is not None:
+        env = {**(os.environ if env is None else env), "TMPDIR": str(cwd)}
     pipe = subprocess.PIPE
     try:
         child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env)
@@ -69,8 +75,9 @@ def run_child(
         raise ToolError(f"Cannot start {argv[0]}: {getattr(error, 'strerror', None) or error}.") from error
     assert child.stdin and child.stdout and child.stderr
     out, err = bytearray(), bytearray()
+    feed_errors: list[NpuscopeError] = []
     threads = [
-        threading.Thread(target=_feed, args=(child.stdin, stdin, hold_stdin), daemon=True),
+        threading.Thread(target=_feed, args=(child.stdin, stdin, hold_stdin, feed_errors), daemon=True),
         threading.Thread(target=_drain, args=(child.stdout, out, on_line), daemon=True),
         threading.Thread(target=_drain, args=(child.stderr, err, None), daemon=True),
     ]
@@ -80,33 +87,29 @@ def run_child(
     family: set[psutil.Process] = set()
     exceeded: Limit | None = None
     cancelled = interrupted = False
-    try:
-        while not _ends_soon(child):
-            family = _family(child.pid) or family
-            cancelled = cancel is not None and cancel.is_set()
-            if time.monotonic() > deadline:
-                exceeded = "time"
-            elif memory_bytes is not None and _resident_bytes(family) > memory_bytes:
-                exceeded = "memory"
-            elif len(out) + len(err) > OUTPUT_LIMIT_BYTES:
-                exceeded = "output"
-            if exceeded or cancelled:
-                break
-    except KeyboardInterrupt:
-        interrupted = True
-    finally:
-        if child.poll() is None:
-            family |= _family(child.pid)
-        for member in family:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
-        child.kill()
-        child.wait()
-        # A daemon that the child started, such as an SSH master, can hold the pipes open for ever.
-        for thread in threads:
-            thread.join(2)
-        with contextlib.suppress(OSError):
-            child.stdin.close()
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(watching(child.pid))
+            while not _ends_soon(child):
+                family = _family(child.pid) or family
+                cancelled = cancel is not None and cancel.is_set()
+                if time.monotonic() > deadline:
+                    exceeded = "time"
+                elif memory_bytes is not None and _resident_bytes(family) > memory_bytes:
+                    exceeded = "memory"
+                elif len(out) + len(err) > OUTPUT_LIMIT_BYTES:
+                    exceeded = "output"
+                if exceeded or cancelled or feed_errors:
+                    break
+        except KeyboardInterrupt:
+            interrupted = True
+        finally:
+            _end(child, family)
+    # A daemon that the child started, such as an SSH master, can hold the pipes open for ever.
+    for thread in threads:
+        thread.join(2)
+    with contextlib.suppress(OSError):
+        child.stdin.close()
     finished = Finished(
         child.returncode, out.decode(errors="replace"), err.decode(errors="replace"), exceeded
     )
@@ -114,7 +117,20 @@ def run_child(
         raise Interrupted(raw_log=finished.log)
     if cancelled:
         raise CancelledError("Cancelled.", raw_log=finished.log)
+    if feed_errors:
+        raise feed_errors[0]
     return finished
+
+
+def _end(child: subprocess.Popen[bytes], family: set[psutil.Process]) -> None:
+    """`family` is as it was last seen, since an orphan can no longer be found."""
+    if child.poll() is None:
+        kill_family(child.pid)
+    child.kill()
+    child.wait()
+    for member in family:
+        if member.is_running():
+            kill_family(member.pid)
 
 
 def _ends_soon(child: subprocess.Popen[bytes]) -> bool:
@@ -141,12 +157,16 @@ def _resident_bytes(family: set[psutil.Process]) -> int:
     return total
 
 
-def _feed(pipe: IO[bytes], data: bytes, hold: bool) -> None:
-    with contextlib.suppress(OSError, ValueError):  # the child may end before it has read everything
-        pipe.write(data)
+def _feed(pipe: IO[bytes], data: bytes | Iterable[bytes], hold: bool, errors: list[NpuscopeError]) -> None:
+    try:
+        pipe.writelines([data] if isinstance(data, bytes) else data)
         pipe.flush()
         if not hold:
             pipe.close()
+    except (OSError, ValueError):  # the child may end before it has read everything
+        pass
+    except NpuscopeError as error:
+        errors.append(error)
 
 
 def _drain(pipe: IO[bytes], kept: bytearray, on_line: Callable[[str], None] | None) -> None:
