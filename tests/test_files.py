@@ -30,6 +30,12 @@ def test_text_reads_the_same_in_each_encoding_that_editors_save(encoding):
     assert decode_text(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_long_list_is_read_right(encoding):
+    text = "person\r\n" * 50_000 + "jalape\u00f1o\r\n"
+    assert decode_text(text.encode(encoding)) == text
+
+
 def test_a_failed_write_keeps_the_old_content_and_leaves_no_other_file(tmp_path, monkeypatch):
     path = tmp_path / "report.html"
     path.write_bytes(b"old")

@@ -1,6 +1,5 @@
 """Reads and writes users' files, turning the operating system's refusals into our own errors."""
 
-import codecs
 import contextlib
 import os
 import re
@@ -10,6 +9,9 @@ from pathlib import Path
 from npuscope.errors import InputError
 from npuscope.units import format_bytes
 
+CONSOLE_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+"""UTF-16 with no BOM is not among these, since the NULs of a serial line look like it."""
+_ENCODINGS = (*CONSOLE_ENCODINGS, "utf-16-le", "utf-16-be")
 _OPEN_STREAM = re.compile(r"/dev/std(?:out|err)|/(?:dev|proc/self)/fd/\d+")
 
 
@@ -31,19 +33,12 @@ def read_limited(path: Path, limit_bytes: int, what: str) -> bytes:
     raise InputError(f"{path} is larger than {format_bytes(limit_bytes)}, the limit for {what}.")
 
 
-def decode_text(data: bytes) -> str:
-    """Text as editors and shells save it: UTF-8, with or without a BOM, UTF-16, or a Windows code page."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    head = data[:64]
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if len(head) >= 4 and not any(high_bytes) and head.count(0) == len(high_bytes):
-            return data.decode(encoding, errors="replace")
-    text = data.decode("utf-8-sig", errors="replace")
-    # A stray byte from a serial line is no code page: text in one has no valid UTF-8 sequence at all.
-    if "\ufffd" in text and text.replace("\ufffd", "").isascii() and not data.startswith(codecs.BOM_UTF8):
-        return data.decode("cp1252", errors="replace")
-    return text
+def decode_text(data: bytes, encodings: tuple[str, ...] = _ENCODINGS) -> str:
+    """Text as editors and shells save it: UTF-8, UTF-16 as from PowerShell, or Windows' Western code page."""
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=encodings)
+    return data.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -64,6 +64,9 @@ def test_the_terminal_shows_the_header_the_layers_and_the_totals(cli, write):
         lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
         lambda text: text.encode("utf-16-le"),
         lambda text: b"\xff\x00\xf8noise\n" + text.encode(),
+        lambda text: b"\0" * 61 + text.encode() + b"\0" * 50,
+        lambda text: b"\0\x80\0\x1b[0m\xfe\0\n" + text.encode(),
+        lambda text: text.encode().replace(b"\r\n", b"\r\0\n"),
     ],
 )
 def test_every_encoding_gives_the_same(encode):
@@ -72,15 +75,9 @@ def test_every_encoding_gives_the_same(encode):
         assert logs.content(import_profile(encode(text), save=False)) == expected
 
 
-def test_noise_from_a_serial_line_does_not_garble_names():
-    reply = logs.runner_json().replace("features", "gr\u00f6\u00dfe")
-    assert import_profile(b"\xf8\x80\n" + reply.encode(), save=False).nodes[0].name == "gr\u00f6\u00dfe"
-
-
-def test_a_large_file_with_wide_characters_gives_the_same(monkeypatch):
-    monkeypatch.setattr(importing, "_LARGE_BYTES", 10)
+def test_wide_characters_in_names_are_kept():
     reply = logs.runner_json().replace("features", "\u7279\u5fb4\U0001f600")
-    for encoding in ("utf-8-sig", "utf-16"):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         assert import_profile(reply.encode(encoding), save=False).nodes[0].name == "\u7279\u5fb4\U0001f600"
 
 

@@ -1,6 +1,5 @@
 """Makes a profile of a log or JSON file that the user already has."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import BinaryIO
 
 from npuscope.api.runs import finish_run
 from npuscope.errors import InputError
-from npuscope.files import decode_text, read_limited
+from npuscope.files import CONSOLE_ENCODINGS, decode_text, read_limited
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.graph.model import Graph
 from npuscope.importers.detect import read_log
@@ -21,7 +20,6 @@ from npuscope.units import format_bytes, parse_hz
 
 MAX_IMPORT_BYTES = FILE_LIMIT_BYTES
 
-_LARGE_BYTES = 32 << 20
 _OTHER_FILES = {
     rb".{4}TFL3": "a model, not a log. Use 'npuscope estimate' for it, or give it to a log as --model",
     rb".{4}ED\d\d": "an ExecuTorch ETDump, which npuscope cannot read. Import the example's console instead",
@@ -66,14 +64,7 @@ def _text(source: str | os.PathLike[str] | bytes | BinaryIO, label: str) -> str:
     for signature, what in _OTHER_FILES.items():
         if re.match(signature, data, re.DOTALL):
             raise InputError(f"{label} is {what}.")
-    if len(data) > _LARGE_BYTES and b"\0" not in data[:8]:
-        # One wide character, as in a shell's prompt, makes Python store every other in two or four bytes.
-        data = data if data.isascii() else re.sub(rb"[\x80-\xff]{1,4096}", _escaped, data)
-    return decode_text(data)
-
-
-def _escaped(wide: re.Match[bytes]) -> bytes:
-    return json.dumps(decode_text(b" " + wide[0])[1:].removeprefix("\ufeff"))[1:-1].encode()
+    return decode_text(data, CONSOLE_ENCODINGS)
 
 
 def _read(
