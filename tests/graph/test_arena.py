@@ -91,10 +91,9 @@ def test_the_peak_names_its_tensors_largest_first():
     ]
 
 
-def test_variables_are_in_the_tail_and_not_the_head():
+def test_variables_are_not_in_the_head():
     plan = plan_arena(zoo.graph_of("sequence_rnn"))
     assert plan.head_bytes == align(7 * 10 * 4) + 7 * 16 * 4
-    assert plan.tail_bytes > 16 * 4
 
 
 def plain_plan_bytes(buffers):

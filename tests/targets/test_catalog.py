@@ -6,7 +6,7 @@ from npuscope.targets.catalog import all_targets, get_target, target_for_compati
 
 CHIPS = {
     "mcxn54x", "mcxn94x", "imxrt700", "imxrt1060", "imxrt1170", "imx8mm", "imx8mn", "imx8mq", "imx8mp",
-    "imx93", "imx943", "imx95", "imx952",
+    "imx93", "imx943", "imx95", "imx952", "mcxn546", "mcxn946",
 }  # fmt: skip
 SLOW_BOARD = 'based_on = "imx93"\nname = "Caf\u00e9 board"\n\n[cpu]\nclock_hz = 850e6\n'
 
@@ -20,7 +20,7 @@ def user_file(home):
     return write
 
 
-def test_targets_lists_the_thirteen_chips_smallest_first(cli):
+def test_targets_lists_the_chips_smallest_first(cli):
     listed = cli("targets", "--json").json["targets"]
     assert {target["id"] for target in listed} == CHIPS
     assert [target["rank"] for target in listed] == sorted(target["rank"] for target in listed)

@@ -16,7 +16,7 @@ def fit_chips(
     graph: Graph,
     targets: list[Target],
     budget_ms: float | None,
-    reserve_bytes: int = 0,
+    reserve_bytes: int | None = None,
     *,
     vendor_tools: bool = True,
     progress: Progress = quiet,
@@ -33,7 +33,7 @@ def fit_chips(
     return Fit(
         model=graph.info,
         budget_ms=budget_ms,
-        reserve_bytes=reserve_bytes,
+        reserve_bytes=reserve_bytes or 0,
         targets=rows,
         smallest=next((row.target for row in rows if row.verdict == "pass"), None),
         warnings=list(graph.warnings),

@@ -7,7 +7,7 @@ from pathlib import Path
 from npuscope.analysis.advice import advise_graph
 from npuscope.api.models import trim
 from npuscope.errors import InputError
-from npuscope.estimators.options import Options, Placement
+from npuscope.estimators.options import ArenaPlace, Options, Placement
 from npuscope.files import write_whole
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.profile import Notice
@@ -24,10 +24,11 @@ def advise(
     engine: str | None = None,
     threads: int = 1,
     budget: str | float | None = None,
-    reserve: str | int = 0,
+    reserve: str | int | None = None,
     clock: str | float | None = None,
     sram: str | int | None = None,
     weights: Placement = "auto",
+    arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
     write: str | os.PathLike[str] | None = None,
@@ -47,6 +48,7 @@ def advise(
         clock=clock,
         sram=sram,
         weights=weights,
+        arena=arena,
         vendor_tools=vendor_tools,
     )
     if write is not None and isinstance(model, str | os.PathLike) and _is_same_file(model, write):

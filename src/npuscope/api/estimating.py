@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from npuscope.analysis.advice import quick_findings
 from npuscope.analysis.fit import fit_chips
 from npuscope.api.runs import finish_run
-from npuscope.estimators.options import Options, Placement
+from npuscope.estimators.options import ArenaPlace, Options, Placement
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.profile import Profile
@@ -21,10 +21,11 @@ def estimate(
     *,
     engine: str | None = None,
     threads: int = 1,
-    reserve: str | int = 0,
+    reserve: str | int | None = None,
     clock: str | float | None = None,
     sram: str | int | None = None,
     weights: Placement = "auto",
+    arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
     name: str | None = None,
@@ -34,7 +35,7 @@ def estimate(
     """Estimate a model's latency, layers and memory on a chip, with no board.
 
     `engine` is the NPU by default, where the chip has one. `reserve` is RAM kept for the application. `clock`
-    and `sram` replace the engine's own. `weights` says where the RT700's Neutron reads them. `vendor_tools`
+    and `sram` replace the engine's own. `weights` and `arena` say where they lie on an MCU. `vendor_tools`
     lets NXP's Neutron compiler run when it is installed.
     """
     chip = get_target(target)
@@ -45,6 +46,7 @@ def estimate(
         clock=clock,
         sram=sram,
         weights=weights,
+        arena=arena,
         vendor_tools=vendor_tools,
     )
     graph = load_graph(model, input_shapes)
@@ -57,14 +59,14 @@ def fit(
     model: ModelSource,
     *,
     budget: str | float | None = None,
-    reserve: str | int = 0,
+    reserve: str | int | None = None,
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
     progress: Progress = quiet,
 ) -> Fit:
     """Judge every chip, smallest first. With no `budget` the verdict is about memory alone. Saves no runs."""
     budget_ms = None if budget is None else parse_ms(budget)
-    reserve_bytes = parse_bytes(reserve, "reserve")
+    reserve_bytes = None if reserve is None else parse_bytes(reserve, "reserve")
     graph = load_graph(model, input_shapes)
     return fit_chips(
         graph, all_targets(), budget_ms, reserve_bytes, vendor_tools=vendor_tools, progress=progress

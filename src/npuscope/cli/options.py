@@ -18,13 +18,18 @@ Engine = Annotated[
 Threads = Annotated[int, typer.Option(min=1, metavar="N", help="CPU threads.")]
 Budget = Annotated[str | None, typer.Option(metavar="TIME", help="The latency to meet, such as 10ms.")]
 Reserve = Annotated[
-    str, typer.Option(metavar="SIZE", help="RAM that the rest of the application needs, such as 64KiB.")
+    str | None,
+    typer.Option(metavar="SIZE", help="RAM that the rest of the application needs, such as 64KiB."),
 ]
 Clock = Annotated[str | None, typer.Option(metavar="RATE", help="The engine's clock, such as 800MHz.")]
 Sram = Annotated[str | None, typer.Option(metavar="SIZE", help="The NPU's own memory, such as 96KiB.")]
 Weights = Annotated[
-    str, typer.Option(metavar="auto|ram|flash", help="Where the RT700's Neutron reads its weights.")
+    str,
+    typer.Option(
+        metavar="auto|ram|flash", help="Where the RT700's Neutron, or a Cortex-M7, reads its weights."
+    ),
 ]
+Arena = Annotated[str, typer.Option(metavar="auto|tcm|ram|sdram", help="Where a Cortex-M7's arena lies.")]
 InputShapes = Annotated[
     list[str] | None,
     typer.Option(

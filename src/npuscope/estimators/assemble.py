@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, Prices, Step
 from npuscope.estimators.memory import estimate_memory
+from npuscope.estimators.refusal import notices
+from npuscope.estimators.runnable import is_runnable, refusals
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.estimators.uncertainty import range_factor
-from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs
 from npuscope.profile import FELL_BACK, Latency, Node, Notice, Profile, Unit
 from npuscope.version import __version__
@@ -36,15 +36,26 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         factor = range_factor(paid, target, plan.range_factor)
         latency.ms, latency.low_ms, latency.high_ms = elapsed_ms, elapsed_ms / factor, elapsed_ms * factor
         latency.cycles = round(elapsed_ms / prices.ms_per_cycle(engine))
-    memory, memory_warnings = estimate_memory(scenario, plan)
+    accelerated = {step.operator for step in plan.steps if step.operator and step.unit != "cpu"}
+    refused = refusals(scenario.graph, target, accelerated)
+    memory, memory_warnings = estimate_memory(scenario, plan, accelerated)
+    warnings = [
+        *notices(refused),
+        *plan.warnings,
+        *_caveats(scenario, plan, engine),
+        *scenario.graph.warnings,
+        *memory_warnings,
+    ]
     settings = {
         "engine": scenario.engine,
         "threads": scenario.options.threads,
         "clock_hz": target.engines[engine].clock_hz,
-        "reserve_bytes": scenario.options.reserve_bytes,
+        "reserve_bytes": scenario.options.reserve_bytes or 0,
         "source": target.source,
         "npuscope": __version__,
     }
+    if target.kind == "mcu" and target.cpu.cache_bytes:
+        settings |= {"arena_in": scenario.cpu.places.arena, "weights": scenario.cpu.places.weights}
     return Profile(
         type="simulated",
         target=target.id,
@@ -52,15 +63,11 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         accelerator=target.accelerator_name(engine),
         model=scenario.graph.info,
         settings=settings | plan.settings,
+        runnable=is_runnable(refused, warnings),
         latency=latency,
         memory=memory,
         nodes=nodes,
-        warnings=[
-            *plan.warnings,
-            *_caveats(scenario, plan, engine),
-            *scenario.graph.warnings,
-            *memory_warnings,
-        ],
+        warnings=warnings,
         raw_log=plan.raw_log,
     )
 
@@ -109,23 +116,9 @@ def _caveats(scenario: Scenario, plan: Schedule, engine: Unit) -> Iterator[Notic
         more = f"; and {len(reasons) - _REASONS_SHOWN} more" if len(reasons) > _REASONS_SHOWN else ""
         message = f"The total is unknown, and only a lower bound is given: {'; '.join(reasons[:_REASONS_SHOWN])}{more}."
         yield Notice(code="unknown_cost", message=message)
-    if target.kind == "mcu" and (kind := _refused_by_tflite_micro(plan)):
-        message = f"TFLite Micro refuses {kind} layers. Convert the model to full int8; the time assumes that it runs."
-        yield Notice(code="unsupported_type", message=message)
     if not target.engines[engine].evidence.models:
         message = (
             f"No measurement of the {target.name}'s {engine.upper()} is known. "
             "This estimate is derived from a sibling chip, with a wider range."
         )
         yield Notice(code="no_measurements", message=message)
-
-
-def _refused_by_tflite_micro(plan: Schedule) -> str | None:
-    for step in plan.steps:
-        if step.unit == "cpu" and step.operator and kind_of(step.operator) is Kind.MATMUL:
-            dtype, weights = kinds.dtype_of(step.operator), step.operator.input(1)
-            if dtype == "uint8":
-                return "uint8"
-            if weights and "float" in dtype and not weights.is_float:
-                return "hybrid (float with int8 weights)"
-    return None

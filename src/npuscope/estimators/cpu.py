@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from npuscope.estimators import cmsis_nn
 from npuscope.estimators.cost import Cost, Prices, Step, work
+from npuscope.estimators.tflite_micro import cost as micro
+from npuscope.estimators.tflite_micro.kernels import KERNELS
 from npuscope.estimators.xnnpack import cost as xnnpack
 from npuscope.graph.control import loop_trips
 from npuscope.graph.model import Graph, Operator
@@ -18,8 +19,7 @@ class CpuModel:
     graph: Graph
     target: Target
     threads: int = 1
-    external_arena: bool = False
-    """Whether an MCU's arena is too large for its on-chip RAM."""
+    places: micro.Places = field(default_factory=micro.Places)
     _bodies: dict[int, tuple[Cost, str | None]] = field(default_factory=dict)
 
     def step(self, operator: Operator, fallback_reason: str | None = None) -> Step:
@@ -33,15 +33,16 @@ class CpuModel:
         if not operator.is_custom and operator.op in ("IF", "WHILE", "CALL_ONCE"):
             cost, unknown = self._control_flow(operator, depth)
             return cost + work("cpu", cycles_per_operator=1), unknown
-        if operator.is_custom and kind_of(operator) is not Kind.DETECT:
+        is_micro = self.target.cpu.family == "cmsis-nn"
+        if is_micro and operator.op in KERNELS:
+            known = micro.operator_cost(operator, self.target, self.places)
+        elif operator.is_custom and kind_of(operator) is not Kind.DETECT:
             origin = "TensorFlow (Flex)" if operator.op.startswith("Flex") else "custom"
             return Cost(), f"{operator.op} is a {origin} operator"
-        if self.target.cpu.family == "xnnpack":
-            known = xnnpack.operator_cost(operator, self.target, self.threads)
-        elif operator.op not in cmsis_nn.KERNELS:
+        elif is_micro:
             return Cost(), f"TFLite Micro has no kernel for {operator.op}"
         else:
-            known = cmsis_nn.operator_cost(operator, self.target, external_arena=self.external_arena)
+            known = xnnpack.operator_cost(operator, self.target, self.threads)
         return (Cost(), f"{operator.op} has no cost model") if known is None else (known, None)
 
     def _control_flow(self, operator: Operator, depth: int) -> tuple[Cost, str | None]:

@@ -1,64 +1,114 @@
 """The memory that a scenario needs, against the chip's."""
 
+from collections.abc import Collection, Iterator
+
 from npuscope.estimators.offload import partitions
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
+from npuscope.estimators.tflite_micro import arena as micro_arena
+from npuscope.estimators.tflite_micro.kernels import code_bytes
+from npuscope.graph.arena import plan_arena
+from npuscope.graph.model import Graph, Operator
 from npuscope.profile import Memory, Notice
 from npuscope.units import format_bytes
 
-# The interpreter's own records for a model that is one NeutronGraph: NXP's example logs on the RT700 show 600 to
-# 1,700 bytes beyond the tensors.
-_CONVERTED_TAIL_BYTES = 1024
+# These two are fitted to 12 of NXP's conversions for MCX N and the RT700, so as to be under none of them.
+# A NeutronGraph's records and its driver's context:
+_PARTITION_BYTES = 768
+# A converted file has padded weights and microcode in place of the layers' tables:
+_WEIGHTS_GROWTH, _MICROCODE_BYTES, _MICROCODE_BYTES_PER_OPERATOR = 1.03, 8192, 280
 
 
-def estimate_memory(scenario: Scenario, plan: Schedule) -> tuple[Memory, list[Notice]]:
-    graph, limits = scenario.graph, scenario.target.memory
-    arena_bytes = plan.arena_bytes or _arena_bytes(scenario, plan)
-    # Linux maps the whole model into RAM. An MCU reads it from flash, unless its weights are copied.
-    in_ram = scenario.target.kind == "linux" or scenario.options.weights == "ram"
-    model_bytes = plan.weights_bytes or graph.size_bytes
-    ram_bytes = arena_bytes + model_bytes * in_ram
-    problems = []
-    if ram_bytes > scenario.ram_limit_bytes:
-        what = "The arena and model need" if in_ram else "The arena needs"
-        message = (
-            f"{what} {format_bytes(ram_bytes)} of RAM; {format_bytes(scenario.ram_limit_bytes)} is free."
-        )
-        if ram_bytes <= (limits.external_ram_bytes or 0):
-            message += " It would fit in external SDRAM, which the time assumes."
-        problems.append(Notice(code="ram_exceeded", message=message))
-    if limits.flash_bytes and model_bytes > limits.flash_bytes:
-        message = f"The model needs {format_bytes(model_bytes)} of flash; there is {format_bytes(limits.flash_bytes)}."
-        problems.append(Notice(code="flash_exceeded", message=message))
+def estimate_memory(
+    scenario: Scenario, plan: Schedule, converted: Collection[Operator]
+) -> tuple[Memory, list[Notice]]:
+    """`converted` holds the operators that the accelerator takes."""
+    graph = scenario.graph
     memory = Memory(
-        arena_bytes=arena_bytes,
-        activation_bytes=scenario.arena.head_bytes,
+        activation_bytes=plan_arena(graph).head_bytes,
         weights_bytes=plan.weights_bytes or graph.weights_bytes,
         ram_limit_bytes=scenario.ram_limit_bytes,
-        flash_limit_bytes=limits.flash_bytes,
+        flash_limit_bytes=scenario.target.memory.flash_bytes,
         peak_tensors=scenario.arena.peak_tensors,
-        fits=not problems,
     )
-    return memory, problems
-
-
-def _arena_bytes(scenario: Scenario, plan: Schedule) -> int:
-    arena, main = scenario.arena, scenario.graph.main
     if scenario.target.kind == "linux":
-        return arena.head_bytes
-    accepted = [step.unit == "npu" for step in plan.steps[: len(main.operators)]]
-    if not any(accepted):
-        return arena.head_bytes + arena.tail_bytes
+        # Linux maps the whole model into RAM.
+        memory.arena_bytes = plan.arena_bytes or scenario.arena.head_bytes
+        flash_bytes = plan.weights_bytes or graph.size_bytes
+        ram = {"arena": memory.arena_bytes, "model": flash_bytes}
+    else:
+        npu = scenario.accelerator if converted else None
+        on_cpu = (each for part in graph.subgraphs for each in part.operators if each not in converted)
+        shipped_bytes = plan.weights_bytes or _shipped_bytes(graph, converted)
+        memory.arena_bytes = _mcu_arena_bytes(scenario, converted, plan.arena_bytes)
+        memory.code_bytes = code_bytes(on_cpu) + (npu.code_bytes if npu else 0)
+        memory.flash_bytes = flash_bytes = memory.code_bytes + shipped_bytes
+        ram = {"arena": memory.arena_bytes}
+        if scenario.options.weights == "ram":
+            ram["model"] = shipped_bytes
+        elif npu and npu.flash_buffer_bytes and scenario.weights_in_flash:
+            ram["buffer for weights from flash"] = npu.flash_buffer_bytes
+    memory.fits = sum(ram.values()) <= scenario.ram_limit_bytes
+    memory.fits &= flash_bytes <= (memory.flash_limit_bytes or flash_bytes)
+    return memory, [*_ram_warnings(scenario, ram), *_flash_warnings(scenario, flash_bytes)]
+
+
+def _mcu_arena_bytes(scenario: Scenario, converted: Collection[Operator], compiled_bytes: int | None) -> int:
+    graph, arena = scenario.graph, scenario.arena
+    main, head_bytes = graph.main, arena.head_bytes
+    groups = partitions(main, [operator in converted for operator in main.operators]) if converted else []
     # To the interpreter a partition is one operator, so its inputs and outputs live through all of it.
-    peak_bytes = arena.head_bytes
-    for partition in partitions(main, accepted):
-        freed_after = [
-            (main.consumers[tensor.index][-1].index, tensor.size_bytes) for tensor in partition.inputs
-        ]
-        born_at = [(main.producers[tensor.index].index, tensor.size_bytes) for tensor in partition.outputs]
-        fullest = max(partition.operators, key=lambda operator: arena.live_bytes[operator.index]).index
-        held = sum(size for last, size in freed_after if last < fullest)
-        held += sum(size for first, size in born_at if first > fullest)
-        peak_bytes = max(peak_bytes, arena.live_bytes[fullest] + held)
-    cpu_share = accepted.count(False) / len(accepted)
-    return peak_bytes + _CONVERTED_TAIL_BYTES + round(arena.tail_bytes * cpu_share)
+    for group in groups:
+        freed_after = [(main.consumers[each.index][-1].index, each.size_bytes) for each in group.inputs]
+        born_at = [(main.producers[each.index].index, each.size_bytes) for each in group.outputs]
+        for operator in group.operators:
+            held = sum(size for last, size in freed_after if last < operator.index)
+            held += sum(size for first, size in born_at if first > operator.index)
+            head_bytes = max(head_bytes, arena.live_bytes[operator.index] + held)
+    if compiled_bytes:
+        on_cpu = (arena.live_bytes[each.index] for each in main.operators if each not in converted)
+        head_bytes = max(compiled_bytes, max(on_cpu, default=0))
+    return micro_arena.starting_bytes(graph, head_bytes, converted) + _PARTITION_BYTES * len(groups)
+
+
+def _shipped_bytes(graph: Graph, converted: Collection[Operator]) -> int:
+    if not converted:
+        return graph.size_bytes
+    tables_left = (graph.size_bytes - graph.weights_bytes) * (1 - len(converted) / len(graph.main.operators))
+    microcode = _MICROCODE_BYTES + _MICROCODE_BYTES_PER_OPERATOR * len(converted)
+    return round(_WEIGHTS_GROWTH * graph.weights_bytes + max(0, tables_left)) + microcode
+
+
+def _ram_warnings(scenario: Scenario, parts: dict[str, int]) -> Iterator[Notice]:
+    """`parts` are the bytes that must lie in RAM, by their names."""
+    limits, needed, free = scenario.target.memory, sum(parts.values()), scenario.ram_limit_bytes
+    need = f"The {' and '.join(parts)} need{'s' * (len(parts) == 1)} {format_bytes(needed)} of RAM"
+    if needed > free:
+        is_split = free == limits.largest_block_bytes < limits.ram_bytes
+        message = f"{need}; {format_bytes(free)} is free{' in the largest block' * is_split}."
+        if scenario.options.arena == "auto" and needed <= (limits.external_ram_bytes or 0):
+            message += " It would fit in external SDRAM, which the time assumes; --arena sdram allows that."
+        yield Notice(code="ram_exceeded", message=message)
+    elif (left := scenario.block_bytes - needed) < scenario.application_bytes:
+        kept = format_bytes(scenario.application_bytes)
+        message = f"{need}, which leaves {format_bytes(left)} of that block. "
+        if scenario.options.reserve_bytes is None:
+            message += f"By default {kept} is kept for the application; state your own need with --reserve."
+        else:
+            message += f"Part of the reserve of {kept} must be linked into the chip's other blocks."
+        yield Notice(code="ram_tight", message=message)
+
+
+def _flash_warnings(scenario: Scenario, needed: int) -> Iterator[Notice]:
+    limits, is_mcu = scenario.target.memory, scenario.target.kind == "mcu"
+    if limits.flash_bytes is None:
+        return
+    need = f"The model {'and its code need' if is_mcu else 'needs'} {format_bytes(needed)} of flash"
+    if needed > limits.flash_bytes:
+        yield Notice(code="flash_exceeded", message=f"{need}; there is {format_bytes(limits.flash_bytes)}.")
+    elif is_mcu and limits.flash_bytes - needed < limits.application_flash_bytes:
+        message = (
+            f"{need}, which leaves {format_bytes(limits.flash_bytes - needed)} for the application, where "
+            f"{format_bytes(limits.application_flash_bytes)} is kept by default."
+        )
+        yield Notice(code="flash_tight", message=message)

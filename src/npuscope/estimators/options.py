@@ -6,6 +6,7 @@ from typing import Any, Literal
 from npuscope.units import parse_bytes, parse_hz
 
 Placement = Literal["auto", "ram", "flash"]
+ArenaPlace = Literal["auto", "tcm", "ram", "sdram"]
 
 
 @dataclass(frozen=True)
@@ -13,13 +14,16 @@ class Options:
     engine: str | None = None
     """`None` is the NPU, where the chip has one."""
     threads: int = 1
-    reserve_bytes: int = 0
+    reserve_bytes: int | None = None
+    """RAM that the application needs. With `None` the target file's margin decides what is too tight."""
     clock_hz: float | None = None
     """The engine's clock, if not the target file's."""
     sram_bytes: int | None = None
     """The NPU's own memory, if not the target file's."""
     weights: Placement = "auto"
-    """Where an MCU's Neutron reads its weights. `auto` is RAM if they fit beside the arena."""
+    """Where an MCU reads its weights. `auto` is flash or, for the RT700's Neutron, RAM if they fit there."""
+    arena: ArenaPlace = "auto"
+    """Where an MCU's arena lies. `auto` is on-chip RAM, with the time of SDRAM if it is too large for that."""
     vendor_tools: bool = True
     """Whether to use NXP's Neutron compiler when it is installed."""
     compile: bool = True
@@ -27,11 +31,11 @@ class Options:
 
     @classmethod
     def parse(
-        cls, *, reserve: str | int, clock: str | float | None, sram: str | int | None, **plain: Any
+        cls, *, reserve: str | int | None, clock: str | float | None, sram: str | int | None, **plain: Any
     ) -> "Options":
         """From quantities as users type them."""
         return cls(
-            reserve_bytes=parse_bytes(reserve, "reserve"),
+            reserve_bytes=None if reserve is None else parse_bytes(reserve, "reserve"),
             clock_hz=None if clock is None else parse_hz(clock),
             sram_bytes=None if sram is None else parse_bytes(sram, "SRAM size"),
             **plain,

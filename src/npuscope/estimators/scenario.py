@@ -6,6 +6,8 @@ from functools import cached_property
 from npuscope.errors import InputError
 from npuscope.estimators.cpu import CpuModel
 from npuscope.estimators.options import Options
+from npuscope.estimators.tflite_micro import arena as micro_arena
+from npuscope.estimators.tflite_micro.cost import Places
 from npuscope.graph.arena import ArenaPlan, plan_arena
 from npuscope.graph.model import Graph
 from npuscope.profile import Unit
@@ -28,16 +30,42 @@ class Scenario:
 
     @property
     def arena(self) -> ArenaPlan:
-        return plan_arena(self.graph)
+        return micro_arena.plan(self.graph) if self.target.kind == "mcu" else plan_arena(self.graph)
+
+    @property
+    def block_bytes(self) -> int:
+        """The block of RAM that holds the arena."""
+        return _block_bytes(self.target, self.options) or 0
 
     @property
     def ram_limit_bytes(self) -> int:
-        return max(0, self.target.memory.ram_bytes - self.options.reserve_bytes)
+        """The most that the arena can have. The application's reserve may lie in any block."""
+        total = self.block_bytes if self.options.arena == "sdram" else self.target.memory.ram_bytes
+        return max(0, min(self.block_bytes, total - (self.options.reserve_bytes or 0)))
+
+    @property
+    def application_bytes(self) -> int:
+        """What a model should leave of its block."""
+        if self.options.reserve_bytes is not None:
+            return self.options.reserve_bytes
+        return self.target.memory.application_ram_bytes if self.target.kind == "mcu" else 0
 
     @cached_property
     def cpu(self) -> CpuModel:
-        external = self.target.kind == "mcu" and self.arena.head_bytes > self.ram_limit_bytes
-        return CpuModel(self.graph, self.target, self.options.threads, external)
+        return CpuModel(self.graph, self.target, self.options.threads, self._places())
+
+    def _places(self) -> Places:
+        arena = self.options.arena
+        if arena == "auto":
+            arena = "sdram" if self.target.memory.external_ram_bytes and self._overflows() else "ram"
+        return Places(arena, arena if self.options.weights == "ram" else "flash")
+
+    def _overflows(self) -> bool:
+        weights_bytes = self.graph.size_bytes if self.options.weights == "ram" else 0
+        return (
+            micro_arena.starting_bytes(self.graph, self.arena.head_bytes) + weights_bytes
+            > self.ram_limit_bytes
+        )
 
     @property
     def weights_in_flash(self) -> bool:
@@ -46,8 +74,15 @@ class Scenario:
             return False
         if self.options.weights == "flash" or "ram_cycles_per_byte" not in self.target.npu.coefficients:
             return True
-        needed = self.graph.weights_bytes + self.arena.head_bytes
+        margin = self.application_bytes if self.options.reserve_bytes is None else 0
+        needed = self.graph.size_bytes + self.arena.head_bytes + margin
         return self.options.weights == "auto" and needed > self.ram_limit_bytes
+
+
+def _block_bytes(target: Target, options: Options) -> int | None:
+    memory = target.memory
+    blocks = {"tcm": memory.tcm_bytes, "sdram": memory.external_ram_bytes}
+    return blocks.get(options.arena, memory.largest_block_bytes)
 
 
 def require_original(graph: Graph) -> None:
@@ -65,14 +100,30 @@ def prepare(graph: Graph, target: Target, options: Options) -> Scenario:
     if not 1 <= options.threads <= target.cpu.cores:
         usable = f"1 to {target.cpu.cores} threads" if target.cpu.cores > 1 else "one thread"
         raise InputError(f"The {target.name} runs a model on {usable}, not {options.threads}.")
-    if options.weights not in ("auto", "ram", "flash"):
-        raise InputError(f"Unknown place for the weights: {options.weights!r}. Use auto, ram or flash.")
-    if options.weights != "auto" and (target.kind != "mcu" or engine != "npu"):
-        raise InputError("The place of the weights can be chosen only for the Neutron of an MCU.")
+    _check_places(target, engine, options)
     scenario = Scenario(graph, _adjusted(target, engine, options), engine, options)
     if options.weights == "ram" and scenario.weights_in_flash:
         raise InputError(f"The Neutron of the {target.name} is modelled with its weights in flash only.")
     return scenario
+
+
+def _check_places(target: Target, engine: Unit, options: Options) -> None:
+    if options.weights not in ("auto", "ram", "flash"):
+        raise InputError(f"Unknown place for the weights: {options.weights!r}. Use auto, ram or flash.")
+    if options.weights != "auto" and not (
+        target.kind == "mcu" and (engine == "npu" or target.cpu.cache_bytes)
+    ):
+        raise InputError(
+            "The place of the weights can be chosen only for the Neutron of an MCU, or a Cortex-M7."
+        )
+    if options.arena not in ("auto", "tcm", "ram", "sdram"):
+        raise InputError(f"Unknown place for the arena: {options.arena!r}. Use auto, tcm, ram or sdram.")
+    if options.arena != "auto" and target.kind != "mcu":
+        raise InputError("The place of the arena can be chosen only on an MCU.")
+    if _block_bytes(target, options) is None:
+        raise InputError(
+            f"The {target.name} has no {options.arena.upper()} for the arena. Leave out --arena."
+        )
 
 
 def _adjusted(target: Target, engine: Unit, options: Options) -> Target:

@@ -1,5 +1,6 @@
-"""TFLite Micro's tensor arena: the planned head, where activations live, and the persistent tail."""
+"""The head of TFLite Micro's tensor arena, where activations and scratch buffers live."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 from weakref import WeakKeyDictionary
@@ -7,28 +8,24 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from npuscope.graph.control import callees
-from npuscope.graph.kernel_memory import persistent_bytes, scratch_bytes
-from npuscope.graph.model import Graph, Subgraph, Tensor
-from npuscope.graph.planner import align, plan_bytes
+from npuscope.graph.kernel_memory import scratch_bytes
+from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
+from npuscope.graph.planner import plan_bytes
 from npuscope.profile import LiveTensor
 
 OFFLINE_PLAN = "OfflineMemoryAllocation"
 
 _NEVER = -1
 _LISTED_TENSORS = 100
-# The sizes of the interpreter's structures on a 32-bit core.
-_ALLOCATOR_BYTES = 160
-_TENSOR_BYTES = 12
-_NODE_BYTES = 32
-_INPUT_OR_OUTPUT_BYTES = 64
+
+Scratch = Callable[[Operator], list[int]]
+"""The sizes of the buffers that a kernel asks for."""
 
 
 @dataclass(frozen=True)
 class ArenaPlan:
     head_bytes: int
     """Activations and scratch buffers, exactly as TFLite Micro plans them."""
-    tail_bytes: int
-    """An estimate of the interpreter's own data and the model's variables, on a 32-bit core."""
     live_bytes: list[int]
     """What is in use while each operator of the main subgraph runs."""
     peak_tensors: list[LiveTensor]
@@ -45,17 +42,18 @@ class _Life:
     offset: int | None = None
 
 
-_plans: WeakKeyDictionary[Graph, ArenaPlan] = WeakKeyDictionary()
+_plans: WeakKeyDictionary[Graph, dict[Scratch, ArenaPlan]] = WeakKeyDictionary()
 
 
-def plan_arena(graph: Graph) -> ArenaPlan:
-    if graph not in _plans:
-        _plans[graph] = _plan(graph)
-    return _plans[graph]
+def plan_arena(graph: Graph, scratch: Scratch = scratch_bytes) -> ArenaPlan:
+    plans = _plans.setdefault(graph, {})
+    if scratch not in plans:
+        plans[scratch] = _plan(graph, scratch)
+    return plans[scratch]
 
 
-def _plan(graph: Graph) -> ArenaPlan:
-    walk = _Walk(graph)
+def _plan(graph: Graph, scratch: Scratch) -> ArenaPlan:
+    walk = _Walk(graph, scratch)
     lives = [life for life in walk.lives() if life.size_bytes]
     fixed = {at: life.offset for at, life in enumerate(lives) if life.offset is not None}
     changes = [0] * (walk.step + 2)
@@ -71,7 +69,6 @@ def _plan(graph: Graph) -> ArenaPlan:
     at_peak.sort(key=lambda life: -life.size_bytes)
     return ArenaPlan(
         head_bytes=plan_bytes([(life.size_bytes, life.first, life.last) for life in lives], fixed=fixed),
-        tail_bytes=_tail_bytes(graph, walk),
         live_bytes=live_bytes,
         peak_tensors=[
             LiveTensor(name=life.name, bytes=life.size_bytes, shape=list(life.shape))
@@ -83,18 +80,15 @@ def _plan(graph: Graph) -> ArenaPlan:
 class _Walk:
     """Finds when each buffer is in use. Every operator is a step, and so is entering a subgraph."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, scratch: Scratch) -> None:
         self._graph = graph
         offsets = iter(_offline_offsets(graph))
-        self.tensors = [
+        self._tensors = [
             [_life(tensor, subgraph, next(offsets, _NEVER)) for tensor in subgraph.tensors]
             for subgraph in graph.subgraphs
         ]
         self._scratch = [
-            [
-                [_Life(f"{operator.name} (scratch)", size) for size in scratch_bytes(operator)]
-                for operator in each
-            ]
+            [[_Life(f"{operator.name} (scratch)", size) for size in scratch(operator)] for operator in each]
             for each in (subgraph.operators for subgraph in graph.subgraphs)
         ]
         self.step = 0
@@ -104,10 +98,10 @@ class _Walk:
     def lives(self) -> list[_Life]:
         """In the planner's order, which settles ties."""
         scratch = [life for subgraph in self._scratch for requests in subgraph for life in requests]
-        return [life for subgraph in self.tensors for life in subgraph] + scratch
+        return [life for subgraph in self._tensors for life in subgraph] + scratch
 
     def _visit(self, index: int) -> None:
-        subgraph, lives = self._graph.subgraphs[index], self.tensors[index]
+        subgraph, lives = self._graph.subgraphs[index], self._tensors[index]
         self._use([lives[tensor.index] for tensor in subgraph.inputs], self.step)
         for operator, scratch in zip(subgraph.operators, self._scratch[index], strict=True):
             self.step += 1
@@ -145,23 +139,3 @@ def _offline_offsets(graph: Graph) -> list[int]:
     count = sum(len(subgraph.tensors) for subgraph in graph.subgraphs)
     words: list[int] = np.frombuffer(plan, "<i4", min(len(plan) // 4, 3 + count)).tolist()
     return words[3:] if words[2:3] == [count] else []
-
-
-def _tail_bytes(graph: Graph, walk: _Walk) -> int:
-    size = _ALLOCATOR_BYTES + _INPUT_OR_OUTPUT_BYTES * len(graph.main.inputs + graph.main.outputs)
-    resources: dict[object, int] = {}
-    for subgraph, lives in zip(graph.subgraphs, walk.tensors, strict=True):
-        size += _TENSOR_BYTES * len(subgraph.tensors)
-        size += sum(_NODE_BYTES + persistent_bytes(operator) for operator in subgraph.operators)
-        for tensor, life in zip(subgraph.tensors, lives, strict=True):
-            if tensor.is_variable and life.offset is None:
-                size += align(tensor.size_bytes)
-        for operator in subgraph.operators:
-            if (
-                operator.op == "ASSIGN_VARIABLE"
-                and (handle := operator.input(0))
-                and (value := operator.input(1))
-            ):
-                maker = subgraph.producers.get(handle.index)
-                resources[maker.options.get("sharedName") if maker else handle] = align(value.size_bytes)
-    return align(size + sum(resources.values()))

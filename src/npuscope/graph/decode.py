@@ -32,6 +32,7 @@ class _Decoder:
         self._name = name
         self._root = self._flat.root()
         self._buffers: list[memoryview] = []
+        self._appended: set[int] = set()
         self._codes: list[tuple[str, bool, int]] = []
         self._known_options: dict[tuple[str, tuple[int, ...], bytes], dict[str, Any]] = {}
 
@@ -52,7 +53,9 @@ class _Decoder:
         self._limit(sum(table.length(3) for table in tables), MAX_OPERATORS, "operators")
         self._limit(sum(table.length(0) for table in tables), MAX_TENSORS, "tensors")
         self._limit(root.length(4), MAX_TENSORS + MAX_OPERATORS, "buffers")
-        self._buffers = [self._content(table, 0, 1, 2) for table in root.tables(4)]
+        buffers = root.tables(4)
+        self._buffers = [self._content(table, 0, 1, 2) for table in buffers]
+        self._appended = {at for at, table in enumerate(buffers) if table.integer(1, "Q") > 1}
         self._codes = [_operator_code(table) for table in root.tables(1)]
         subgraphs = tuple(self._subgraph(table) for table in tables)
         root.length(5)
@@ -127,6 +130,7 @@ class _Decoder:
             quantisation=_quantisation(index, quantisation) if quantisation else None,
             data=data if len(data) else None,
             buffer=buffer if len(data) else 0,
+            is_appended=buffer in self._appended,
             signature=signature if -1 in signature else None,
             is_variable=bool(table.integer(5, "B")),
             sparsity=self._sparsity(sparsity) if sparsity else None,

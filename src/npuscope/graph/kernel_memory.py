@@ -1,18 +1,11 @@
-"""The memory that TFLite Micro's reference kernels ask for, beside their tensors."""
+"""The scratch memory that TFLite Micro's reference kernels ask for, beside their tensors."""
 
-from flatbuffers import flexbuffers
-
-from npuscope.graph.model import TYPE_BITS, Operator
+from npuscope.graph.model import Operator
 from npuscope.graph.operators import REDUCTIONS
-from npuscope.graph.planner import align
+from npuscope.graph.values import custom_option
 
 _INT_BYTES = 4
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
-# A kernel's own state and its parsed options, on a 32-bit core.
-_STATE_BYTES = 80
-_LARGER_STATE_BYTES = {"UNIDIRECTIONAL_SEQUENCE_LSTM": 720, "BATCH_MATMUL": 160}
-_STATELESS = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "SPLIT", "PACK", "UNPACK"})
-_INT16_SOFTMAX_TABLES_BYTES = 2 * 513 * 2
 
 
 def scratch_bytes(operator: Operator) -> list[int]:
@@ -48,11 +41,7 @@ def scratch_bytes(operator: Operator) -> list[int]:
 
 
 def _detection_scratch(operator: Operator, boxes: int, scores: int) -> list[int]:
-    try:
-        options = flexbuffers.GetRoot(operator.custom_options).AsMap
-        detections, classes = (max(options[key].AsInt, 0) for key in ("max_detections", "num_classes"))
-    except Exception:  # the FlexBuffers reader checks nothing, so damaged options can raise anything
-        return []
+    detections, classes = custom_option(operator, "max_detections"), custom_option(operator, "num_classes")
     per_box = (
         4,
         1,
@@ -65,21 +54,3 @@ def _detection_scratch(operator: Operator, boxes: int, scores: int) -> list[int]
         min(boxes, detections),
     )
     return [boxes, 4 * scores, *(4 * boxes * count for count in per_box)]
-
-
-def persistent_bytes(operator: Operator) -> int:
-    """An estimate of what the operator keeps for as long as the model is loaded."""
-    op, first, second = operator.op, operator.input(0), operator.input(1)
-    size = 0 if op in _STATELESS else _LARGER_STATE_BYTES.get(op, _STATE_BYTES)
-    if first is None or not operator.outputs:
-        return size
-    output = operator.outputs[0]
-    if op in _WEIGHTED and second and output.shape:
-        if op != "FULLY_CONNECTED" or (second.quantisation and second.quantisation.per_channel):
-            size += 2 * align(_INT_BYTES * output.shape[-1])  # a multiplier and a shift for each channel
-    elif op == "BATCH_MATMUL" and second:  # transposed copies of the operands
-        size += first.size_bytes * bool(operator.options.get("adjX"))
-        size += second.size_bytes * (not operator.options.get("adjY"))
-    elif op == "SOFTMAX" and TYPE_BITS[first.dtype] == 16:
-        size += _INT16_SOFTMAX_TABLES_BYTES
-    return size

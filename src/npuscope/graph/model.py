@@ -56,6 +56,8 @@ class Tensor:
     is_variable: bool = False
     sparsity: Any = field(default=None, repr=False)
     """The schema's `SparsityParametersT` of a sparse constant."""
+    is_appended: bool = False
+    """Whether the file stores `data` after its flatbuffer, as files over 2 GiB must."""
 
     @property
     def is_constant(self) -> bool:

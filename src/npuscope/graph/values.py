@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from flatbuffers import flexbuffers
 from numpy.typing import ArrayLike, NDArray
 
-from npuscope.graph.model import Quantisation, Tensor
+from npuscope.graph.model import Operator, Quantisation, Tensor
 
 Array = NDArray[Any]
 
@@ -30,3 +31,11 @@ def constant(
     """A constant that is in no subgraph yet."""
     array = np.asarray(values, dtype)
     return Tensor(-1, name, array.shape, dtype, quantisation, array.tobytes() or None)
+
+
+def custom_option(operator: Operator, name: str) -> int:
+    """A count among a custom operator's options, or 0 if it is absent."""
+    try:
+        return max(0, int(flexbuffers.GetRoot(operator.custom_options).AsMap[name].AsInt))
+    except Exception:  # the FlexBuffers reader checks nothing, so damaged options can raise anything
+        return 0

@@ -38,7 +38,7 @@ class Advice(Record):
     verdict: Verdict
     reason: str = Field(description="Why the verdict is what it is")
     findings: list[Finding] = Field(
-        description="By time gained, then by bytes. Each gain is for that change alone"
+        description="Refusals first, then by time and bytes gained. Each gain is for that change alone"
     )
     trimmable: list[int] = Field(
         [], description="The operators at the model's two ends that the findings move into the application"

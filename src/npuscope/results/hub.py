@@ -45,6 +45,7 @@ class RunRequest(Request):
     clock: Label | float | None = Field(None, description="Simulated: the engine's clock, such as 800MHz")
     sram: Label | int | None = Field(None, description="Simulated: the NPU's own memory")
     weights: Literal["auto", "ram", "flash"] | None = Field(None, description="Simulated: where they lie")
+    arena: Literal["auto", "tcm", "ram", "sdram"] | None = Field(None, description="Simulated: where it lies")
     vendor_tools: bool | None = Field(None, description="Simulated: false avoids NXP's Neutron compiler")
 
     device: Label | None = Field(None, description="On device: a name from GET /devices")
@@ -60,7 +61,7 @@ class RunRequest(Request):
 
 OPTIONS = {
     "simulated": ("target", "threads", "input_shapes", "engine", "reserve", "clock", "sram", "weights",
-                  "vendor_tools"),
+                  "arena", "vendor_tools"),
     "on_device": ("target", "threads", "input_shapes", "device", "backend", "image", "delegate", "runs",
                   "warmup", "seed", "timeout", "layers"),
 }  # fmt: skip

@@ -138,6 +138,10 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
             own[unit] = _overlay(engine, own[unit])
     if "based_on" not in own:
         return own
+    memory = own.get("memory")
+    if isinstance(memory, dict) and "ram_bytes" in memory:
+        # RAM that a file states is one block, whatever the blocks of the chip that it builds on.
+        own["memory"] = {"ram_block_bytes": None} | memory
     return _overlay(
         {key: value for key, value in table_of(own["based_on"]).items() if key not in _IDENTITY}, own
     )

@@ -12,6 +12,7 @@ ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
+Size = Annotated[int, Field(ge=0)]
 
 _ENGINE_NAMES: dict[str, Unit] = {
     "cpu": "cpu",
@@ -66,7 +67,7 @@ class Cpu(Engine):
     family: Literal["xnnpack", "cmsis-nn"]
     cores: Count
     """The cores that one inference can use."""
-    cache_bytes: Annotated[int, Field(ge=0)] = 0
+    cache_bytes: Size = 0
 
 
 class Accelerator(Engine):
@@ -75,7 +76,7 @@ class Accelerator(Engine):
     cores: Count = 1
     output_lanes: Count = 1
     """The output channels that one core works on at once."""
-    sram_bytes: Annotated[int, Field(ge=0)] = 0
+    sram_bytes: Size = 0
     """Memory of its own. With none, it works in the chip's RAM."""
     operators: tuple[str, ...] = ()
     """The operators that it runs, within its family's limits."""
@@ -87,16 +88,31 @@ class Accelerator(Engine):
     max_dimension: Count | None = None
     compiler_target: str | None = None
     """Its name in the vendor's compiler."""
+    code_bytes: Size = 0
+    """The flash that its driver takes, on an MCU."""
+    flash_buffer_bytes: Size = 0
+    """The RAM through which it fetches weights that stay in flash."""
 
 
 class Memories(_Section):
     ram_bytes: Count
     """On-chip RAM of an MCU, or the DRAM of a Linux chip's evaluation kit."""
+    ram_block_bytes: Count | None = None
+    """The largest block of `ram_bytes`, where it is in several. An arena is one block."""
+    tcm_bytes: Count | None = None
+    """The part of `ram_bytes` that a Cortex-M7 reads with no wait."""
     flash_bytes: Count | None = None
     """`None` where models live in a file system."""
     external_ram_bytes: Count | None = None
     """The RAM that an MCU's evaluation kit adds."""
     dram_bytes_per_s: Positive | None = None
+    application_ram_bytes: Size = 32 << 10
+    application_flash_bytes: Size = 64 << 10
+    """What a model should leave of an MCU, for stacks, buffers and drivers. Both are assumed."""
+
+    @property
+    def largest_block_bytes(self) -> int:
+        return min(self.ram_bytes, self.ram_block_bytes or self.ram_bytes)
 
 
 class Target(_Section):

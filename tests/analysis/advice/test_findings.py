@@ -172,8 +172,9 @@ def test_findings_are_ranked_by_time_and_cover_every_fallback():
 
 def test_an_estimate_that_does_not_fit_ends_with_a_way_to_free_memory():
     profile = estimate(zoo.graph_of(many_faults), "mcxn94x")
-    assert len(profile.findings) == 3 and not profile.memory.fits
-    assert any(finding.gain_bytes for finding in profile.findings)
+    refusal, *findings = profile.findings
+    assert (refusal.code, len(findings), profile.memory.fits) == ("unsupported_operator", 3, False)
+    assert any(finding.gain_bytes for finding in findings)
 
 
 def test_an_estimates_findings_need_no_further_compile(monkeypatch):

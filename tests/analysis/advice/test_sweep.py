@@ -59,9 +59,9 @@ def test_the_end_of_the_ram_is_a_cliff():
 
 def test_weights_that_move_to_flash_are_a_cliff():
     def layers(b):
-        return b.conv(b.conv(b.conv(b.input((1, 96, 96, 3)), 16), 256, 3, 16), 256)
+        return b.conv(b.conv(b.conv(b.input((1, 96, 96, 3)), 16), 256, 3, 16), 640)
 
-    points = npuscope.advise(zoo.graph_of(layers), "imxrt700", reserve="6.7MiB").sweep.points
+    points = npuscope.advise(zoo.graph_of(layers), "imxrt700", reserve="5.8MiB").sweep.points
     assert [point.cliff for point in points if point.cliff] == ["weights move to flash"]
 
 

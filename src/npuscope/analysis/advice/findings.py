@@ -7,6 +7,7 @@ from npuscope.analysis.advice import edges, placement, sizes, sweep
 from npuscope.analysis.advice.confirming import Confirmer
 from npuscope.analysis.advice.lab import FREE_SHARE, RETRAINING_SHARE, Lab, Suggestion
 from npuscope.analysis.advice.phrases import fallback_cost_text
+from npuscope.analysis.advice.refusals import blocking_findings
 from npuscope.analysis.judge import judge
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
@@ -36,14 +37,14 @@ _FULL_OPERATORS = 100_000
 
 
 def quick_findings(graph: Graph, target: Target, options: Options, profile: Profile) -> list[Finding]:
-    """The top three findings, of those that need no further compile."""
+    """What stops the model from running, and the top findings of those that need no further compile."""
     lab = Lab(graph, target, options, profile, trials=_trials(graph, _QUICK_OPERATORS))
     findings = _ranked(lab, _suggestions(lab, list))
     top = findings[:_QUICK_FINDINGS]
     freeing = [finding for finding in findings if finding.gain_bytes]
     if profile.memory.fits is False and freeing and freeing[0] not in top:
         top[-1] = freeing[0]
-    return top
+    return blocking_findings(lab) + top
 
 
 def advise_graph(
@@ -78,7 +79,7 @@ def advise_graph(
         budget_ms=budget_ms,
         verdict=verdict,
         reason=reason,
-        findings=_ranked(lab, suggestions),
+        findings=blocking_findings(lab) + _ranked(lab, suggestions),
         trimmable=sorted(
             {op.index for each in suggestions if each.code in edges.CODES for op in each.operators}
         ),

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from npuscope.estimators.offload import is_float_model
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
+from npuscope.estimators.scenario import prepare
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.model import Graph, Operator
 from npuscope.profile import Latency, Node, Profile
@@ -65,7 +67,9 @@ class Lab:
         self.total_ms = _known_ms(profile)
         self.handoff_ms = _handoff_ms(profile.nodes)
         self.peak_bytes = max(node.live_bytes or 0 for node in profile.nodes)
-        self.is_float_model = any(warning.code == "float_model" for warning in profile.warnings)
+        self.is_float_model = (
+            profile.engine == "cpu" and bool(profile.fallbacks) and is_float_model(graph.main)
+        )
         self.trials_left = trials
         self._options = options
         self._nodes = {index: node for node in profile.nodes for index in node.operators}
@@ -87,6 +91,10 @@ class Lab:
         memory = self.profile.memory
         is_notable = (memory.arena_bytes or 0) >= _NOTABLE_ARENA_SHARE * (memory.ram_limit_bytes or 0)
         return self.target.kind == "mcu" or is_notable
+
+    def weights_in_flash(self, graph: Graph) -> bool:
+        """Whether an MCU's NPU would read this model's weights from flash."""
+        return self.accelerator is not None and prepare(graph, self.target, self._options).weights_in_flash
 
     def node(self, operator: Operator) -> Node:
         return self._nodes[operator.index]

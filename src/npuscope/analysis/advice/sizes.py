@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from npuscope.analysis.advice import structure
 from npuscope.analysis.advice.lab import RETRAINING_SHARE, Lab, Suggestion, Trial
 from npuscope.analysis.advice.phrases import kinds_text, listed, nodes_text
+from npuscope.analysis.judge import obstacles
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.edits.widths import factorised, halving_rank, has_filters, with_filters
 from npuscope.graph.model import Operator, Tensor, format_shape
 from npuscope.graph.work import weight_bytes
+from npuscope.profile import Profile
 from npuscope.units import format_bytes, format_ms
 
 _LISTED = 3
@@ -88,7 +90,7 @@ def _reads_mostly_weights(lab: Lab, layer: Operator) -> bool:
 
 
 def _fewer_weights(lab: Lab, layers: Sequence[Operator]) -> tuple[Edit | None, str]:
-    source = {"flash": "flash", "ram": "RAM"}.get(str(lab.profile.settings.get("weights")), "DRAM")
+    source = "flash" if lab.weights_in_flash(lab.graph) else "RAM" if lab.target.kind == "mcu" else "DRAM"
     return factorised(lab.graph, layers), (
         f"waiting for {format_bytes(sum(map(weight_bytes, layers)))} of weights from {source}. "
         f"Halve the weights by splitting {nodes_text(lab, layers)} in two, with a linear bottleneck of "
@@ -116,26 +118,30 @@ def weights_in_flash(lab: Lab) -> Iterator[Suggestion]:
     memory, npu = lab.profile.memory, lab.target.npu
     flash_bytes, ram_bytes = memory.flash_limit_bytes, memory.ram_limit_bytes or 0
     could_use_ram = npu is not None and "ram_cycles_per_byte" in npu.coefficients
-    if flash_bytes is not None and lab.graph.size_bytes > flash_bytes:
+    if flash_bytes is not None and _in_flash_bytes(lab.profile) > flash_bytes:
         for text, layers, trial in _narrower_networks(lab, flash_bytes):
-            if (size_bytes := trial.edit.graph.size_bytes) <= flash_bytes:
+            if (size_bytes := _in_flash_bytes(trial.profile)) <= flash_bytes:
                 message = (
-                    f"The file takes {format_bytes(lab.graph.size_bytes)}, and the flash holds "
-                    f"{format_bytes(flash_bytes)}. {text} it takes {format_bytes(size_bytes)}."
+                    f"The model and its code take {format_bytes(_in_flash_bytes(lab.profile))}, and the flash "
+                    f"holds {format_bytes(flash_bytes)}. {text} they take {format_bytes(size_bytes)}."
                 )
                 yield Suggestion(
                     "weights_in_flash", message, layers, trial, needs_retraining=True, saves=["flash"]
                 )
                 return
-    elif could_use_ram and lab.profile.settings.get("weights") == "flash":
+    elif could_use_ram and lab.weights_in_flash(lab.graph):
         for text, layers, trial in _narrower_networks(lab, ram_bytes):
-            if trial.profile.settings.get("weights") == "ram":
+            if not lab.weights_in_flash(trial.edit.graph):
                 message = (
                     f"The weights ({format_bytes(memory.weights_bytes)}) do not fit beside the arena in "
                     f"{format_bytes(ram_bytes)} of RAM, so the NPU reads them from flash. {text} they fit."
                 )
                 yield Suggestion("weights_in_flash", message, layers, trial, needs_retraining=True)
                 return
+
+
+def _in_flash_bytes(profile: Profile) -> int:
+    return profile.memory.flash_bytes or profile.model.size_bytes or 0
 
 
 def _narrower_networks(lab: Lab, room_bytes: int) -> Iterator[tuple[str, list[Operator], Trial]]:
@@ -177,5 +183,5 @@ def arena_peak(lab: Lab) -> Iterator[Suggestion]:
         yield Suggestion(
             "arena_peak", message, [peak, *filters], trial, needs_retraining=True, saves=["arena"]
         )
-    elif any(warning.code == "ram_exceeded" for warning in lab.profile.warnings):
+    elif "ram" in obstacles(lab.profile.warnings):
         yield Suggestion("arena_peak", message, [peak], None)

@@ -100,18 +100,18 @@ def describe(lab: Lab, image: Tensor, trials: Sequence[Trial], budget_ms: float 
             larger.edit.graph.main.tensors[image.index].elements
             / smaller.edit.graph.main.tensors[image.index].elements
         )
-        after.cliff = _cliff(smaller, larger, max(pixels, after.macs / max(before.macs, 1)))
+        after.cliff = _cliff(lab, smaller, larger, max(pixels, after.macs / max(before.macs, 1)))
     passing = [point.shape for point in points if point.verdict == "pass"]
     return Sweep(input=image.name, points=points, largest_passing=passing[-1] if passing else None)
 
 
-def _cliff(smaller: Trial, larger: Trial, growth: float) -> str | None:
+def _cliff(lab: Lab, smaller: Trial, larger: Trial, growth: float) -> str | None:
     before, after = smaller.profile, larger.profile
     if before.memory.fits and not after.memory.fits:
         return "no longer fits in memory"
     if before.latency.basis != after.latency.basis:
         return None
-    if before.settings.get("weights") == "ram" and after.settings.get("weights") == "flash":
+    if lab.weights_in_flash(larger.edit.graph) and not lab.weights_in_flash(smaller.edit.graph):
         return "weights move to flash"
     if larger.ms <= _CLIFF_FACTOR * growth * smaller.ms:
         return None

@@ -16,10 +16,11 @@ def advise(
     engine: options.Engine = None,
     threads: options.Threads = 1,
     budget: options.Budget = None,
-    reserve: options.Reserve = "0",
+    reserve: options.Reserve = None,
     clock: options.Clock = None,
     sram: options.Sram = None,
     weights: options.Weights = "auto",
+    arena: options.Arena = "auto",
     input_shapes: options.InputShapes = None,
     no_vendor_tools: options.NoVendorTools = False,
     write: Annotated[
@@ -45,6 +46,7 @@ def advise(
             clock=clock,
             sram=sram,
             weights=weights,  # type: ignore[arg-type]
+            arena=arena,  # type: ignore[arg-type]
             input_shapes=input_shapes or (),
             vendor_tools=not no_vendor_tools,
             write=write,

@@ -14,7 +14,7 @@ app = typer.Typer(add_completion=False)
 def fit(
     model: options.Model,
     budget: options.Budget = None,
-    reserve: options.Reserve = "0",
+    reserve: options.Reserve = None,
     input_shapes: options.InputShapes = None,
     no_vendor_tools: options.NoVendorTools = False,
     html: Annotated[

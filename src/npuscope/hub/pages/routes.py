@@ -137,7 +137,7 @@ def _setup(hub: HubState, profile: Profile) -> dict[str, object] | None:
         "target": profile.target,
         "engine": profile.engine,
         "threads": profile.settings.get("threads"),
-        "reserve": profile.settings.get("reserve_bytes"),
+        "reserve": profile.settings.get("reserve_bytes") or None,
         "shapes": "; ".join(typed),
     }
 

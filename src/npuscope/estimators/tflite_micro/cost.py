@@ -1,25 +1,23 @@
 """Cortex-M: TFLite Micro. CMSIS-NN has kernels for the heavy integer operators; the rest are plain loops."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, work
 from npuscope.graph.model import Operator
-from npuscope.graph.operators import DETECTION, Kind, kind_of
+from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Target
 
-# The builtins that TFLite Micro's MicroMutableOpResolver can register.
-_KERNEL_NAMES = """
-    ABS ADD ADD_N ARG_MAX ARG_MIN ASSIGN_VARIABLE AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND BROADCAST_ARGS
-    BROADCAST_TO CALL_ONCE CAST CEIL CONCATENATION CONV_2D COS CUMSUM DEPTH_TO_SPACE DEPTHWISE_CONV_2D DEQUANTIZE
-    DIV DYNAMIC_UPDATE_SLICE ELU EMBEDDING_LOOKUP EQUAL EXP EXPAND_DIMS FILL FLOOR FLOOR_DIV FLOOR_MOD
-    FULLY_CONNECTED GATHER GATHER_ND GREATER GREATER_EQUAL HARD_SWISH IF L2_NORMALIZATION L2_POOL_2D LEAKY_RELU
-    LESS LESS_EQUAL LOG LOG_SOFTMAX LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAX_POOL_2D MAXIMUM MEAN MINIMUM
-    MIRROR_PAD MUL NEG NOT_EQUAL PACK PAD PADV2 PRELU QUANTIZE READ_VARIABLE REDUCE_ALL REDUCE_MAX REDUCE_MIN RELU
-    RELU6 RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 ROUND RSQRT SELECT_V2 SHAPE SIN SLICE SOFTMAX
-    SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM
-    SVDF TANH TRANSPOSE TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK VAR_HANDLE WHILE ZEROS_LIKE
-"""
-KERNELS = frozenset([*_KERNEL_NAMES.split(), DETECTION])
+
+@dataclass(frozen=True)
+class Places:
+    """Where a Cortex-M finds its data."""
+
+    arena: Literal["tcm", "ram", "sdram"] = "ram"
+    weights: Literal["flash", "tcm", "ram", "sdram"] = "flash"
+
 
 # Scalar steps for each element, counted from the kernels' inner loops. One step is a fixed-point multiply or a
 # four-dimensional index, with its load and store.
@@ -42,7 +40,7 @@ _BROADCAST_STEPS, _LSTM_CELL_STEPS = 2.0, 20.0
 _SOFTMAX_ROW_ELEMENTS = 4
 
 
-def operator_cost(operator: Operator, target: Target, *, external_arena: bool) -> Cost | None:
+def operator_cost(operator: Operator, target: Target, places: Places) -> Cost | None:
     kind = kind_of(operator)
     if kind in (Kind.OTHER, Kind.CONTROL):
         return None
@@ -57,7 +55,7 @@ def operator_cost(operator: Operator, target: Target, *, external_arena: bool) -
     return cost + work(
         "cpu",
         ram_ns_per_byte=missed,
-        external_ram_ns_per_byte=missed * external_arena,
+        external_ram_ns_per_byte=missed * (places.arena == "sdram"),
         flash_ns_per_byte=weights * cycles_per_ns,
     )
 

@@ -1,0 +1,64 @@
+"""Whether a chip's runtime runs the operators that are left to its CPU."""
+
+from collections.abc import Collection, Sequence
+
+from npuscope.estimators.refusal import Problem, Refusal
+from npuscope.estimators.tflite_micro import support
+from npuscope.estimators.tflite_micro.kernels import KERNELS
+from npuscope.graph.model import Graph, Operator
+from npuscope.graph.operators import DETECTION
+from npuscope.profile import Notice
+from npuscope.targets.schema import Target
+
+# By the start of the custom operator's name.
+_OTHER_ACCELERATORS = {
+    "edgetpu": "Google's Edge TPU",
+    "DISPATCH_OP": "another maker's NPU, by LiteRT's compiler plug-in",
+    "XC_": "XMOS's xcore",
+}
+# The custom operators that LiteRT's own resolver registers.
+_LITERT_CUSTOM = frozenset({DETECTION, "AudioSpectrogram", "Mfcc", "NumericVerify"})
+
+
+def refusals(graph: Graph, target: Target, accelerated: Collection[Operator] = ()) -> list[Refusal]:
+    """In file order. The `accelerated` operators are an NPU's or GPU's, and need no kernel."""
+    return [
+        Refusal(operator, index, problem)
+        for index, subgraph in enumerate(graph.subgraphs)
+        for operator in subgraph.operators
+        if operator not in accelerated and (problem := _problem(operator, graph, target))
+    ]
+
+
+def is_runnable(found: Sequence[Refusal], warnings: Sequence[Notice]) -> bool | None:
+    if any(warning.effect == "cannot_run" for warning in warnings):
+        return False
+    return None if found else True
+
+
+def _problem(operator: Operator, graph: Graph, target: Target) -> Problem | None:
+    is_micro = target.cpu.family == "cmsis-nn"
+    if operator.is_custom and operator.op not in (KERNELS if is_micro else _LITERT_CUSTOM):
+        return _foreign(operator)
+    return support.problem(operator, graph) if is_micro else None
+
+
+def _foreign(operator: Operator) -> Problem:
+    for start, accelerator in _OTHER_ACCELERATORS.items():
+        if operator.op.startswith(start):
+            return Problem(
+                "other_accelerator",
+                f"the file is compiled for {accelerator}, which no NXP chip has",
+                "Use the original .tflite file, from before the compile.",
+            )
+    if operator.op.startswith("Flex"):
+        return Problem(
+            "unsupported_operator",
+            "it is a TensorFlow (Flex) operator, which the chip's runtime does not include",
+            "Convert with TFLITE_BUILTINS only, and rebuild from builtin operators what the converter then refuses.",
+        )
+    return Problem(
+        "custom_operator",
+        "it is a custom operator, and the chip's runtime has no kernel for it",
+        "Register a kernel of your own in the application, or rebuild it from builtin operators.",
+    )
