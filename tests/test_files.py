@@ -63,3 +63,10 @@ def test_a_write_goes_through_a_link_and_adds_to_an_open_stream(tmp_path):
     with report.open("ab") as stream:
         write_whole(Path(f"/dev/fd/{stream.fileno()}"), b" second")
     assert report.read_bytes() == b"first second"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_a_private_file_stays_private_when_it_is_written_again(tmp_path):
+    (path := tmp_path / "report.html").touch(0o600)
+    write_whole(path, b"new")
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -47,7 +47,7 @@ def test_the_written_model_has_no_fallback_and_computes_what_the_original_did(cl
 
 def test_the_model_itself_is_never_overwritten(model):
     before = model.read_bytes()
-    with pytest.raises(InputError, match="the model itself"):
+    with pytest.raises(InputError, match="would be lost"):
         npuscope.advise(model, "imxrt700", write=model.parent / "." / model.name)
     assert model.read_bytes() == before
 

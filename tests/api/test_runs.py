@@ -1,5 +1,6 @@
 import codecs
 import dataclasses
+import io
 import json
 
 import pytest
@@ -201,7 +202,7 @@ def test_an_uploaded_model_outlives_its_runs():
     profile = finish_run(
         network(3).model_copy(update={"model": graph.info}), name=None, save=True, graph=graph
     )
-    models.add(open_database(), graph.name, graph.data)
+    models.add(open_database(), graph.name, io.BytesIO(graph.data))
     delete_run(profile)
     assert stored_model(graph.sha256) == graph.data
 

@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from npuscope.api.runs import finish_run
 from npuscope.profile import Latency
 from tests.support.profiles import HOSTILE, network
@@ -55,3 +57,14 @@ def test_delete_removes_the_runs_named(cli):
     assert f"Deleted {one.id} one" in cli("delete", "one", "two").out
     assert [run["id"] for run in cli("history", "--json").json["runs"]] == [kept.id]
     assert cli("delete", "one").code == cli("show", "one").code == 2
+
+
+@pytest.mark.parametrize("command", [("show", "odd", "--json"), ("history", "--json"), ("export", "odd")])
+def test_json_holds_no_character_that_a_terminal_obeys(cli, command):
+    odd = "\x1b[2J\x7f\x9b2J\x85\u202e\u2028caf\u00e9"
+    profile = network(2)
+    profile.model.name = odd
+    finish_run(profile, name="odd", save=True)
+    outcome = cli(*command)
+    assert (outcome.out.replace("\n", "").isprintable(), "caf\u00e9" in outcome.out) == (True, True)
+    assert outcome.json.get("runs", [outcome.json])[0]["model"]["name"] == odd

@@ -29,6 +29,17 @@ def test_a_damaged_entry_costs_one_more_compile(home):
     assert len(calls) == 2
 
 
+def test_a_flipped_bit_in_any_byte_costs_one_more_compile(home):
+    calls = []
+    compile_counted(calls, b"m")
+    (entry,) = home.glob("cache/compiled/*.zip")
+    whole = entry.read_bytes()
+    for at, byte in enumerate(whole):
+        entry.write_bytes(whole[:at] + bytes([byte ^ (1 << at % 8)]) + whole[at + 1 :])
+        assert compile_counted(calls, b"m") == compile_counted(calls, b"m") == {"out": b"m" * 100}
+    assert len(calls) == 1 + len(whole)
+
+
 def test_a_cache_that_cannot_be_written_is_done_without(home):
     (home / "cache").write_text("a file where the folder should be")
     assert compile_counted([]) == {"out": b"model" * 100}

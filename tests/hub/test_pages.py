@@ -1,6 +1,7 @@
 import json
 import mimetypes
 import re
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -9,7 +10,7 @@ from npuscope import ModelBuilder, load_model
 from npuscope.api.advice import advise
 from npuscope.api.exporting import FORMATS
 from npuscope.api.runs import failed_run, finish_run
-from npuscope.api.tokens import create_token
+from npuscope.api.tokens import create_token, revoke_token
 from npuscope.errors import ToolError
 from npuscope.hub.app import make_app
 from npuscope.hub.settings import HubSettings
@@ -18,8 +19,9 @@ from npuscope.profile import ModelInfo
 from npuscope.reports.wording import range_text
 from npuscope.store.database import open_database
 from tests.importers.logs import runner_json, small_model
-from tests.support.browser import open_page, wait_for_charts
+from tests.support.browser import TIMEOUT_MS, open_page, wait_for_charts
 from tests.support.hub import Hub, holding
+from tests.support.needs import program
 from tests.support.profiles import HOSTILE, delegated, hostile, network
 from tests.support.sshd import ssh_board
 
@@ -359,3 +361,30 @@ def test_a_browser_signs_in_and_is_told_when_the_hub_is_gone(home, page):
         page.keyboard.press("Enter")
         expect(page.get_by_text("No runs yet.")).to_be_visible()
     expect(page.get_by_role("alert")).to_contain_text("not answering")
+
+
+def test_back_shows_no_run_after_a_sign_out_or_a_revoke(home, browser):
+    create_token()
+    finish_run(network(3), name="secret", save=True)
+    # Playwright's own browser has no cache of live pages, and `open_page` turns off that of files.
+    caching = browser.browser_type.launch(
+        executable_path=program("chromium"), ignore_default_args=["--disable-back-forward-cache"]
+    )
+    with closing(caching), Hub(home, "--require-token") as hub:
+        for ending in ("sign-out", "revoke"):
+            token, page = create_token(), caching.new_page()
+            page.set_default_timeout(TIMEOUT_MS)
+            page.goto(f"{hub.url}/history")
+            page.get_by_label("Token").fill(token.token)
+            page.keyboard.press("Enter")
+            page.get_by_role("link", name="secret", exact=True).click()
+            page.wait_for_url("**/runs/*")
+            if ending == "sign-out":
+                button(page, "Sign out").click()
+                page.wait_for_url("**/sign-in")
+            else:
+                page.get_by_role("link", name="MCU profiling analysis").click()
+                page.wait_for_url("**/mcu")
+                revoke_token(token.id)
+            page.evaluate("history.back()")
+            page.wait_for_url("**/sign-in?next=/runs/*")

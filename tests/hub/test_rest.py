@@ -1,11 +1,13 @@
 import hashlib
 import itertools
 import json
+import random
 import socket
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 from npuscope.api.advice import advise
@@ -13,9 +15,10 @@ from npuscope.api.estimating import estimate, fit
 from npuscope.api.exporting import FORMATS, export
 from npuscope.api.runs import finish_run
 from npuscope.profile import Profile
+from npuscope.store.database import open_database
 from tests.importers.logs import compiled_model, runner_json, small_model
 from tests.support.endless import endless_model
-from tests.support.hub import holding, is_gone, never_contacted
+from tests.support.hub import Hub, holding, is_gone, never_contacted
 from tests.support.profiles import HOSTILE, network
 from tests.support.sshd import wait_until
 
@@ -55,6 +58,22 @@ def test_a_bad_file_gets_the_command_lines_message(hub, cli, tmp_path, monkeypat
     assert (status, f"error: {message}\n") == (400, cli(command, "bad.bin").err)
     assert hub.get("/runs")["total"] == 0
     assert all(model["sample"] for model in hub.get("/models")["models"])
+
+
+def test_a_model_of_several_parts_comes_back_whole_and_a_damaged_part_is_never_passed_on(home):
+    data = MODEL + random.Random(0).randbytes(9 << 20)
+    with Hub(home) as hub:
+        model_id = hub.upload(data)
+        assert hub.api.get(f"/models/{model_id}/file").content == data
+        assert (
+            hub.profile(hub.simulate(model_id=model_id))["model"]["sha256"]
+            == hashlib.sha256(data).hexdigest()
+        )
+        with open_database().write() as connection:
+            connection.exec_driver_sql("UPDATE npuscope_blobs SET data = substr(data, 1, 50) WHERE part = 1")
+        assert "is damaged" in hub.ended(hub.simulate(model_id=model_id))["error"]
+        with pytest.raises(httpx.TransportError):
+            hub.api.get(f"/models/{model_id}/file")
 
 
 def test_the_upload_limit_is_exact(hub):

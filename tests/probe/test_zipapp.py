@@ -45,6 +45,8 @@ def test_the_exported_probe_runs_on_the_standard_library_and_its_output_imports(
         (["npuscope-probe.pyz"], 2, "not a .tflite model"),
         (["neutron.tflite"], 2, "compiled for Neutron"),
         (["small.tflite", "--input", "small.tflite"], 2, "takes 768 bytes"),
+        (["small.tflite", "-o", "./small.tflite"], 2, "would be lost"),
+        (["small.tflite", "--input", "neutron.tflite", "-o", "neutron.tflite"], 2, "would be lost"),
         (["small.tflite", "--delegate", "/absent/libmine.so"], 3, "Cannot load the delegate"),
     ],
 )

@@ -85,6 +85,16 @@ def test_a_trace_of_cycles_says_so():
     assert any(name.endswith("1 ns is 1 cycle") for name in tracks)
 
 
+@pytest.mark.parametrize(
+    ("layer", "total_ms"), [({"ms": 0}, 2.0), ({"ms": 0}, 0), ({"ms": None, "cycles": 0}, None)], ids=str
+)
+def test_layers_that_all_read_zero_are_kept_beside_any_total(layer, total_ms):
+    latency = Latency(ms=total_ms, basis="measured")
+    tracks = decode(Profile(type="mcu", latency=latency, nodes=[node(0, **layer), node(1, **layer)]))
+    assert tracks["NPU"] == [("layer_0", 0, 0, 0), ("layer_1", 0, 0, 0)]
+    assert tracks.get("Whole") == ([("inference", 0, 0, 2e6)] if total_ms else None)
+
+
 def test_a_run_with_only_a_total_is_one_slice_and_one_with_nothing_is_refused():
     assert decode(measured([2.0]))["NPU"] == [("inference", 0, 0, 2e6)]
     with pytest.raises(InputError, match="no timeline"):

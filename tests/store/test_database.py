@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 
 from npuscope.api.runs import delete_run, finish_run, history, load_run, raw_log
 from npuscope.errors import ToolError
-from npuscope.store import schema
+from npuscope.store import database, runs, schema
 from npuscope.store.database import open_database
 from tests.support.hub import never_contacted
 from tests.support.postgres import either_database, postgres  # noqa: F401
@@ -121,8 +121,8 @@ def test_a_full_disk_is_named_and_loses_nothing():
     save("kept", "its log")
     engine = open_database().engine
     sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA max_page_count=100"))
-    with pytest.raises(ToolError, match="disk may be full"):
-        save("too large", noise(2 << 20))
+    unsaved = save("too large", noise(2 << 20))
+    assert (unsaved.save_failed, "disk may be full" in unsaved.warnings[-1].message) == (True, True)
     assert [run.name for run in history().runs] == ["kept"]
     assert raw_log("kept") == "its log"
 
@@ -134,7 +134,7 @@ def test_a_write_that_the_system_refuses_loses_nothing():
 import resource
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 profile.raw_log = random.randbytes(6 << 20).hex()
-finish_run(profile, name="too large", save=True)
+sys.exit(finish_run(profile, name="too large", save=True).warnings[-1].message)
 """
     assert "The disk may be full" in python(code, stderr=subprocess.PIPE).communicate(timeout=300)[1]
     assert [run.name for run in history().runs] == ["kept"]
@@ -184,6 +184,35 @@ def test_a_raw_log_is_compressed_and_deleting_it_gives_the_space_back(home):
     assert 200_000 < path.stat().st_size < 2_000_000
     delete_run("long")
     assert path.stat().st_size < 200_000
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
+@pytest.mark.parametrize("exists", [False, True])
+def test_the_data_folder_and_its_database_are_private(tmp_path, monkeypatch, cli, exists):
+    monkeypatch.setenv("NPUSCOPE_HOME", str(folder := tmp_path / "data"))
+    if exists:
+        save("old")
+        folder.chmod(0o777)
+        (folder / "npuscope.db").chmod(0o666)
+    assert cli("history").code == 0
+    assert [path.stat().st_mode & 0o777 for path in (folder, folder / "npuscope.db")] == [0o700, 0o600]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
+def test_in_a_folder_that_everybody_shares_only_the_database_is_made_private(home):
+    home.chmod(0o1777)
+    save("here")
+    assert [path.stat().st_mode & 0o777 for path in (home, home / "npuscope.db")] == [0o777, 0o600]
+
+
+def test_postgresql_ends_a_transaction_that_stands_idle_and_frees_its_locks(postgres, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("NPUSCOPE_DATABASE_URL", postgres.new_database())
+    run = save("locked")
+    monkeypatch.setattr(database, "IDLE_TRANSACTION_S", 2)
+    with pytest.raises(ToolError, match="idle-in-transaction"), open_database().write() as frozen:
+        runs.summary(frozen, run.id, lock=True)
+        delete_run("locked")
+    assert history().total == 0
 
 
 def test_a_data_folder_with_odd_characters_works(home, monkeypatch):

@@ -65,3 +65,10 @@ def test_a_job_that_version_1_queued_still_runs():
         jobs.assign(connection, job.id, "w", None)
     Executor(database, "w", Boards("w", None, this_machine=False), None).execute(job.id)
     assert (load_run("job").target, load_run("job").model) == ("imxrt1170", load_run("estimate").model)
+
+
+@pytest.mark.usefixtures("v1_home")
+def test_a_damaged_run_of_version_1_is_still_listed_and_can_be_deleted(cli):
+    with open_database().write() as connection:
+        connection.exec_driver_sql("UPDATE npuscope_blobs SET data = substr(data, 1, 50)")
+    assert (history().total, cli("delete", "estimate").code, history().total) == (5, 0, 4)

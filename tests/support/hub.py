@@ -46,6 +46,9 @@ def _end(process):
 
 
 class Service:
+    prefix = ()
+    """The words of a program to start it through."""
+
     def __init__(self, home, *arguments, database=None):
         self.home, self.arguments, self.temp = home, arguments, home / "temp"
         self.temp.mkdir(parents=True, exist_ok=True)
@@ -61,7 +64,7 @@ class Service:
         """It ends with the `with` block, or with the tests' own process, however that ends."""
         self._launched.close()
         with (self.home / "service.log").open("wb") as log:
-            command = [sys.executable, "-m", "npuscope", *map(str, self.arguments)]
+            command = [*self.prefix, sys.executable, "-m", "npuscope", *map(str, self.arguments)]
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
         self._launched.enter_context(watching(self.process.pid))
         self._launched.callback(_end, self.process)

@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from npuscope.analysis.advice import advise_graph
 from npuscope.api.models import trim
-from npuscope.errors import InputError
 from npuscope.estimators.options import ArenaPlace, Options, Placement
-from npuscope.files import write_whole
 from npuscope.graph.load import ModelSource, load_graph
+from npuscope.outputs import writing
 from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
 from npuscope.results.advice import Advice
@@ -51,18 +49,13 @@ def advise(
         arena=arena,
         vendor_tools=vendor_tools,
     )
-    if write is not None and isinstance(model, str | os.PathLike) and _is_same_file(model, write):
-        raise InputError(f"{write} is the model itself, which would be lost. Write to another file.")
-    graph = load_graph(model, input_shapes)
-    advice = advise_graph(graph, chip, options, budget_ms, progress)
-    if write is not None and advice.trimmable:
-        write_whole(Path(write), trim(graph, advice.trimmable))
-        advice.written = os.fspath(write)
-    elif write is not None:
-        message = f"No finding only trims the model's ends, so {write} was not written."
-        advice.warnings.append(Notice(code="nothing_to_write", message=message))
+    with writing(write) as write_file:
+        graph = load_graph(model, input_shapes)
+        advice = advise_graph(graph, chip, options, budget_ms, progress)
+        if write is not None and advice.trimmable:
+            write_file(write, trim(graph, advice.trimmable))
+            advice.written = os.fspath(write)
+        elif write is not None:
+            message = f"No finding only trims the model's ends, so {write} was not written."
+            advice.warnings.append(Notice(code="nothing_to_write", message=message))
     return advice
-
-
-def _is_same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
-    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from npuscope.errors import InputError, ToolError
-from npuscope.files import write_whole
 from npuscope.measure import status, survey
 from npuscope.measure.device_file import (
     THIS_MACHINE,
@@ -21,6 +20,7 @@ from npuscope.measure.device_file import (
 )
 from npuscope.measure.locks import Watcher
 from npuscope.measure.zipapp import FILE_NAME, build_zipapp
+from npuscope.outputs import writing
 from npuscope.progress import Progress, quiet
 from npuscope.results.devices import Checkup, DeviceInfo, DeviceList
 from npuscope.targets.catalog import get_target
@@ -118,7 +118,8 @@ def doctor(
 def export_probe(path: str | os.PathLike[str] = FILE_NAME) -> Path:
     """Write the probe as one file, to run by hand on a board. `path` may be a folder."""
     file = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
-    write_whole(file, build_zipapp())
+    with writing(file) as write:
+        write(file, build_zipapp())
     return file
 
 

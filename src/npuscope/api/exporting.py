@@ -16,7 +16,7 @@ class Format:
 
 # Each writer is named, not imported, since some need a heavy library.
 _FORMATS = {
-    "json": (Format("JSON", "application/json", ".json"), "json:profile_json"),
+    "json": (Format("JSON", "application/json", ".json"), "json:result_json"),
     "csv": (Format("CSV", "text/csv; charset=utf-8", ".csv"), "csv:profile_csv"),
     "html": (Format("HTML report", "text/html; charset=utf-8", ".html"), "html.profile:profile_html"),
     "markdown": (Format("Markdown", "text/markdown; charset=utf-8", ".md"), "markdown:profile_markdown"),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import ValidationError
 
 from npuscope.api.hub_session import TOKEN_VARIABLE, HubSession, TokenError
-from npuscope.api.runs import RunSource, load_run, raw_log
+from npuscope.api.runs import RunSource, load_run, raw_log, surviving_a_failed_save
 from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError, with_hint
 from npuscope.files import read_limited
 from npuscope.profile import Profile
@@ -127,7 +127,10 @@ def _through_hub(model: "ModelSource", request: RunRequest, save: bool, progress
     if save:
         from npuscope.store import database, runs
 
-        runs.save(database.open_database(), run.profile)  # which does nothing if the hub shares this history
+        with surviving_a_failed_save(run.profile):
+            runs.save(
+                database.open_database(), run.profile
+            )  # which does nothing if the hub shares this history
     return run.profile
 
 

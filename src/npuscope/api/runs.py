@@ -52,9 +52,20 @@ def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph 
         from npuscope.store import database, runs
 
         kept = graph and not graph.name.startswith("sample:") and len(graph.data) <= _KEPT_MODEL_BYTES
-        while not runs.save(database.open_database(), profile, graph.data if graph and kept else None):
-            profile.id = new_id()  # a saved profile, imported again
+        with surviving_a_failed_save(profile):
+            while not runs.save(database.open_database(), profile, graph.data if graph and kept else None):
+                profile.id = new_id()  # a saved profile, imported again
     return profile
+
+
+@contextmanager
+def surviving_a_failed_save(profile: Profile) -> Iterator[None]:
+    """A result may have cost an hour of a board, so it is returned all the same, and says what went wrong."""
+    try:
+        yield
+    except NpuscopeError as error:
+        profile.save_failed = True
+        profile.warn("not_saved", f"This run was not saved when it was made. {error}".replace("\n", " "))
 
 
 def failed_run(

@@ -10,9 +10,10 @@ from typing import TextIO, TypeVar
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from npuscope.errors import InputError
+from npuscope.errors import InputError, ToolError
 from npuscope.profile import Notice, Record
 from npuscope.progress import Progress
+from npuscope.reports.json import result_json
 from npuscope.reports.text import printable
 from npuscope.trust import gravest_first
 
@@ -55,9 +56,11 @@ def emit(result: R, view: Callable[[R], RenderableType], *, as_json: bool) -> No
     print_warnings(getattr(result, "warnings", ()))
     with _writing(sys.stdout):
         if as_json:
-            sys.stdout.write(result.model_dump_json(indent=2) + "\n")
+            sys.stdout.write(result_json(result))
         else:
             _console().print(view(result))
+    if getattr(result, "save_failed", False):  # a script must not go on to judge an older run of its name
+        raise ToolError("The run is printed, but not saved. To do without the history, give --no-save.")
 
 
 def print_note(message: str, label: str = "", style: str = "") -> None:

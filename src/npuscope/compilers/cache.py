@@ -2,9 +2,9 @@
 
 import contextlib
 import hashlib
+import hmac
 import json
 import zipfile
-import zlib
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
@@ -14,6 +14,7 @@ from npuscope.files import write_whole
 from npuscope.home import cache_folder
 
 LIMIT_BYTES = 1 << 30
+_SEAL_BYTES = 32
 
 Files = dict[str, bytes]
 
@@ -25,26 +26,31 @@ def cached(model: bytes, configuration: list[str], compile_model: Callable[[], F
     """
     key = hashlib.sha256(hashlib.sha256(model).digest() + json.dumps(configuration).encode()).hexdigest()
     path = cache_folder() / "compiled" / f"{key}.zip"
-    with (
-        contextlib.suppress(OSError, EOFError, zipfile.BadZipFile, zlib.error),
-        zipfile.ZipFile(path) as entry,
-    ):
-        found = {name: entry.read(name) for name in entry.namelist()}
-        path.touch()
-        return found
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:_SEAL_BYTES] == _seal(key, archive := stored[_SEAL_BYTES:]):
+            with contextlib.suppress(OSError):
+                path.touch()
+            with zipfile.ZipFile(BytesIO(archive)) as entry:
+                return {name: entry.read(name) for name in entry.namelist()}
     files = compile_model()
     packed = BytesIO()
     with zipfile.ZipFile(packed, "w") as entry:
         for name, content in files.items():
             entry.writestr(name, content)
     with contextlib.suppress(InputError, OSError):
-        write_whole(path, packed.getvalue())
+        write_whole(path, _seal(key, packed.getvalue()) + packed.getvalue())
         _drop_least_recently_used(path.parent)
     return files
 
 
+def _seal(key: str, archive: bytes) -> bytes:
+    """A zip file's own checksums leave out its names and its layout."""
+    return hmac.digest(key.encode(), archive, "sha256")
+
+
 def _drop_least_recently_used(folder: Path) -> None:
-    entries = [(path.stat(), path) for path in folder.glob("*.zip")]
+    entries = [(path.stat(), path) for path in folder.iterdir()]  # with any that a kill left half written
     kept_bytes = 0
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         kept_bytes += status.st_size

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npuscope.files import write_whole
 from npuscope.graph import schema, values, weights
 from npuscope.graph.edits.rewrite import new_operator
 from npuscope.graph.model import Graph, Operator, Quantisation, Shape, Subgraph, Tensor
@@ -24,6 +23,7 @@ from npuscope.graph.reader import read_graph
 from npuscope.graph.shapes import output_shapes
 from npuscope.graph.weights import RECTIFIED, Spread
 from npuscope.graph.writer import write_graph
+from npuscope.outputs import writing
 
 Pair = int | tuple[int, int]
 Operand = Tensor | int | Sequence[int] | Sequence[Sequence[int]] | None
@@ -263,7 +263,8 @@ class ModelBuilder:
         return read_graph(self.to_bytes(*outputs), self.name)
 
     def save(self, path: str | os.PathLike[str], *outputs: Tensor) -> Path:
-        write_whole(Path(path), self.to_bytes(*outputs))
+        with writing(path) as write:
+            write(path, self.to_bytes(*outputs))
         return Path(path)
 
     def _subgraph(self, name: str, outputs: tuple[Tensor, ...]) -> Subgraph:

@@ -10,6 +10,7 @@ from npuscope.files import read_limited
 from npuscope.graph import samples
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
+from npuscope.outputs import note_model
 
 ModelSource = str | os.PathLike[str] | Graph
 """A path, `sample:NAME`, or a graph that is already loaded."""
@@ -17,6 +18,7 @@ ModelSource = str | os.PathLike[str] | Graph
 
 def load_graph(source: ModelSource, input_shapes: Sequence[str] = ()) -> Graph:
     if isinstance(source, Graph):
+        note_model(source.size_bytes, source.sha256)
         if not input_shapes:
             return source
         return replace(

@@ -56,7 +56,10 @@ class Gate:
                 headers["Content-Security-Policy"] = _DOCS_POLICY if scope["path"] == "/docs" else _POLICY
                 headers["X-Content-Type-Options"] = "nosniff"
                 headers["Referrer-Policy"] = "same-origin"
-                headers.setdefault("Cache-Control", "private, no-cache")
+                # Back shows what a browser has stored without asking us, even after a sign-out.
+                headers.setdefault(
+                    "Cache-Control", "no-store" if self._hub.needs_token else "private, no-cache"
+                )
             await send(message)
 
         answer = await self._refusal(Request(scope)) or self._app

@@ -23,10 +23,10 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     log: list[str] = []
     try:
+        _refuse_to_replace_an_input(options)
         text = json.dumps(_measure(options, log.append)) + "\n"
         if options.output:
-            with open(options.output, "w", encoding="utf-8") as file:
-                file.write(text)
+            _save(text, options.output)
         else:
             sys.stdout.write(text)
     except ProbeError as error:
@@ -39,6 +39,24 @@ def main(arguments: list[str]) -> int:
         print("error: Cancelled.", file=sys.stderr)
         return 3
     return 0
+
+
+def _refuse_to_replace_an_input(options: argparse.Namespace) -> None:
+    """The probe cannot import npuscope's guard."""
+    if options.output and os.path.isfile(options.output):
+        for path in (options.model, options.delegate, sys.argv[0], *options.input):
+            if os.path.exists(path) and os.path.samefile(path, options.output):
+                message = f"{options.output} is an input too, and would be lost. Write to another file."
+                raise ProbeError(message, bad_input=True)
+
+
+def _save(text: str, path: str) -> None:
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+    except OSError:
+        sys.stdout.write(text)
+        raise
 
 
 def _measure(options: argparse.Namespace, on_log: Callable[[str], None]) -> dict[str, Any]:

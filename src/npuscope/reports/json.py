@@ -1,12 +1,13 @@
-"""A profile as JSON, and the schema of that JSON."""
+"""A result as JSON, and the schema of a profile's."""
 
 import json
 
-from npuscope.profile import Profile
+from npuscope.profile import Profile, Record
+from npuscope.reports.text import printable_json
 
 
-def profile_json(profile: Profile) -> str:
-    return profile.model_dump_json(indent=2) + "\n"
+def result_json(result: Record) -> str:
+    return printable_json(result.model_dump_json(indent=2)) + "\n"
 
 
 def profile_schema() -> str:

@@ -84,7 +84,10 @@ def profile_trace(profile: Profile) -> bytes:
     breakdown = Breakdown(profile)
     inference = inference_slices(profile, breakdown)
     pipeline = pipeline_slices(profile, inference, _MOST_NESTED)
-    if not any(each.length for each in inference + pipeline):
+    # A coarse timer reads 0 for every layer, and may still have timed the whole.
+    if profile.latency.ms and not breakdown.in_cycles and not any(each.length for each in inference):
+        inference = [Slice("Whole", 0, 0, profile.latency.ms, "inference"), *inference]
+    if all(each.length is None for each in inference + pipeline):
         raise InputError(
             "This run has no times and no cycles, so it has no timeline. Export it as JSON or CSV."
         )

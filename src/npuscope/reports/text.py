@@ -11,3 +11,8 @@ _UNPRINTABLE = re.compile(
 def printable(text: str) -> str:
     """`text` on one line, with each control character spelled out, as in `\\x1b`."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printable_json(text: str) -> str:
+    """The same JSON value. JSON must escape only the first 32 control characters, and a terminal obeys more."""
+    return _UNPRINTABLE.sub(lambda match: match[0] if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)

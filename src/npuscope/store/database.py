@@ -2,18 +2,19 @@
 
 import functools
 import os
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import sqlalchemy as sa
 
 from npuscope.errors import InputError, ToolError
-from npuscope.home import data_folder
+from npuscope.home import DATABASE_NAME, data_folder, make_private
 from npuscope.store.schema import REVISION, VERSION_TABLE
 from npuscope.version import __version__
 
@@ -24,7 +25,13 @@ _LOCK_WAIT_S = 60
 _CONNECT_WAIT_S = 10
 _POOL = {"pool_size": 8, "max_overflow": 12, "pool_timeout": _LOCK_WAIT_S}
 _MIGRATION_LOCK = 0x6E707573  # any number, as long as every process takes the same advisory lock
+_NO_SHARED_MEMORY = "PRAGMA locking_mode = EXCLUSIVE"  # the index of a write-ahead log then needs no file
+_UNWRITABLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 _alembic_in_use = threading.Lock()  # Alembic keeps its state in module globals
+
+
+class UnwritableError(ToolError):
+    """SQLite's disk is full or read-only."""
 
 
 class Database:
@@ -33,6 +40,7 @@ class Database:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
         self.is_sqlite = engine.dialect.name == "sqlite"
+        self.path = Path(engine.url.database) if self.is_sqlite and engine.url.database else None
 
     def __str__(self) -> str:
         url = self.engine.url
@@ -70,14 +78,26 @@ class Database:
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         """A bare connection, for SQLite's pragmas, which cannot run in a transaction."""
-        try:
-            with self.engine.connect() as connection:
-                yield connection
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            raise ToolError(self._explain(getattr(error, "orig", error))) from error
+        with self._explaining(), self.engine.connect() as connection:
+            yield connection
 
-    def _explain(self, error: BaseException) -> str:
-        code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
+    @contextmanager
+    def connect_alone(self) -> Iterator[sa.Connection]:
+        """A bare connection that is never used again, so that its pragmas end with it."""
+        with self._explaining(), _engine(self.engine.url, False).connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
+            cause = getattr(error, "orig", error)
+            code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+            kind = UnwritableError if code.startswith(_UNWRITABLE) else ToolError
+            raise kind(self._explain(cause, code)) from error
+
+    def _explain(self, error: BaseException, code: str) -> str:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             return (
@@ -95,16 +115,78 @@ class Database:
         return f"Cannot use the database {self}: {cause}.\n{step}"
 
 
+class _ReadOnly(Database):
+    """A SQLite file that cannot be opened as usual, as that writes: it is absent, old, or was a hub's."""
+
+    def __init__(self, engine: sa.Engine, refusal: UnwritableError) -> None:
+        super().__init__(engine)
+        self._refusal = refusal
+        assert self.path
+        path = self.path
+        try:
+            with self._explaining():
+                self._reader = sa.create_engine(
+                    "sqlite://", creator=lambda: _peek(path), poolclass=sa.NullPool
+                )
+                with self.read() as connection:
+                    current = _is_current(self, connection)
+                if not current:  # a copy in memory is migrated instead
+                    copy = sqlite3.connect(":memory:", check_same_thread=False)
+                    with closing(_peek(path)) as original:
+                        original.backup(copy)
+                    self._reader = sa.create_engine(
+                        "sqlite://", creator=lambda: copy, poolclass=sa.StaticPool
+                    )
+                    _migrate(Database(self._reader))
+        except OSError:
+            raise refusal from None
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with self._explaining(), self._reader.connect() as connection:
+            yield connection
+
+    def write(self) -> NoReturn:
+        raise self._refusal
+
+    @contextmanager
+    def connect_alone(self) -> Iterator[sa.Connection]:
+        with super().connect_alone() as connection:
+            connection.exec_driver_sql(_NO_SHARED_MEMORY)
+            yield connection
+
+
+def _peek(path: Path) -> sqlite3.Connection:
+    """A connection that makes no file and takes no lock. If anybody could write, we could have opened it."""
+    try:
+        path.stat()
+    except FileNotFoundError:
+        return sqlite3.connect(":memory:")
+    if not any(os.path.exists(f"{path}{suffix}") for suffix in ("-wal", "-journal")):
+        return sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+    lockless = "win32-none" if os.name == "nt" else "unix-none"
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro&vfs={lockless}", uri=True)
+    connection.execute(_NO_SHARED_MEMORY)
+    return connection
+
+
 def open_database(*, serving: bool = False) -> Database:
     """The user's database, made or migrated if need be. A process that is `serving` keeps it open."""
-    url = _url()
-    database = Database(_engine(url, serving))
-    if database.is_sqlite:
-        _make_folder(Path(str(url.database)).parent)
-    with database.read() as connection:
-        current = _is_current(database, connection)
-    if not current:
-        _migrate(database)
+    database = Database(_engine(_url(), serving))
+    try:
+        if database.path:
+            _make_folder(database.path.parent)
+        with database.read() as connection:
+            if database.path:  # which exists by now. SQLite gives its new side files the same mode
+                for suffix in ("", "-wal", "-shm", "-journal"):
+                    make_private(Path(f"{database.path}{suffix}"))
+            current = _is_current(database, connection)
+        if not current:
+            _migrate(database)
+    except UnwritableError as error:
+        if serving:
+            raise
+        return _ReadOnly(database.engine, error)
     if serving and database.is_sqlite:
         _use_write_ahead_log(database)
     return database
@@ -121,7 +203,7 @@ def insert_new(connection: sa.Connection, table: sa.Table, **values: Any) -> boo
 def _url() -> sa.URL:
     text = os.environ.get(URL_VARIABLE, "").strip()
     if not text:
-        return sa.URL.create("sqlite", database=str(data_folder().absolute() / "npuscope.db"))
+        return sa.URL.create("sqlite", database=str(data_folder().absolute() / DATABASE_NAME))
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
@@ -161,9 +243,9 @@ def _limit_idle_transactions(connection: Any, _record: object) -> None:
 
 def _make_folder(folder: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise ToolError(
+        raise UnwritableError(
             f"Cannot make the data folder {folder}: {error.strerror}.\n"
             "Set NPUSCOPE_HOME to a folder that you can write to."
         ) from error

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from npuscope.errors import NotFoundError
 from npuscope.results.history import StoredModel
-from npuscope.store import blobs
+from npuscope.store import blobs, full_disk
 from npuscope.store.database import Database, insert_new
 from npuscope.store.schema import models, runs
 
@@ -69,10 +69,12 @@ def newest_first(database: Database) -> list[StoredModel]:
 
 
 def delete(database: Database, model_id: str) -> None:
-    with database.write() as connection:
+    def change(connection: sa.Connection) -> None:
         _get(connection, model_id)
         connection.execute(models.delete().where(models.c.id == model_id))
         blobs.remove(connection, model_id, "model")
+
+    full_disk.delete(database, change)
 
 
 def _get(connection: sa.Connection, model_id: str) -> StoredModel:

@@ -11,7 +11,7 @@ from npuscope.errors import InputError, NotFoundError, NpuscopeError, ToolError
 from npuscope.profile import Profile
 from npuscope.results.history import ACTIVE, History, RunSummary
 from npuscope.results.saved import parse_profile
-from npuscope.store import blobs, farm, models
+from npuscope.store import blobs, farm, full_disk, models
 from npuscope.store.database import Database, insert_new
 from npuscope.store.schema import runs
 
@@ -181,9 +181,12 @@ def rename(database: Database, run_id: str, name: str | None) -> RunSummary:
 
 def delete(database: Database, run_ids: Sequence[str]) -> None:
     """Delete all of these runs or none. A worker ends a job when it sees that its run is gone."""
-    with database.write() as connection:
+
+    def change(connection: sa.Connection) -> None:
         for run_id in run_ids:
             run = summary(connection, run_id, lock=True)
             connection.execute(runs.delete().where(runs.c.id == run_id))
             blobs.remove(connection, run_id, "profile", "log")
             models.drop_unused(connection, run.model.sha256)
+
+    full_disk.delete(database, change)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from npuscope.profile import new_id
 from npuscope.results.hub import Token
+from npuscope.store import full_disk
 from npuscope.store.database import Database
 from npuscope.store.schema import tokens
 
@@ -36,8 +37,8 @@ def is_valid(database: Database, secret: str) -> bool:
 
 
 def delete(database: Database, token_id: str) -> None:
-    with database.write() as connection:
-        connection.execute(tokens.delete().where(tokens.c.id == token_id))
+    query = tokens.delete().where(tokens.c.id == token_id)
+    full_disk.delete(database, lambda connection: connection.execute(query))
 
 
 def _hash(secret: str) -> str:

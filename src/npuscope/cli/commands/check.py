@@ -43,25 +43,28 @@ def check(
     """Gate CI on a run. Exit 0 passes, 1 fails, 4 is inconclusive."""
     from npuscope.api import decisions
     from npuscope.cli.console import emit
-    from npuscope.files import write_whole
+    from npuscope.outputs import writing
     from npuscope.reports.junit import check_junit
     from npuscope.reports.markdown import check_markdown
     from npuscope.reports.terminal.check import check_view
 
-    result = decisions.check(
-        run,
-        budget=budget,
-        max_arena=max_arena,
-        max_flash=max_flash,
-        baseline=baseline,
-        max_regression=max_regression,
-        no_new_fallbacks=no_new_fallbacks,
-        min_fps=min_fps,
-        min_accuracy=parse_pairs(min_accuracy, "--min-accuracy"),
-        verified=verified,
-    )
-    for path, writer in ((markdown, check_markdown), (junit, check_junit)):
-        if path:
-            write_whole(path, writer(result).encode())
-    emit(result, check_view, as_json=as_json)
+    with writing(markdown, junit) as write:
+        result = decisions.check(
+            run,
+            budget=budget,
+            max_arena=max_arena,
+            max_flash=max_flash,
+            baseline=baseline,
+            max_regression=max_regression,
+            no_new_fallbacks=no_new_fallbacks,
+            min_fps=min_fps,
+            min_accuracy=parse_pairs(min_accuracy, "--min-accuracy"),
+            verified=verified,
+        )
+        try:
+            for path, writer in ((markdown, check_markdown), (junit, check_junit)):
+                if path:
+                    write(path, writer(result).encode())
+        finally:
+            emit(result, check_view, as_json=as_json)
     raise typer.Exit(result.exit_code)

@@ -21,15 +21,18 @@ def diff(
     """Compare two runs layer by layer."""
     from npuscope.api import decisions
     from npuscope.cli.console import emit
-    from npuscope.files import write_whole
+    from npuscope.outputs import writing
     from npuscope.reports.markdown import diff_markdown
     from npuscope.reports.terminal.diff import diff_view
 
-    result = decisions.diff(a, b)
-    if html:
-        from npuscope.reports.html.diff import diff_html
+    with writing(html, markdown) as write:
+        result = decisions.diff(a, b)
+        try:
+            if html:
+                from npuscope.reports.html.diff import diff_html
 
-        write_whole(html, diff_html(result).encode())
-    if markdown:
-        write_whole(markdown, diff_markdown(result).encode())
-    emit(result, diff_view, as_json=as_json)
+                write(html, diff_html(result).encode())
+            if markdown:
+                write(markdown, diff_markdown(result).encode())
+        finally:
+            emit(result, diff_view, as_json=as_json)

@@ -46,10 +46,11 @@ def export(
     from npuscope.api import exporting
     from npuscope.cli.console import print_note, write_out
     from npuscope.errors import InputError
-    from npuscope.files import write_whole
+    from npuscope.outputs import writing
 
     if output is not None and str(output) != "-":
-        write_whole(output, exporting.export(run, format_name or exporting.format_for(output.name)))
+        with writing(output) as write:
+            write(output, exporting.export(run, format_name or exporting.format_for(output.name)))
         print_note(f"Wrote {output}")
         return
     format_name = (format_name or "json").lower()

@@ -5,7 +5,7 @@ import typer
 
 from npuscope.cli import options
 from npuscope.cli.console import emit, progress
-from npuscope.files import write_whole
+from npuscope.outputs import writing
 
 app = typer.Typer(add_completion=False)
 
@@ -26,17 +26,20 @@ def fit(
     from npuscope.api import estimating
     from npuscope.reports.terminal.fit import fit_view
 
-    with progress() as step:
-        result = estimating.fit(
-            model,
-            budget=budget,
-            reserve=reserve,
-            input_shapes=input_shapes or (),
-            vendor_tools=not no_vendor_tools,
-            progress=step,
-        )
-    if html:
-        from npuscope.reports.html.fit import fit_html
+    with writing(html) as write:
+        with progress() as step:
+            result = estimating.fit(
+                model,
+                budget=budget,
+                reserve=reserve,
+                input_shapes=input_shapes or (),
+                vendor_tools=not no_vendor_tools,
+                progress=step,
+            )
+        try:
+            if html:
+                from npuscope.reports.html.fit import fit_html
 
-        write_whole(html, fit_html(result).encode())
-    emit(result, fit_view, as_json=as_json)
+                write(html, fit_html(result).encode())
+        finally:
+            emit(result, fit_view, as_json=as_json)

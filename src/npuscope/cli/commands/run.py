@@ -162,5 +162,8 @@ def _compare(
     emit(comparison, comparison_view, as_json=as_json)
     for failure in comparison.failures:
         print_error(f"{failure.device}: {failure.error}")
-    if comparison.failures:
+    unsaved = [profile for profile in comparison.runs if profile.save_failed]
+    for profile in unsaved:
+        print_error(f"{profile.device and profile.device.name}: {profile.warnings[-1].message}")
+    if comparison.failures or unsaved:
         raise typer.Exit(ToolError.exit_code)

@@ -14,7 +14,7 @@ from npuscope.hub.jobs.matching import mismatch
 from npuscope.hub.jobs.queue import Queue
 from npuscope.hub.settings import WorkerSettings
 from npuscope.results.hub import Board
-from npuscope.store import farm, jobs
+from npuscope.store import farm, full_disk, jobs
 from npuscope.store.database import Database
 
 HEARTBEAT_S = 1.0
@@ -84,6 +84,7 @@ class Worker:
             self._queue.clear_dead()
 
     def _tidy(self) -> None:
+        full_disk.keep_spare_room(self._database)
         self._queue.requeue_lost()
         self._queue.clear_dead()
 

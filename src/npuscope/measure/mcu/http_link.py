@@ -1,7 +1,6 @@
 """The model runner's HTTP routes, on a board or on NXP's serial bridge."""
 
 import contextlib
-import secrets
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from threading import Thread
@@ -35,12 +34,10 @@ class HttpLink:
         if self._bridged:  # this resets the board
             self._request("PUT", data={"block_count": "1"})
         timeout_s = REPLY_TIMEOUT_S + len(model) / _SLOWEST_BYTES_PER_S
-        return self._request("PUT", timeout_s=timeout_s, **_multipart({"block_content": model}))
+        return self._request("PUT", timeout_s=timeout_s, files=_files({"block_content": model}))
 
     def run(self, count: int, inputs: dict[str, bytes], timeout_s: float) -> str:
-        return self._request(
-            "POST", f"?run={count}", timeout_s=timeout_s, **(_multipart(inputs) if inputs else {})
-        )
+        return self._request("POST", f"?run={count}", timeout_s=timeout_s, files=_files(inputs))
 
     def profile(self) -> str:
         return self._request("GET", "/model")
@@ -53,7 +50,9 @@ class HttpLink:
 
         def send() -> None:
             try:
-                reply.set_result(self._client.request(method, self._base + route, timeout=timeout, **body))
+                request = self._client.build_request(method, self._base + route, timeout=timeout, **body)
+                request.read()  # so that a form leaves in one write, with no part's header split up
+                reply.set_result(self._client.send(request))
             except Exception as error:
                 reply.set_exception(error)
 
@@ -84,20 +83,12 @@ class HttpLink:
         return response.text
 
 
-def _multipart(parts: dict[str, bytes]) -> dict[str, Any]:
-    """The board's parser needs the plainest form, and copies the file's name into 20 bytes unchecked."""
-    boundary = secrets.token_hex(16)
-    body = b""
-    for name, content in parts.items():
-        if not name.isprintable() or '"' in name:
+def _files(parts: dict[str, bytes]) -> dict[str, tuple[str, bytes]]:
+    """The board's parser undoes no escapes, and copies the file's name into 20 bytes unchecked."""
+    for name in parts:
+        if not name.isprintable() or '"' in name or "\\" in name:
             raise InputError(f"The firmware cannot take the name {name!r}. Leave out --input.")
-        head = (
-            f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"; filename="data"\r\n'
-            "Content-Type: application/octet-stream\r\n\r\n"
-        )
-        body += head.encode() + content + b"\r\n"
-    body += f"--{boundary}--\r\n".encode()
-    return {"content": body, "headers": {"Content-Type": f"multipart/form-data; boundary={boundary}"}}
+    return {name: ("data", content) for name, content in parts.items()}
 
 
 @contextlib.contextmanager

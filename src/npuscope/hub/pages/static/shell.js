@@ -12,6 +12,12 @@ $("#theme").addEventListener("click", () => {
   localStorage.theme = root.dataset.theme = dark ? "light" : "dark";
 });
 
+// Chromium keeps even a no-store page alive for Back, and its token may have been revoked since.
+if ($('form[action="/sign-out"]')) {
+  addEventListener("pagehide", ({ persisted }) => persisted && document.body.replaceChildren());
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+}
+
 // A file that misses its zone would otherwise replace the page.
 for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
