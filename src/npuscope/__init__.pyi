@@ -18,6 +18,7 @@ from .api.hub_client import publish as publish
 from .api.hub_client import run_on_hub as run_on_hub
 from .api.importing import import_profile as import_profile
 from .api.models import inspect as inspect
+from .api.models import install_onnx_converter as install_onnx_converter
 from .api.models import load_model as load_model
 from .api.models import read_model as read_model
 from .api.models import trim as trim

@@ -28,6 +28,8 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("dynamic_shape", "note", COSTS, "The batch size is open, and the stored one is taken"),
     ("guessed_size", "doubtful", COSTS, "An input's size is open, or a layer's depends on the data"),
     ("resized_model", "note", COSTS, "The file fixes its size, so it was resized as a new export would be"),
+    ("converted_from_onnx", "note", OUTPUTS, "The model was converted from ONNX, which may change its layout"),
+    ("conversion_differs", "doubtful", EVERYTHING, "The converted model does not give onnxruntime's outputs"),
     ("stale_shapes", "note", COSTS, "Stored shapes did not follow from the input, and were worked out again"),
 
     # Estimates
@@ -44,6 +46,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("float_model", "note", TIME + LAYERS, "The NPU is of no use to a float model, or is slower than the CPU"),
     ("fell_back_to_cpu", "note", LAYERS, "An accelerator was wanted, and took no operator"),
     ("no_measurements", "note", TIME, "The estimate is derived from a sibling chip, with a wider range"),
+    ("few_measurements", "note", TIME, "Few models were measured on this engine, so a miss can be large"),
     ("unmeasured_work", "note", TIME, "No board row covers this kind of work, so the range is wider"),
     ("needs_newer_runtime", "doubtful", COSTS, "Only a LiteRT newer than NXP's TFLite 2.19 has the kernel"),
     ("older_runtime", "note", TIME, "The time is that of NXP's images up to 2024. Newer ones are faster"),

@@ -4,9 +4,8 @@ import os
 from collections.abc import Sequence
 
 from npuscope.analysis.advice import advise_graph
-from npuscope.api.models import trim
+from npuscope.api.models import ModelSource, load_model, trim
 from npuscope.estimators.options import ArenaPlace, Options, Placement
-from npuscope.graph.load import ModelSource, load_graph
 from npuscope.outputs import writing
 from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
@@ -50,7 +49,7 @@ def advise(
         vendor_tools=vendor_tools,
     )
     with writing(write) as write_file:
-        graph = load_graph(model, input_shapes)
+        graph = load_model(model, input_shapes=input_shapes, progress=progress)
         advice = advise_graph(graph, chip, options, budget_ms, progress)
         if write is not None and advice.trimmable:
             write_file(write, trim(graph, advice.trimmable))

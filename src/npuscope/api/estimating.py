@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from npuscope.analysis.advice import quick_findings
 from npuscope.analysis.fit import fit_chips
+from npuscope.api.models import ModelSource, load_model
 from npuscope.api.runs import finish_run
 from npuscope.estimators.options import ArenaPlace, Options, Placement
 from npuscope.estimators.run import estimate_graph
-from npuscope.graph.load import ModelSource, load_graph
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import Fit
@@ -49,7 +49,7 @@ def estimate(
         arena=arena,
         vendor_tools=vendor_tools,
     )
-    graph = load_graph(model, input_shapes)
+    graph = load_model(model, input_shapes=input_shapes, progress=progress)
     profile = estimate_graph(graph, chip, options, progress)
     profile.findings = quick_findings(graph, chip, options, profile)
     return finish_run(profile, name=name, save=save, graph=graph)
@@ -67,7 +67,7 @@ def fit(
     """Judge every chip, smallest first. With no `budget` the verdict is about memory alone. Saves no runs."""
     budget_ms = None if budget is None else parse_ms(budget)
     reserve_bytes = None if reserve is None else parse_bytes(reserve, "reserve")
-    graph = load_graph(model, input_shapes)
+    graph = load_model(model, input_shapes=input_shapes, progress=progress)
     return fit_chips(
         graph, all_targets(), budget_ms, reserve_bytes, vendor_tools=vendor_tools, progress=progress
     )

@@ -1,16 +1,21 @@
 """Loading a model, and saying what is in it."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from npuscope.errors import InputError
+from npuscope.files import read_limited
 from npuscope.graph.edits.rewrite import without
+from npuscope.graph.formats import HEAD_BYTES, is_onnx
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
 from npuscope.graph.samples import SAMPLE_NAMES
-from npuscope.graph.summary import summarise
 from npuscope.graph.writer import write_graph
+from npuscope.progress import Progress, quiet
 from npuscope.results.inspection import Inspection
 
 __all__ = [
@@ -19,25 +24,59 @@ __all__ = [
     "Graph",
     "ModelSource",
     "inspect",
+    "install_onnx_converter",
     "load_model",
     "read_model",
     "trim",
 ]
 
 
-def load_model(source: ModelSource, *, input_shapes: Sequence[str] = ()) -> Graph:
-    """The checked graph of a path or `sample:NAME`, which any other function takes in their place."""
-    return load_graph(source, input_shapes)
+def load_model(source: ModelSource, *, input_shapes: Sequence[str] = (), progress: Progress = quiet) -> Graph:
+    """The checked graph of a path or `sample:NAME`, which any other function takes in their place.
+
+    An ONNX model is converted, and the graph's `data` is then a float `.tflite` file.
+    """
+    if not isinstance(source, str | os.PathLike) or not _holds_onnx(Path(source)):
+        return load_graph(source, input_shapes)
+    from npuscope.compilers import onnx
+
+    path = Path(source)
+    data, name = read_limited(path, MAX_MODEL_BYTES, "a model"), path.name.encode(errors="replace").decode()
+    return onnx.convert(data, name, path.parent, input_shapes, progress)
+
+
+def _holds_onnx(path: Path) -> bool:
+    # A pipe can be read only once, and the reader has the words for a file that cannot be read.
+    if not os.path.isfile(path):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return is_onnx(file.read(HEAD_BYTES))
+    return False
 
 
 def read_model(data: bytes, name: str, *, input_shapes: Sequence[str] = ()) -> Graph:
     """The checked graph of a file's content, such as an upload."""
-    return read_graph(data, name, input_shapes)
+    if not is_onnx(data):
+        return read_graph(data, name, input_shapes)
+    from npuscope.compilers import onnx
+
+    return onnx.convert(data, name, None, input_shapes)
 
 
-def inspect(model: ModelSource, *, input_shapes: Sequence[str] = ()) -> Inspection:
+def install_onnx_converter(*, progress: Progress = quiet) -> None:
+    """Download onnx2tf into an environment of its own, in the data folder. It takes about 600 MB."""
+    from npuscope.compilers import onnx_tool
+
+    onnx_tool.install(progress)
+
+
+def inspect(
+    model: ModelSource, *, input_shapes: Sequence[str] = (), progress: Progress = quiet
+) -> Inspection:
     """A model's operators, shapes, types, MACs and weights, and for a compiled file its compiler and target."""
-    return summarise(load_graph(model, input_shapes))
+    from npuscope.graph.summary import summarise
+
+    return summarise(load_model(model, input_shapes=input_shapes, progress=progress))
 
 
 def trim(model: ModelSource, operators: Sequence[int], *, input_shapes: Sequence[str] = ()) -> bytes:
@@ -45,7 +84,7 @@ def trim(model: ModelSource, operators: Sequence[int], *, input_shapes: Sequence
 
     What they read becomes an output, and what they wrote an input. No weight changes.
     """
-    graph = load_graph(model, input_shapes)
+    graph = load_model(model, input_shapes=input_shapes)
     every = graph.main.operators
     if strays := [at for at in operators if not 0 <= at < len(every)]:
         raise InputError(f"{graph.name} has no operator {strays[0]}. Its last is {len(every) - 1}.")

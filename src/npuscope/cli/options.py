@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite file, or sample:NAME.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file, or sample:NAME.")]
 Run = Annotated[
     str,
     typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, its name, or a saved profile."),

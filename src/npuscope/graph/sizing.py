@@ -23,10 +23,8 @@ _NAMES_SHOWN = 4
 
 def settle_shapes(graph: Graph, input_shapes: Sequence[str]) -> Graph:
     """The graph with consistent shapes, a file that holds them, and a warning for each assumption."""
-    # From Python, a shape may come as a tuple, and a lone one without its list.
-    lone = isinstance(input_shapes, str) or any(isinstance(each, int) for each in input_shapes)
     if input_shapes:
-        graph = replace(graph, input_shapes=tuple(map(str, [input_shapes] if lone else input_shapes)))
+        graph = replace(graph, input_shapes=_as_texts(input_shapes))
     given = _parse(graph, graph.input_shapes)
     given = {tensor: shape for tensor, shape in given.items() if tensor.signature or shape != tensor.shape}
     result = _as_given(graph, given) if given else _as_stored(graph)
@@ -92,11 +90,16 @@ def _as_given(graph: Graph, given: dict[Tensor, Shape]) -> Propagation:
     return result
 
 
-def _parse(graph: Graph, texts: Sequence[str]) -> dict[Tensor, Shape]:
-    inputs = graph.main.inputs
-    named: dict[Tensor, Shape] = {}
-    in_order: list[Shape] = []
-    for text in texts:
+def _as_texts(input_shapes: Sequence[str]) -> tuple[str, ...]:
+    """From Python, a shape may come as a tuple, and a lone one without its list."""
+    lone = isinstance(input_shapes, str) or any(isinstance(each, int) for each in input_shapes)
+    return tuple(map(str, [input_shapes] if lone and input_shapes else input_shapes))
+
+
+def parse_shapes(input_shapes: Sequence[str]) -> list[tuple[str, Shape]]:
+    """Each shape after the name of its input, which is empty if none was given."""
+    shapes = []
+    for text in _as_texts(input_shapes):
         name, _, sizes = text.rpartition("=")
         match = _SIZES.fullmatch(sizes.strip())
         shape = tuple(map(int, re.findall(r"\d+", match[1]))) if match else (0,)
@@ -104,9 +107,18 @@ def _parse(graph: Graph, texts: Sequence[str]) -> dict[Tensor, Shape]:
             raise InputError(
                 f"Cannot use {text!r} as an input shape. Write it like 1x224x224x3 or NAME=1x224x224x3."
             )
+        shapes.append((name.strip(), shape))
+    return shapes
+
+
+def _parse(graph: Graph, texts: Sequence[str]) -> dict[Tensor, Shape]:
+    inputs = graph.main.inputs
+    named: dict[Tensor, Shape] = {}
+    in_order: list[Shape] = []
+    for name, shape in parse_shapes(texts):
         if not name:
             in_order.append(shape)
-        elif named.setdefault(_input_named(graph, name.strip()), shape) != shape:
+        elif named.setdefault(_input_named(graph, name), shape) != shape:
             raise InputError(f"The input {name!r} is given two shapes. Give it one.")
     others = [tensor for tensor in inputs if tensor not in named]
     if len(in_order) != len(others):

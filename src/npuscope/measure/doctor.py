@@ -5,6 +5,7 @@ import importlib.util
 import shutil
 from typing import Any
 
+from npuscope.compilers import onnx_tool
 from npuscope.compilers.neutron import find_compiler
 from npuscope.errors import InputError, ToolError
 from npuscope.importers.probe.board import neutron_driver
@@ -42,6 +43,12 @@ def _host_tools() -> list[Tool]:
     return [
         _tool("Vela", _version("ethos-u-vela"), "i.MX 93 estimates and runs", "pip install ethos-u-vela"),
         _neutron_compiler(),
+        _tool(
+            "onnx2tf",
+            onnx_tool.VERSION if onnx_tool.find_python() else None,
+            "ONNX models",
+            onnx_tool.INSTALL,
+        ),
         _tool("ssh", shutil.which("ssh"), "Runs on Linux boards", "Install an OpenSSH client."),
         _tool("pyserial", _version("pyserial"), "Runs on MCUs over serial", "pip install pyserial"),
         _tool("Hub libraries", hub, "serve and worker", "pip install 'npuscope[hub]'"),

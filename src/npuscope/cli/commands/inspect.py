@@ -1,7 +1,7 @@
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit
+from npuscope.cli.console import emit, progress
 
 app = typer.Typer(add_completion=False)
 
@@ -14,4 +14,6 @@ def inspect(
     from npuscope.api.models import inspect as inspect_model
     from npuscope.reports.terminal.inspection import inspection_view
 
-    emit(inspect_model(model, input_shapes=input_shapes or ()), inspection_view, as_json=as_json)
+    with progress() as step:
+        result = inspect_model(model, input_shapes=input_shapes or (), progress=step)
+    emit(result, inspection_view, as_json=as_json)
