@@ -49,7 +49,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("few_measurements", "note", TIME, "Few models were measured on this engine, so a miss can be large"),
     ("unmeasured_work", "note", TIME, "No board row covers this kind of work, so the range is wider"),
     ("needs_newer_runtime", "doubtful", COSTS, "Only a LiteRT newer than NXP's TFLite 2.19 has the kernel"),
-    ("older_runtime", "note", TIME, "The time is that of NXP's images up to 2024. Newer ones are faster"),
+    ("older_runtime", "note", TIME, "The time depends much on the age of the board's software"),
     ("vela_failed", "doubtful", COSTS, "Vela failed, so the model may not compile for the board"),
     ("compiler_failed", "doubtful", COSTS, "NXP's compiler failed, so the model may not convert"),
     ("compiler_unused", "note", COSTS, "NXP's compiler cannot take the options given, and did not run"),
