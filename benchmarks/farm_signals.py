@@ -1,4 +1,4 @@
-"""Signals a real hub at random moments of a job, and restarts it: on SQLite, then on PostgreSQL.
+"""Signals a real hub at random moments of a job, and restarts it: on SQLite and on PostgreSQL, side by side.
 
 The board is an SSH server or this machine.
 
@@ -14,6 +14,7 @@ import signal
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -63,9 +64,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=200)
     each = parser.parse_args().rounds // 2
-    with tempfile.TemporaryDirectory() as folder, postgres_server() as postgres:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        postgres_server() as postgres,
+        ProcessPoolExecutor(2) as pool,
+    ):
         databases = {"SQLite": "", "PostgreSQL": postgres.new_database()}
-        faults = [count_faults(kind, Path(folder, kind), url, each) for kind, url in databases.items()]
+        counts = [
+            pool.submit(count_faults, kind, Path(folder, kind), url, each) for kind, url in databases.items()
+        ]
+        faults = [count.result() for count in counts]
     sys.exit("The goal is missed." if any(faults) else 0)
 
 

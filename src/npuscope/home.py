@@ -25,12 +25,19 @@ def cache_folder() -> Path:
 
 
 def make_private(path: Path) -> None:
-    """Take away what others may do, if we can. A sticky folder, such as /tmp, is everybody's and stays so."""
+    """Take away what others may do with a file or folder of ours, if we can."""
     with suppress(OSError):
         status = path.stat()
         ours = hasattr(os, "geteuid") and status.st_uid == os.geteuid()
-        if ours and status.st_mode & 0o077 and not status.st_mode & stat.S_ISVTX:
+        if ours and status.st_mode & 0o077 and not _is_everybodys(path, status.st_mode):
             path.chmod(status.st_mode & 0o700)
+
+
+def _is_everybodys(path: Path, mode: int) -> bool:
+    """Root also owns /tmp, /dev/null and /home, and a slip may name one of those."""
+    if stat.S_ISDIR(mode):
+        return bool(mode & stat.S_ISVTX) or path.resolve() in Path(os.path.expanduser("~")).parents
+    return not stat.S_ISREG(mode)
 
 
 def _private_folder(folder: Path) -> Path:

@@ -61,7 +61,7 @@ def test_a_bad_file_gets_the_command_lines_message(hub, cli, tmp_path, monkeypat
 
 
 def test_a_model_of_several_parts_comes_back_whole_and_a_damaged_part_is_never_passed_on(home):
-    data = MODEL + random.Random(0).randbytes(9 << 20)
+    data = MODEL + random.Random(0).randbytes(3 << 20)
     with Hub(home) as hub:
         model_id = hub.upload(data)
         assert hub.api.get(f"/models/{model_id}/file").content == data

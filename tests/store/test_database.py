@@ -199,8 +199,11 @@ def test_the_data_folder_and_its_database_are_private(tmp_path, monkeypatch, cli
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
-def test_in_a_folder_that_everybody_shares_only_the_database_is_made_private(home):
-    home.chmod(0o1777)
+@pytest.mark.parametrize("like", ["/tmp", "/home"])
+def test_in_a_folder_that_everybody_shares_only_the_database_is_made_private(home, monkeypatch, like):
+    home.chmod(0o1777 if like == "/tmp" else 0o777)
+    if like == "/home":
+        monkeypatch.setenv("HOME", str(home / "me"))
     save("here")
     assert [path.stat().st_mode & 0o777 for path in (home, home / "npuscope.db")] == [0o777, 0o600]
 

@@ -59,8 +59,13 @@ def emit(result: R, view: Callable[[R], RenderableType], *, as_json: bool) -> No
             sys.stdout.write(result_json(result))
         else:
             _console().print(view(result))
-    if getattr(result, "save_failed", False):  # a script must not go on to judge an older run of its name
-        raise ToolError("The run is printed, but not saved. To do without the history, give --no-save.")
+    require_saved(result)
+
+
+def require_saved(*results: Record) -> None:
+    """A script must not go on to judge an older run of the same name."""
+    if any(getattr(result, "save_failed", False) for result in results):
+        raise ToolError("The result is printed, but not saved. To do without the history, give --no-save.")
 
 
 def print_note(message: str, label: str = "", style: str = "") -> None:

@@ -13,6 +13,7 @@ from npuscope.store.schema import blobs
 Kind = Literal["profile", "log", "model"]
 
 _PART_LENGTH = 4 << 20
+_MODEL_PART_BYTES = 1 << 20  # each pooled connection keeps buffers of several times this
 
 
 def pack(text: str) -> list[bytes]:
@@ -30,7 +31,7 @@ def pack(text: str) -> list[bytes]:
 
 def parts_of(file: IO[bytes]) -> Iterator[bytes]:
     """The parts of a model. Weights hardly compress, so zlib's format serves only for its checksum."""
-    while piece := file.read(_PART_LENGTH):
+    while piece := file.read(_MODEL_PART_BYTES):
         yield zlib.compress(piece, 0)
 
 

@@ -106,9 +106,10 @@ def _offered(connection: sa.Connection) -> list[Board]:
     return [Board.model_validate_json(row.description) for row in rows]
 
 
-def leased(connection: sa.Connection) -> dict[str, str]:
-    """The run that each busy board has."""
-    return {row.board: row.run_id for row in connection.execute(leases.select())}
+def leased(connection: sa.Connection, worker: str | None = None) -> dict[str, str]:
+    """The run that each busy board has, in the whole farm or through one worker."""
+    query = leases.select() if worker is None else leases.select().where(leases.c.worker == worker)
+    return {row.board: row.run_id for row in connection.execute(query)}
 
 
 def lease(connection: sa.Connection, board: str, run_id: str, worker: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, print_error, progress
+from npuscope.cli.console import emit, print_error, progress, require_saved
 from npuscope.cli.pairs import parse_pairs
 from npuscope.errors import InputError, ToolError
 from npuscope.profile import Profile
@@ -162,8 +162,6 @@ def _compare(
     emit(comparison, comparison_view, as_json=as_json)
     for failure in comparison.failures:
         print_error(f"{failure.device}: {failure.error}")
-    unsaved = [profile for profile in comparison.runs if profile.save_failed]
-    for profile in unsaved:
-        print_error(f"{profile.device and profile.device.name}: {profile.warnings[-1].message}")
-    if comparison.failures or unsaved:
+    require_saved(*comparison.runs)
+    if comparison.failures:
         raise typer.Exit(ToolError.exit_code)

@@ -74,15 +74,17 @@ class Queue:
         )
 
     def requeue_lost(self) -> None:
-        """A workflow can fail and leave its job behind, as when its worker stops while the database is away."""
+        """A workflow can fail and leave its job or lease behind, as in a stop while the database is away.
+
+        One too many does no harm: it finds nothing to do.
+        """
         with self._database.read() as connection:
-            taken = jobs.taken_by(connection, self._worker)
-        live = self._workflows(queue_name=self._name, status=list(_LIVE)) if taken else []
-        for job in taken:
-            if job.id not in map(_run_id, live):
-                with self._database.write() as connection:
-                    if jobs.holds(connection, job):
-                        self.put(connection, job.id)
+            held = {job.id for job in jobs.taken_by(connection, self._worker)}
+            held.update(farm.leased(connection, self._worker).values())
+        live = self._workflows(queue_name=self._name, status=list(_LIVE)) if held else []
+        for run_id in held - set(map(_run_id, live)):
+            with self._database.write() as connection:
+                self.put(connection, run_id)
 
     def clear_dead(self) -> None:
         """Delete the farm's workflows that have ended, and those of offline workers that have no job left."""

@@ -37,6 +37,7 @@ class Worker:
         self._database, self._slots = database, settings.simulation_slots
         self._process = take_name(database, self.name)
         self._offered: list[Board] | None = None
+        self._has_work = True  # as last seen. DBOS complains if it is closed while it starts a workflow
         self._executor = Executor(database, self.name, self.boards, settings.device_file)
         self._threads: list[threading.Thread] = []
 
@@ -71,7 +72,7 @@ class Worker:
         self._executor.stop()
         for thread in self._threads:
             thread.join(_STOP_WAIT_S)
-        self._queue.close(_STOP_WAIT_S if self._executor.busy else 0)
+        self._queue.close(_STOP_WAIT_S if self._has_work or self._executor.busy else 0)
         if self.failure:
             raise self.failure
         with self._database.write() as connection:
@@ -116,6 +117,7 @@ class Worker:
             board_jobs = jobs.waiting(connection, "on_device") if free else []
             clashes = farm.clashes(connection, self._database.now(connection)) if board_jobs else {}
         free = [board for board in free if board.name not in clashes]
+        self._has_work = bool(taken or simulations or board_jobs)
         for attempt in attempts:
             if attempt.job not in taken:  # cancelled, deleted, or failed by the hub
                 attempt.cancel.set()

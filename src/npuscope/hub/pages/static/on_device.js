@@ -15,7 +15,8 @@ const pools = distinct(online.map((board) => board.target))
 const single = farm.devices
   .toSorted((a, b) => (a.target === "host") - (b.target === "host"))
   .map((board) => ({
-    request: { device: board.name },
+    // With the chip that is shown, the hub refuses a name that has come to mean another.
+    request: { device: board.name, target: targets.find((each) => each.id === board.target)?.id },
     boards: online.includes(board) ? [board] : [],
     text: `${board.name}: ${chipName(board.target)}${board.status === "online" ? "" : `, ${board.status}`}`,
   }));
