@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+export NPUSCOPE_ONNX_FOLDER ?= $(abspath $(VENV))/onnx
 
 .PHONY: demo test lint refit reference
 
 demo: $(VENV)/core.stamp
 	$(BIN)/npuscope fit sample:mobilenet_v2 --budget 10ms
 
+# Without the converter, its tests skip.
 test: $(VENV)/dev.stamp
+	-$(BIN)/python -c "import npuscope; npuscope.install_onnx_converter(progress=print)"
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/dev.stamp
@@ -18,6 +21,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/lint-imports
 
 refit: $(VENV)/core.stamp
+	$(BIN)/python benchmarks/fetch_models.py
 	$(BIN)/python benchmarks/accuracy.py --write
 
 reference: $(VENV)/core.stamp

@@ -1,30 +1,24 @@
-"""Loads the measurements of a calibration folder as observations that the fit can price."""
+"""Loads the measurements as observations that the fit can price."""
 
-import csv
 import functools
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
+from fetch_models import MEASUREMENTS, models_folder, read_rows
+from rebuilt_models import RECIPES, rebuilt
+
+from npuscope.estimators.cost import Prices
 from npuscope.estimators.fitting import Observation
 from npuscope.estimators.options import Options
 from npuscope.estimators.scenario import prepare
 from npuscope.estimators.schedule import schedule
+from npuscope.estimators.uncertainty import unmeasured_work
+from npuscope.estimators.xnnpack.runtimes import other_runtime_ms
 from npuscope.graph.load import load_graph
-from npuscope.targets.catalog import get_target
+from npuscope.graph.reader import read_graph
+from npuscope.targets.catalog import get_target, read_target
 
-# Models that share a design are left out together. The names serve only for that.
-FAMILIES = {
-    "DeepLab": "DeepLab",
-    "MobileNet v1": "MobileNet v1",
-    "MobileNet v2": "MobileNet v2",
-    "DS-CNN": "DS-CNN",
-    "selfie": "selfie segmenter",
-    "UltraFace": "UltraFace",
-    "YOLOv8": "YOLOv8",
-    "NanoDet": "ShuffleNet v2",
-    "FastestDet": "ShuffleNet v2",
-}
+# A chip that has no file in npuscope is scored as this one.
 STANDS_FOR = {"imxrt1050": "imxrt1060"}
 STAND_IN_WEIGHT = 0.5
 # All the layers of one run weigh as much as this many whole-model rows.
@@ -39,9 +33,14 @@ class Row:
     family: str
     model: str
     exact: bool
+    is_layer: bool
     observation: Observation
-    is_layer: bool = False
-    vela_ms: float | None = None
+    cpu_owner: str
+    widening: float
+    """The factor by which unmeasured work widens its range."""
+    other_runtime: float
+    """Its time on the other kind of runtime, to which its range reaches, over its own."""
+    vela_ms: float | None
 
 
 def owner(target, unit):
@@ -49,66 +48,66 @@ def owner(target, unit):
     return getattr(target, unit).like or target.id
 
 
-def load(folder: Path) -> list[Row]:
-    @functools.cache
-    def graph(name):
-        return load_graph(folder.parent / "models" / name)
+@functools.cache
+def _target(name):
+    path = MEASUREMENTS / "chips" / f"{name}.toml"
+    return read_target(path) if path.exists() else get_target(name)
+
+
+def _graph(name):
+    path = models_folder() / name
+    if path.exists():
+        return load_graph(path)
+    if name in RECIPES:
+        return read_graph(rebuilt(name), name)
+    raise SystemExit(f"{path} is absent. Run benchmarks/fetch_models.py first.")
+
+
+def load() -> list[Row]:
+    graph = functools.cache(_graph)
+    families = {entry["file"]: entry["family"] for entry in read_rows("models.csv")}
 
     @functools.cache
     def planned(name, target, options):
-        scenario = prepare(graph(name), get_target(STANDS_FOR.get(target, target)), options)
+        scenario = prepare(graph(name), _target(target), options)
         plan = schedule(scenario)
-        if any(warning.code == "vela_failed" for warning in plan.warnings):
+        if options.engine == "npu" and scenario.target.npu.family == "ethos-u" and plan.basis != "vendor":
             raise SystemExit(f"{name}: {plan.warnings[0].message}")
-        return scenario.target, plan
+        ms = Prices(scenario.target).total_ms(plan.steps)
+        other_runtime = (other_runtime_ms(scenario, plan) or ms) / ms
+        return scenario.target, plan, unmeasured_work(plan.steps, scenario.target)[0], other_runtime
 
-    def row(fields, *, is_layer):
-        threads = int(fields["threads"] or 1)
-        weights = "flash" if "xSPI flash" in fields.get("note", "") else "auto"
-        options = Options(fields["engine"], threads, weights=weights, vendor_tools=False)
-        target, plan = planned(fields["model_file"], fields["target"], options)
-        steps = [plan.steps[int(fields["op_index"])]] if is_layer else plan.steps
-        exact = fields.get("match", "exact") == "exact"
+    def row(fields):
+        name, threads, is_layer = fields["model"], int(fields.get("threads", 1)), "operator" in fields
+        places = {key: fields.get(key, "auto") for key in ("arena", "weights")}
+        options = Options(fields["engine"], threads, vendor_tools=False, **places)
+        target, plan, widening, other_runtime = planned(name, fields["target"], options)
+        exact = fields.get("exact", "1") == "1"
         observation = Observation(
-            steps,
+            [plan.steps[int(fields["operator"])]] if is_layer else plan.steps,
             target,
             lambda unit, name: (owner(target, unit), unit, name),
             float(fields["latency_ms"]),
             1.0 if exact else STAND_IN_WEIGHT,
         )
-        family = next(
-            (name for word, name in FAMILIES.items() if word in fields["model"]), fields["model_file"]
-        )
-        vela_ms = plan.settings["vela_cycles"] / 1e6 if "vela_cycles" in plan.settings else None
         return Row(
-            target.id,
-            fields["engine"],
-            threads,
-            family,
-            fields["model_file"],
-            exact,
-            observation,
-            is_layer,
-            vela_ms,
+            target=STANDS_FOR.get(target.id, target.id),
+            engine=fields["engine"],
+            threads=threads,
+            family=families[name],
+            model=name,
+            exact=exact,
+            is_layer=is_layer,
+            observation=observation,
+            cpu_owner=owner(target, "cpu"),
+            widening=widening,
+            other_runtime=other_runtime,
+            vela_ms=plan.settings["vela_cycles"] / 1e6 if "vela_cycles" in plan.settings else None,
         )
 
-    rows = [
-        row(fields, is_layer=False)
-        for fields in _read(folder / "measurements.csv")
-        if fields["model_file"] and "Not for fitting" not in fields["note"]
-    ]
-    rows += [
-        row(fields, is_layer=True)
-        for fields in _read(folder / "layers.csv")
-        if fields["model_file"] and fields["op_index"]
-    ]
+    rows = [row(fields) for name in ("latencies.csv", "layers.csv") for fields in read_rows(name)]
     _share_weights(rows)
     return rows
-
-
-def _read(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def _share_weights(rows):

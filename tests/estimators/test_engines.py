@@ -5,6 +5,7 @@ import pytest
 from npuscope import ModelBuilder
 from npuscope.errors import InputError
 from npuscope.graph.load import load_graph
+from npuscope.targets.catalog import get_target
 from tests.estimators.test_rules import codes, modelled
 from tests.graph import zoo
 from tests.support import models
@@ -99,7 +100,7 @@ def test_weights_in_flash_make_a_dense_layer_wait_for_memory():
     in_ram, in_flash = (modelled(graph, "imxrt700", weights=place) for place in ("ram", "flash"))
     assert in_flash.nodes[0].bound == "memory"
     assert in_flash.latency.ms > 4 * in_ram.latency.ms
-    squeezed = modelled(graph, "imxrt700", reserve_bytes=in_ram.memory.ram_limit_bytes - 100_000)
+    squeezed = modelled(graph, "imxrt700", reserve_bytes=get_target("imxrt700").memory.ram_bytes - 100_000)
     assert (squeezed.settings["weights"], squeezed.latency.ms) == ("flash", in_flash.latency.ms)
 
 
@@ -113,7 +114,7 @@ def test_a_smaller_sram_sends_tiles_through_dram():
 def test_the_reserve_comes_off_the_ram_to_the_byte():
     graph = load_graph("sample:kws")
     free = modelled(graph, "mcxn94x").memory
-    spare = free.ram_limit_bytes - free.arena_bytes
+    spare = get_target("mcxn94x").memory.ram_bytes - free.arena_bytes
     assert modelled(graph, "mcxn94x", reserve_bytes=spare).memory.fits
     over = modelled(graph, "mcxn94x", reserve_bytes=spare + 1)
     assert (over.memory.fits, codes(over)) == (False, ["ram_exceeded"])

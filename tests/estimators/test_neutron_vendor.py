@@ -43,11 +43,8 @@ def with_only_the_convolution_converted():
 def test_the_estimate_is_the_compilers_cycles_and_memory_with_our_cpu_cost(install_compiler):
     install_compiler(compiler_log(), CONVERTED)
     profile = estimate()
-    assert (profile.latency.basis, profile.latency.scope, profile.memory.arena_bytes) == (
-        "vendor",
-        "whole",
-        2222,
-    )
+    assert 2222 < profile.memory.arena_bytes < 2222 + 2048  # the interpreter's own records come on top
+    assert (profile.latency.basis, profile.latency.scope) == ("vendor", "whole")
     assert npu_cycles(profile.nodes) == approx(5000)
     assert profile.nodes[2].ms == approx(estimate(engine="cpu").nodes[2].ms)
     assert profile.nodes[2].fallback_reason and profile.latency.low_ms < profile.latency.ms
@@ -157,7 +154,8 @@ def test_real_logs_and_converted_files(install_compiler, shared, log, name, cycl
         (shared / "models" / f"{name}_neutron_mcxn.tflite").read_bytes(),
     )
     profile = estimate(load_graph(shared / "models" / f"{name}.tflite"))
-    assert (npu_cycles(profile.nodes), profile.memory.arena_bytes) == (approx(cycles), arena)
+    assert npu_cycles(profile.nodes) == approx(cycles)
+    assert arena < profile.memory.arena_bytes < arena + 2048
     assert "placement_modelled" not in codes(profile)
 
 

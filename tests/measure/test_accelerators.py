@@ -9,6 +9,7 @@ import pytest
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.schema import OPERATOR_CODES
 from tests.importers.logs import compiler_log, driver_run, ethos_u_record, tick_table
+from tests.support import models
 from tests.support.measuring import neutron_model, quick_run, small_model, warnings_of
 from tests.support.neutron_compiler import install_compiler  # noqa: F401
 
@@ -66,6 +67,15 @@ def test_vx_gives_the_drivers_layers_from_the_second_pass_alone(become, stand_in
     clean_log, layer_log = logs_of(profile)
     assert ("CNN_PERF is 0" in clean_log, "CNN_PERF is 1" in layer_log) == (True, True)
     assert list(warnings_of(profile)) == ["instrumented_layers", "untried_on_hardware"]
+
+
+def test_a_float_model_skips_the_vx_npu_unless_it_is_asked_for(become):
+    become("imx8mp")
+    graph = models.convolutions(dtype="float32")
+    chosen, asked = quick_run(graph), quick_run(graph, backend="npu")
+    assert (chosen.engine, chosen.settings["delegate"], chosen.fell_back) == ("cpu", "xnnpack", False)
+    assert "--backend npu" in warnings_of(chosen)["float_model"]
+    assert (asked.engine, asked.settings["delegate"]) == ("npu", "vx")
 
 
 def test_vx_counters_of_a_real_board_are_read(become, stand_in, shared):

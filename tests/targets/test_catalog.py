@@ -71,7 +71,7 @@ def test_a_users_chip_is_estimated_and_named_as_the_source(user_file):
         ('based_on = "imx93"\n[cpu]\nclock_hz = -1', "cpu.clock_hz"),
         ('based_on = "imx93"\n[cpu]\nclock_hz = 1700', "cpu.clock_hz"),
         ('based_on = "imx93"\nid = "imx95"', "already means i.MX 95"),
-        ('based_on = "imx93"\nformat = 2', "newer npuscope"),
+        ('based_on = "imx93"\nformat = 3', "newer npuscope"),
         ('based_on = "imx93"\n[cpu.coefficients]\ncycles_per_operater = 3', "mean cycles_per_operator?"),
         ('based_on = "imx93"\n[npu]\nlike = "imx8mm"', "'imx8mm', which has none"),
         ("", "kind: Field required"),

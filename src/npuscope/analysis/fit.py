@@ -50,8 +50,8 @@ def _best(candidates: list[ChipFit]) -> ChipFit:
 
     best = min(candidates, key=merit)
     if best.engine == "cpu":
-        # Keep the reason why an accelerator took nothing, when the CPU on all cores wins for that reason.
-        idle = [warning for row in candidates if row.engine == "cpu" for warning in row.warnings]
+        # Keep the reason why an accelerator is of no use, when the CPU on all cores wins for that reason.
+        idle = [warning for row in candidates for warning in row.warnings]
         reasons = [each for each in idle if each.effect == "note" and "layers" in each.affects]
         best.warnings[:0] = [each for each in reasons if each not in best.warnings][:1]
     return best

@@ -8,12 +8,14 @@ from npuscope.estimators.refusal import notices
 from npuscope.estimators.runnable import is_runnable, refusals
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
-from npuscope.estimators.uncertainty import range_factor
+from npuscope.estimators.uncertainty import range_factor, unmeasured_work
+from npuscope.estimators.xnnpack.runtimes import other_runtime_ms, other_runtime_note
 from npuscope.graph.work import macs
 from npuscope.profile import FELL_BACK, Latency, Node, Notice, Profile, Unit
 from npuscope.version import __version__
 
 _REASONS_SHOWN = 3
+_WIDE_RANGE = 2
 
 
 def assemble(scenario: Scenario, plan: Schedule) -> Profile:
@@ -30,12 +32,17 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         elapsed_ms += ms
     engine: Unit = scenario.engine if any(step.unit != "cpu" for step in plan.steps) else "cpu"
     latency = Latency(basis=plan.basis)
+    widening, notes = unmeasured_work(plan.steps, target)
     if any(step.unknown for step in plan.steps) or not elapsed_ms:
         latency.lower_bound_ms = elapsed_ms or None
     else:
-        factor = range_factor(paid, target, plan.range_factor)
+        factor = range_factor(paid, target, plan.range_factor) * widening
         latency.ms, latency.low_ms, latency.high_ms = elapsed_ms, elapsed_ms / factor, elapsed_ms * factor
         latency.cycles = round(elapsed_ms / prices.ms_per_cycle(engine))
+        other_ms = other_runtime_ms(scenario, plan)
+        if other_ms and not latency.low_ms <= other_ms <= latency.high_ms:
+            latency.low_ms, latency.high_ms = min(latency.low_ms, other_ms), max(latency.high_ms, other_ms)
+            notes.append(other_runtime_note(target, other_ms))
     accelerated = {step.operator for step in plan.steps if step.operator and step.unit != "cpu"}
     refused = refusals(scenario.graph, target, accelerated)
     memory, memory_warnings = estimate_memory(scenario, plan, accelerated)
@@ -43,6 +50,7 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         *notices(refused),
         *plan.warnings,
         *_caveats(scenario, plan, engine),
+        *notes,
         *scenario.graph.warnings,
         *memory_warnings,
     ]
@@ -116,7 +124,14 @@ def _caveats(scenario: Scenario, plan: Schedule, engine: Unit) -> Iterator[Notic
         more = f"; and {len(reasons) - _REASONS_SHOWN} more" if len(reasons) > _REASONS_SHOWN else ""
         message = f"The total is unknown, and only a lower bound is given: {'; '.join(reasons[:_REASONS_SHOWN])}{more}."
         yield Notice(code="unknown_cost", message=message)
-    if not target.engines[engine].evidence.models:
+    evidence = target.engines[engine].evidence
+    if evidence.models and evidence.range_factor >= _WIDE_RANGE:
+        message = (
+            f"Few models were measured on the {target.name}'s {engine.upper()}, under different software, "
+            "and estimates for some of them are off by two times."
+        )
+        yield Notice(code="few_measurements", message=message)
+    if not evidence.models:
         message = (
             f"No measurement of the {target.name}'s {engine.upper()} is known. "
             "This estimate is derived from a sibling chip, with a wider range."

@@ -6,7 +6,7 @@ Keeping amounts apart from prices lets one description serve both estimating and
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from npuscope.errors import InputError
@@ -62,6 +62,8 @@ class Step:
     fallback_reason: str | None = None
     unknown: str | None = None
     """Why the cost is only a lower bound, if it is."""
+    unmeasured: str | None = None
+    """The kind of work, if its engine was never timed on any like it."""
 
 
 class Prices:
@@ -97,3 +99,6 @@ class Prices:
     def paid(self, step: Step) -> Cost:
         """The work that the step's time is made of: the faster of its overlapped parts is hidden."""
         return step.serial + step.handoff + max(step.compute, step.memory, key=self.ms)
+
+    def total_ms(self, steps: Iterable[Step]) -> float:
+        return sum(self.ms(self.paid(step)) for step in steps)

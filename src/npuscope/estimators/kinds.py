@@ -3,24 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from npuscope.graph.model import Operator, Tensor
+from npuscope.graph.model import Operator
 from npuscope.graph.operators import Kind, kind_of
+from npuscope.graph.precision import dtype_of as dtype_of
+from npuscope.graph.precision import is_8_bit as is_8_bit
 from npuscope.graph.work import macs
-
-
-def activation(operator: Operator) -> Tensor | None:
-    """The tensor whose type decides which kernel runs: the largest one computed at run time."""
-    candidates = operator.data_inputs or operator.outputs
-    return max(candidates, key=lambda tensor: tensor.elements, default=None)
-
-
-def dtype_of(operator: Operator) -> str:
-    tensor = activation(operator)
-    return tensor.dtype if tensor else "int32"
-
-
-def is_8_bit(operator: Operator) -> bool:
-    return dtype_of(operator) in ("int8", "uint8")
 
 
 def input_elements(operator: Operator) -> int:

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from npuscope.estimators.offload import partitions
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.estimators.tflite_micro import arena as micro_arena
 from npuscope.estimators.tflite_micro.kernels import code_bytes
 from npuscope.graph.arena import plan_arena
 from npuscope.graph.model import Graph, Operator
+from npuscope.graph.partitions import partitions
 from npuscope.profile import Memory, Notice
 from npuscope.units import format_bytes
 

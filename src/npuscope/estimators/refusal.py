@@ -5,11 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from npuscope.caveats import CAVEATS
 from npuscope.graph.model import Operator
 from npuscope.profile import Notice
 
 RefusalCode = Literal[
-    "unsupported_operator", "unsupported_type", "unsupported_use", "other_accelerator", "custom_operator"
+    "unsupported_operator",
+    "unsupported_type",
+    "unsupported_use",
+    "other_accelerator",
+    "custom_operator",
+    "needs_newer_runtime",
 ]
 _KINDS_NAMED = 8
 _LONGEST_NAME = 60
@@ -17,7 +23,7 @@ _LONGEST_NAME = 60
 
 class Problem(NamedTuple):
     code: RefusalCode
-    """The warning's code. With `custom_operator` the model may run, if the application supplies a kernel."""
+    """The warning's code. With the last two the model may run, if the application brings the kernel."""
     cause: str
     """A clause with no full stop."""
     remedy: str
@@ -43,7 +49,7 @@ def describe(group: Sequence[Refusal]) -> str:
     first, others = group[0], Counter(each.operator.op[:_LONGEST_NAME] for each in group[1:])
     index = first.operator.index
     place = f"operator {index} of subgraph {first.subgraph}" if first.subgraph else f"node {index}"
-    verb = "may not run" if first.problem.code == "custom_operator" else "cannot run"
+    verb = "cannot run" if CAVEATS[first.problem.code].effect == "cannot_run" else "may not run"
     sentences = [f"{first.operator.op[:_LONGEST_NAME]} ({place}) {verb}: {first.problem.cause}."]
     if others:
         kinds = [f"{count} {op}" for op, count in others.most_common(_KINDS_NAMED)]

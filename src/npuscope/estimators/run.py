@@ -2,11 +2,11 @@
 
 from npuscope.estimators.assemble import assemble
 from npuscope.estimators.neutron.vendor import with_compiler
-from npuscope.estimators.offload import is_float_model
 from npuscope.estimators.options import Options
 from npuscope.estimators.scenario import Scenario, prepare
 from npuscope.estimators.schedule import Schedule, schedule
 from npuscope.graph.model import Graph
+from npuscope.graph.precision import is_float_model
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Target

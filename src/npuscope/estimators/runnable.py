@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from npuscope.estimators.refusal import Problem, Refusal
-from npuscope.estimators.tflite_micro import support
+from npuscope.estimators.tflite_micro import support as micro
 from npuscope.estimators.tflite_micro.kernels import KERNELS
+from npuscope.estimators.xnnpack import support as linux
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.operators import DETECTION
 from npuscope.profile import Notice
@@ -26,7 +27,11 @@ def refusals(graph: Graph, target: Target, accelerated: Collection[Operator] = (
         Refusal(operator, index, problem)
         for index, subgraph in enumerate(graph.subgraphs)
         for operator in subgraph.operators
-        if operator not in accelerated and (problem := _problem(operator, graph, target))
+        if (
+            problem := _load_problem(operator, target)
+            if operator in accelerated
+            else _problem(operator, graph, target)
+        )
     ]
 
 
@@ -40,7 +45,15 @@ def _problem(operator: Operator, graph: Graph, target: Target) -> Problem | None
     is_micro = target.cpu.family == "cmsis-nn"
     if operator.is_custom and operator.op not in (KERNELS if is_micro else _LITERT_CUSTOM):
         return _foreign(operator)
-    return support.problem(operator, graph) if is_micro else None
+    if is_micro:
+        return micro.problem(operator, graph)
+    return None if operator.is_custom else linux.problem(operator)
+
+
+def _load_problem(operator: Operator, target: Target) -> Problem | None:
+    """A compiler writes a new file, but the VX delegate works on the one that TFLite has opened."""
+    is_vx = any(each and each.family == "vx" for each in (target.npu, target.gpu))
+    return linux.load_problem(operator) if is_vx else None
 
 
 def _foreign(operator: Operator) -> Problem:

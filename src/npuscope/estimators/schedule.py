@@ -6,17 +6,18 @@ from pydantic import JsonValue
 
 from npuscope.compilers import vela
 from npuscope.errors import CancelledError, ToolError
-from npuscope.estimators import kinds
-from npuscope.estimators.cost import Step
+from npuscope.estimators.cost import Prices, Step
+from npuscope.estimators.cpu import CpuModel
 from npuscope.estimators.ethos_u import cost as ethos_u
 from npuscope.estimators.neutron import cost as neutron
 from npuscope.estimators.neutron.support import fallback_reasons
-from npuscope.estimators.offload import is_float_model
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.vx import cost as vx
+from npuscope.graph.precision import dtype_of, float_share, is_float_model
 from npuscope.profile import Basis, Notice
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Accelerator
+from npuscope.units import format_ms
 
 # Against Vela, on the calibration models, the imitation of it is within this factor four times in five.
 _WITHOUT_VELA_RANGE = 1.35
@@ -41,12 +42,10 @@ def schedule(scenario: Scenario, progress: Progress = quiet) -> Schedule:
     cpu, accelerator, main = scenario.cpu, scenario.accelerator, scenario.graph.main
     if accelerator is None:
         return Schedule([cpu.step(operator) for operator in main.operators])
-    if accelerator.family == "vivante-gpu":
-        return Schedule(vx.gpu_steps(cpu, accelerator))
+    if accelerator.family == "vx":
+        return _vx(scenario, accelerator)
     if is_float_model(main):
         return _float_model(scenario, accelerator)
-    if accelerator.family == "vsi":
-        return Schedule(vx.npu_steps(cpu, accelerator))
     if accelerator.family == "ethos-u":
         return _ethos_u(scenario, accelerator, progress)
     return neutron_schedule(scenario, accelerator, fallback_reasons(main, accelerator))
@@ -63,7 +62,7 @@ def neutron_schedule(scenario: Scenario, npu: Accelerator, reasons: list[str | N
 
 def _float_model(scenario: Scenario, npu: Accelerator) -> Schedule:
     steps = [
-        scenario.cpu.step(operator, f"the type is {kinds.dtype_of(operator)}; {npu.name} needs an int8 model")
+        scenario.cpu.step(operator, f"the type is {dtype_of(operator)}; {npu.name} needs an int8 model")
         for operator in scenario.graph.main.operators
     ]
     message = (
@@ -71,6 +70,24 @@ def _float_model(scenario: Scenario, npu: Accelerator) -> Schedule:
         "Quantise it to int8 to use the NPU."
     )
     return Schedule(steps, warnings=[Notice(code="float_model", message=message)])
+
+
+def _vx(scenario: Scenario, accelerator: Accelerator) -> Schedule:
+    """The delegate takes float layers too, however slowly they then run."""
+    plan = Schedule(vx.steps(scenario.cpu, accelerator, is_gpu=scenario.engine == "gpu"))
+    if scenario.engine == "npu" and float_share(scenario.graph.main):
+        cpu, prices = (
+            CpuModel(scenario.graph, scenario.target, scenario.target.cpu.cores),
+            Prices(scenario.target),
+        )
+        cpu_ms = prices.total_ms(map(cpu.step, scenario.graph.main.operators))
+        if cpu_ms < prices.total_ms(plan.steps):
+            message = (
+                f"The {accelerator.name} is slow on a model with float layers. Use the CPU, which takes about "
+                f"{format_ms(cpu_ms)} with --engine cpu --threads {cpu.threads}, or quantise the model to int8."
+            )
+            plan.warnings.append(Notice(code="float_model", message=message))
+    return plan
 
 
 def _ethos_u(scenario: Scenario, npu: Accelerator, progress: Progress) -> Schedule:
@@ -93,6 +110,7 @@ def _ethos_u(scenario: Scenario, npu: Accelerator, progress: Progress) -> Schedu
                 "vela_cycles": report.cycles,
                 "sram_used_bytes": report.sram_bytes,
             }
-            return Schedule(ethos_u.vela_steps(scenario.cpu, npu, report), "vendor", settings, raw_log=log)
+            steps = ethos_u.vela_steps(scenario.cpu, npu, report)
+            return Schedule(steps, "vendor", settings, ethos_u.split_notes(scenario.graph.main, steps), log)
     steps = ethos_u.modelled_steps(scenario.cpu, npu)
     return Schedule(steps, "modelled", settings, warnings, log, _WITHOUT_VELA_RANGE)

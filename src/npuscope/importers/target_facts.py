@@ -4,13 +4,13 @@ from npuscope.errors import InputError
 from npuscope.profile import Profile
 from npuscope.targets.schema import Target
 
-_FAMILIES = {"Neutron": "neutron", "Ethos-U": "ethos-u", "Ethos-U65": "ethos-u", "VeriSilicon": "vsi"}
+_FAMILIES = {"Neutron": "neutron", "Ethos-U": "ethos-u", "Ethos-U65": "ethos-u", "VeriSilicon": "vx"}
 
 
 def apply_target(profile: Profile, target: Target) -> None:
     """Name the chip and its engine, and hold the memory against its limits."""
     family = _FAMILIES.get(profile.accelerator or "")
-    if family == "vsi" and target.npu is None and target.gpu:
+    if family == "vx" and target.npu is None and target.gpu:
         _move_to_gpu(profile)
     elif family and not (target.npu and target.npu.family == family):
         raise InputError(

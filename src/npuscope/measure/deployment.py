@@ -8,6 +8,7 @@ from pathlib import Path
 from npuscope.errors import InputError
 from npuscope.files import decode_text, read_limited
 from npuscope.graph.model import Graph
+from npuscope.graph.precision import float_share
 from npuscope.importers.capture import clean
 from npuscope.importers.neutron_log import TickTable, read_tick_tables
 from npuscope.importers.probe.board import neutron_driver
@@ -21,6 +22,9 @@ from npuscope.profile import Notice
 from npuscope.progress import Progress
 
 _STATISTICS_LIMIT_BYTES = 256 << 20
+_CPU = Delegate("xnnpack", "cpu", None, {})
+# The i.MX 8M Plus NPU takes about ten times as long for a float multiply-add as one core takes for any.
+_MOST_FLOAT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,15 @@ def deploy(graph: Graph, board: Surveyed, options: RunOptions, progress: Progres
     tables = _read_statistics(options.neutron_statistics) if options.neutron_statistics else []
     compiled = Compiled(graph)
     fallback = fallback_reason(board.survey.board, backend=options.backend, delegate=options.delegate)
-    if delegate.kind == "ethos-u":
+    chosen_by_us = not options.backend and options.delegate == "auto"
+    if delegate.kind == "vx" and chosen_by_us and _is_faster_on_the_cpu(graph, options):
+        delegate = _CPU
+        message = (
+            "The model ran on the CPU, which is faster than the NPU for float layers. "
+            "Quantise it to int8, or give --backend npu to measure the NPU."
+        )
+        compiled.warnings.append(Notice(code="float_model", message=message))
+    elif delegate.kind == "ethos-u":
         compiled = for_ethos_u(graph, board.chip, progress)
     elif delegate.kind == "neutron":
         driver = neutron_driver(board.facts)
@@ -51,15 +63,20 @@ def deploy(graph: Graph, board: Surveyed, options: RunOptions, progress: Progres
         try:
             compiled = for_neutron(graph, board.chip, driver=driver, ticks=ticks, progress=progress)
         except NoCompilerError as error:
-            if options.backend or options.delegate != "auto":
+            if not chosen_by_us:
                 raise
-            delegate, fallback = Delegate("xnnpack", "cpu", None, {}), str(error)
+            delegate, fallback = _CPU, str(error)
     compiled.tick_tables = tables or compiled.tick_tables
     if delegate.kind != "neutron" and (tables or options.zero_copy is not None):
         message = "This run does not use Neutron, so its options have no effect."
         compiled.warnings.append(Notice(code="ignored_flags", message=message))
     environment = _zero_copy(board, options, compiled.warnings) if delegate.kind == "neutron" else {}
     return Deployment(graph, compiled, delegate, environment, fallback)
+
+
+def _is_faster_on_the_cpu(graph: Graph, options: RunOptions) -> bool:
+    """Options for the delegate show that the user means it to run."""
+    return not options.delegate_options and float_share(graph.main) > _MOST_FLOAT_SHARE
 
 
 def _choose(graph: Graph, board: Surveyed, options: RunOptions) -> Delegate:

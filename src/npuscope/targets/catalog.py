@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from npuscope.errors import InputError
 from npuscope.files import decode_text, read_limited
 from npuscope.home import data_folder
+from npuscope.targets import migration
 from npuscope.targets.schema import FORMAT_VERSION, Target
 
 BUILT_IN_FOLDER = Path(__file__).with_name("chips")
@@ -121,16 +122,12 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
         raise InputError(f"{path} builds on itself. Correct its based_on or like.")
 
     def table_of(name: object) -> Table:
-        files = (*BUILT_IN_FOLDER.glob("*.toml"), *_user_files())
-        other = next((file for file in files if _key(str(_table(file)["id"])) == _key(str(name))), None)
-        if other is None:
-            raise InputError(
-                f"{path} builds on {name!r}, which is no target's id. 'npuscope targets' lists them."
-            )
-        return _merged(other, (*visiting, path))
+        return _merged(_file_of(name, path), (*visiting, path))
 
-    own = dict(_table(path))
+    own: Table = _table(path) | {"format": FORMAT_VERSION}
     for unit in ("cpu", "npu", "gpu"):
+        if isinstance(own.get(unit), dict) and _table(path).get("format", 1) == 1:
+            own[unit] = _from_format_1(path, unit)
         if isinstance(own.get(unit), dict) and "like" in own[unit]:
             like = own[unit]["like"]
             if (engine := table_of(like).get(unit)) is None:
@@ -145,6 +142,42 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
     return _overlay(
         {key: value for key, value in table_of(own["based_on"]).items() if key not in _IDENTITY}, own
     )
+
+
+def _file_of(name: object, asking: Path) -> Path:
+    files = (*BUILT_IN_FOLDER.glob("*.toml"), *_user_files())
+    found = next((file for file in files if _key(str(_table(file)["id"])) == _key(str(name))), None)
+    if found is None:
+        raise InputError(
+            f"{asking} builds on {name!r}, which is no target's id. 'npuscope targets' lists them."
+        )
+    return found
+
+
+def _from_format_1(path: Path, unit: str) -> Table:
+    table = _table(path)
+    engine = migration.renamed(table[unit])
+    if not isinstance(engine.get("coefficients"), dict):
+        return engine
+    base = _released_base(path, unit, ())
+    chip = base or migration.nearest_chip(engine, unit)
+    if chip is None:
+        return engine
+    today = _merged(BUILT_IN_FOLDER / f"{chip}.toml", ())[unit]
+    engine = migration.migrated(engine, chip, unit, today)
+    return engine if base else _overlay({"coefficients": today["coefficients"]}, engine)
+
+
+def _released_base(path: Path, unit: str, visiting: tuple[Path, ...]) -> str | None:
+    """The chip of format 1 that a file's engine builds on, through any others."""
+    table = _table(path)
+    if path.parent == BUILT_IN_FOLDER and migration.had_engine(table["id"], unit):
+        return str(table["id"])
+    engine = table.get(unit)
+    base = (engine.get("like") if isinstance(engine, dict) else None) or table.get("based_on")
+    if base is None or path in visiting:
+        return None
+    return _released_base(_file_of(base, path), unit, (*visiting, path))
 
 
 def _overlay(base: Table, top: Table) -> Table:
@@ -164,8 +197,10 @@ def _parse(path: Path) -> Table:
         table = tomllib.loads(decode_text(read_limited(path, _FILE_LIMIT_BYTES, "a target file")))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
-    version = table.get("format", FORMAT_VERSION)
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    version = table.get("format", 1)
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} is not a valid target file: format must be 1 or {FORMAT_VERSION}.")
+    if version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, from a newer npuscope. Upgrade npuscope to use it.")
     return {"id": path.stem} | table
 

@@ -9,9 +9,7 @@ import tomlkit
 from npuscope.errors import InputError
 from npuscope.files import write_whole
 from npuscope.targets.catalog import find_target, user_folder
-from npuscope.targets.schema import FORMAT_VERSION, ID_PATTERN, Target
-
-_SOURCE = "calibrated"
+from npuscope.targets.schema import CALIBRATED, FORMAT_VERSION, ID_PATTERN, Target
 
 
 def check_new_id(new_id: str, base: Target) -> None:
@@ -21,7 +19,7 @@ def check_new_id(new_id: str, base: Target) -> None:
             f"Cannot use {new_id!r} as a target's id. Use up to 64 letters, digits, dots and dashes."
         )
     taken = find_target(new_id)
-    replaceable = taken and taken.id == new_id != base.id and taken.source.startswith(_SOURCE)
+    replaceable = taken and taken.id == new_id != base.id and taken.source.startswith(CALIBRATED)
     if (taken or _path(new_id).exists()) and not (replaceable and _path(new_id).exists()):
         raise InputError(f"The target {new_id} exists already. Choose another id with --name.")
 
@@ -32,7 +30,7 @@ def save_calibrated(new_id: str, base: Target, runs: int, engines: dict[str, Any
         "id": new_id,
         "name": f"{base.name}, calibrated",
         "based_on": base.id,
-        "source": f"{_SOURCE} as {new_id}, on {runs} of your runs",
+        "source": f"{CALIBRATED} as {new_id}, on {runs} of your runs",
     }
     write_whole(_path(new_id), tomlkit.dumps(table | engines).encode())
     return _path(new_id)

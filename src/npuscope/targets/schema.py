@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from npuscope.errors import InputError
 from npuscope.profile import Unit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CALIBRATED = "calibrated"
+"""Starts the `source` of a file that `calibrate` wrote."""
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 Positive = Annotated[float, Field(gt=0)]
@@ -17,7 +19,7 @@ Size = Annotated[int, Field(ge=0)]
 _ENGINE_NAMES: dict[str, Unit] = {
     "cpu": "cpu",
     "gpu": "gpu",
-    **dict.fromkeys(("npu", "neutron", "ethos-u", "ethosu", "vsi"), "npu"),
+    **dict.fromkeys(("npu", "neutron", "ethos-u", "ethosu", "vx", "vsi"), "npu"),
 }
 
 
@@ -31,6 +33,8 @@ class Coefficient(_Section):
     value: Positive
     doubt: Annotated[float, Field(ge=1)] = 1.0
     """The factor by which `value` may be off, as one standard deviation."""
+    origin: Literal["counted", "fitted", "source", "assumed"] = "source"
+    """Where `value` comes from. It is `fitted` only if measurements moved it or narrowed its doubt."""
     prior: Positive | None = None
     """What the hardware suggests. A refit starts from this, and leaves a coefficient without one alone."""
     spread: Annotated[float, Field(gt=1)] = 2.0
@@ -68,10 +72,12 @@ class Cpu(Engine):
     cores: Count
     """The cores that one inference can use."""
     cache_bytes: Size = 0
+    xnnpack_8_bit: bool = False
+    """Whether the image's XNNPACK takes 8-bit layers. TFLite's own kernels run them if not."""
 
 
 class Accelerator(Engine):
-    family: Literal["neutron", "ethos-u", "vsi", "vivante-gpu"]
+    family: Literal["neutron", "ethos-u", "vx"]
     macs_per_cycle: Positive
     cores: Count = 1
     output_lanes: Count = 1
@@ -79,7 +85,7 @@ class Accelerator(Engine):
     sram_bytes: Size = 0
     """Memory of its own. With none, it works in the chip's RAM."""
     operators: tuple[str, ...] = ()
-    """The operators that it runs, within its family's limits."""
+    """The operators that it runs, within its family's limits. With none, those that its family has."""
     constant_operand_only: tuple[str, ...] = ()
     """The operators that it runs only when one operand is a constant."""
     types: tuple[str, ...] = ("int8", "uint8")
@@ -116,7 +122,7 @@ class Memories(_Section):
 
 
 class Target(_Section):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     id: Annotated[str, Field(pattern=ID_PATTERN)]
     name: str
     kind: Literal["mcu", "linux"]

@@ -204,7 +204,7 @@ def test_gains_are_modelled_with_a_warning_when_the_compiler_cannot_give_them(mo
         monkeypatch.setattr(confirming, "_COMPILING_S", -1)
     advice = npuscope.advise(graph, "imx93")
     assert only(advice, "cpu_fallback").gain_ms > 0
-    assert [warning.code for warning in advice.warnings] == ["advice_modelled"]
+    assert advice.warnings[-1].code == "advice_modelled"
 
 
 def test_a_model_too_large_for_every_trial_says_so(monkeypatch):

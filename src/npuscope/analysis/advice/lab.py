@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from npuscope.estimators.offload import is_float_model
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.estimators.scenario import prepare
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.model import Graph, Operator
+from npuscope.graph.precision import is_float_model
 from npuscope.profile import Latency, Node, Profile
 from npuscope.targets.schema import Accelerator, Target
 
@@ -67,9 +67,7 @@ class Lab:
         self.total_ms = _known_ms(profile)
         self.handoff_ms = _handoff_ms(profile.nodes)
         self.peak_bytes = max(node.live_bytes or 0 for node in profile.nodes)
-        self.is_float_model = (
-            profile.engine == "cpu" and bool(profile.fallbacks) and is_float_model(graph.main)
-        )
+        self.is_float_model = target.resolve_engine(options.engine) == "npu" and is_float_model(graph.main)
         self.trials_left = trials
         self._options = options
         self._nodes = {index: node for node in profile.nodes for index in node.operators}

@@ -1,17 +1,18 @@
 """The Ethos-U65 of the i.MX 93: Vela's cycles, plus the fallbacks and hand-offs that Vela counts as zero."""
 
 import math
-import re
 
 from npuscope.compilers.vela_report import VelaLayer, VelaReport
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Step, work
 from npuscope.estimators.cpu import CpuModel
-from npuscope.estimators.offload import folds_into_reader, offload, precomputed, unsupported
-from npuscope.estimators.rules import over_limit
+from npuscope.estimators.ethos_u.support import explained, fallback_reasons
+from npuscope.estimators.offload import folds_into_reader, offload
 from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.operators import Kind, kind_of
+from npuscope.graph.partitions import partitions
 from npuscope.graph.work import macs, weight_bytes
+from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 
 # Vela's Ethos_U65_High_End system, whose figures the model without Vela imitates.
@@ -25,7 +26,7 @@ _SOFTMAX_ROWS, _LSTM_ROWS_PER_STEP = 30, 26
 
 def vela_steps(cpu: CpuModel, npu: Accelerator, report: VelaReport) -> list[Step]:
     reasons = [
-        _explained(layer.reason, operator, npu) if layer.on_cpu else None
+        explained(layer.reason, operator, npu) if layer.on_cpu else None
         for operator, layer in zip(cpu.graph.main.operators, report.layers, strict=True)
     ]
     steps = offload(cpu, "npu", reasons, lambda operator: _step(operator, report.layers[operator.index], npu))
@@ -37,9 +38,20 @@ def vela_steps(cpu: CpuModel, npu: Accelerator, report: VelaReport) -> list[Step
 def modelled_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
     """An estimate without Vela, for when it fails or there is no time to run it."""
     main = cpu.graph.main
-    free = precomputed(main)
-    reasons = [None if operator in free else _refusal(operator, npu) for operator in main.operators]
+    reasons = fallback_reasons(main, npu)
     return offload(cpu, "npu", reasons, lambda operator: _step(operator, _imitated(operator, main, npu), npu))
+
+
+def split_notes(subgraph: Subgraph, steps: list[Step]) -> list[Notice]:
+    """Vela 3.7 gives 1.4 and 3.5 times the cycles of 5.2 for the two measured models that are split."""
+    calls = len(partitions(subgraph, [step.unit == "npu" for step in steps[: len(subgraph.operators)]]))
+    if calls < 2:
+        return []
+    message = (
+        f"The CPU splits this model into {calls} NPU calls. With the Vela of NXP's 2023 images, such models took "
+        "up to 2.5 times this estimate. Compile it with a current Vela."
+    )
+    return [Notice(code="older_runtime", message=message)]
 
 
 def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step:
@@ -59,33 +71,6 @@ def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step
         compute=work("npu", compute_slowdown=layer.compute_cycles, stall_slowdown=stalls),
         memory=work("npu", dram_slowdown=min(layer.dram_cycles, moved / _DRAM_BYTES_PER_CYCLE) * pace),
     )
-
-
-def _explained(reason: str | None, operator: Operator, npu: Accelerator) -> str:
-    if not reason:
-        return _refusal(operator, npu) or "Vela left it on the CPU, with no reason given"
-    if reason.startswith("Unsupported opType"):
-        return unsupported(operator, npu) or f"{npu.name} has no {operator.op} operator"
-    if scale := re.search(r"unsupported scale-factor=(\d+(?:\.\d+)?)", reason):  # a page of rules follows
-        allowed = (
-            "2" if "BILINEAR" in operator.op and operator.options.get("halfPixelCenters") else "2, 4 or 8"
-        )
-        return f"the scale is {float(scale[1]):.3g}; it must be {allowed}, the same in both directions"
-    # Vela's sentence for a wrong type is long, and differs for each tensor.
-    return ("unsupported DataType" in reason and unsupported(operator, npu)) or f"Vela: {reason}"
-
-
-def _refusal(operator: Operator, npu: Accelerator) -> str | None:
-    if reason := unsupported(operator, npu):
-        return reason
-    if not operator.data_inputs or not operator.outputs:
-        return "it has no activation to work on"
-    source, output = operator.data_inputs[0], operator.outputs[0]
-    if operator.op == "ARG_MAX" and output.shape != source.shape[:-1]:
-        return f"the axis is not the last of {len(source.shape)}; only the last is supported"
-    if kind_of(operator) in (Kind.MATMUL, Kind.POOL) and len(output.shape) == 4:
-        return over_limit("the batch size", output.shape[0], 1)
-    return None
 
 
 def _imitated(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> VelaLayer:

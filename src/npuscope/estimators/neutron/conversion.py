@@ -11,14 +11,14 @@ from npuscope.errors import InputError
 from npuscope.estimators.cost import Cost, Prices, Step, work
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule, neutron_schedule
+from npuscope.graph.compiled import COMPILED_OPS
+from npuscope.graph.matching import is_graph, match_converted
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.reader import read_graph
 from npuscope.graph.work import macs
 from npuscope.importers.capture import clean
-from npuscope.importers.matching import is_graph, match_converted
 from npuscope.importers.neutron import conversion_settings, conversion_warnings
 from npuscope.importers.neutron_log import Conversion, read_conversion
-from npuscope.importers.nodes import COMPILED_OPS
 from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 

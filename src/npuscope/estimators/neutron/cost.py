@@ -13,6 +13,7 @@ from npuscope.estimators.kinds import Matmul, round_up
 from npuscope.estimators.offload import folds_into_reader, offload
 from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.operators import Kind, kind_of
+from npuscope.graph.precision import dtype_of
 from npuscope.graph.work import weight_bytes
 from npuscope.targets.schema import Accelerator
 
@@ -33,7 +34,7 @@ def _step(
     if kind is Kind.VIEW or folds_into_reader(operator, subgraph):
         return Step(operator, "npu")
     compute = _compute(operator, kind, npu)
-    if kinds.dtype_of(operator) == "int16":
+    if dtype_of(operator) == "int16":
         compute *= 2  # the multipliers take 8 bits at a time
     weights = weight_bytes(operator)
     step = Step(operator, "npu", compute=compute, serial=work("npu", cycles_per_layer=1))

@@ -7,20 +7,23 @@ they stand for the whole family. Each chip's file lists its operators.
 import math
 
 from npuscope.estimators import kinds
-from npuscope.estimators.offload import partitions, precomputed, unsupported
-from npuscope.estimators.rules import over_limit
-from npuscope.graph.model import Operator, Subgraph, Tensor
-from npuscope.graph.operators import Kind, kind_of
+from npuscope.estimators.offload import precomputed
+from npuscope.estimators.rules import Rules, largest, over_limit, unsupported
+from npuscope.graph.model import Operator, Shape, Subgraph
+from npuscope.graph.operators import LAYERS, POOLS, RESIZES, VIEWS, Kind, Role, kind_of, operand
+from npuscope.graph.partitions import partitions
+from npuscope.graph.precision import activation
 from npuscope.targets.schema import Accelerator
 
 _MAX_WINDOW = 4096
 _MAX_DOT_LENGTH = 65535
 _RESIZE_SCALES = (1, 2, 4, 8)
+_RULES = Rules[Accelerator]()
 
 
 def fallback_reasons(subgraph: Subgraph, npu: Accelerator) -> list[str | None]:
     free = precomputed(subgraph)
-    reasons = [None if operator in free else _refusal(operator, npu) for operator in subgraph.operators]
+    reasons = [None if operator in free else _RULES.reason(operator, npu) for operator in subgraph.operators]
     for partition in partitions(subgraph, [reason is None for reason in reasons]):
         if all(operator in free or kind_of(operator) is Kind.VIEW for operator in partition.operators):
             for operator in partition.operators:
@@ -28,87 +31,115 @@ def fallback_reasons(subgraph: Subgraph, npu: Accelerator) -> list[str | None]:
     return reasons
 
 
-def _refusal(operator: Operator, npu: Accelerator) -> str | None:
-    if reason := unsupported(operator, npu):
-        return reason
-    source = kinds.activation(operator)
-    if source is None or not operator.outputs:
-        return "it has no activation to work on"
-    kind = kind_of(operator)
-    if kind is Kind.VIEW:
-        return None
-    output = operator.outputs[0]
+def _shape(operator: Operator, role: Role = Role.DATA) -> Shape:
+    tensor = operand(operator, role)
+    return tensor.shape if tensor else ()
+
+
+@_RULES.on()
+def _known(operator: Operator, npu: Accelerator) -> str | None:
+    return unsupported(operator, npu) or (None if operator.outputs else "it has no activation to work on")
+
+
+@_RULES.on()
+def _one_computed_operand(operator: Operator, npu: Accelerator) -> str | None:
     if operator.op in npu.constant_operand_only and len(operator.data_inputs) > 1:
         return f"{len(operator.data_inputs)} operands are computed; the limit on this Neutron is 1"
-    reason = over_limit("the rank", max(len(source.shape), len(output.shape)), 4)
-    if npu.max_dimension and operator.op != "FULLY_CONNECTED":
-        reason = reason or over_limit(
-            "a dimension", max((1, *source.shape, *output.shape)), npu.max_dimension
-        )
-    return reason or (
-        _matmul(operator, npu) if kind is Kind.MATMUL else _other(operator, source, output, npu)
+    return None
+
+
+@_RULES.on()
+def _sizes(operator: Operator, npu: Accelerator) -> str | None:
+    if operator.op in VIEWS:
+        return None
+    shapes = [tensor.shape for tensor in (activation(operator), operator.outputs[0]) if tensor]
+    reason = over_limit("the rank", max(map(len, shapes)), 4)
+    if reason or not npu.max_dimension or operator.op == "FULLY_CONNECTED":
+        return reason
+    longest = max((size for shape in shapes for size in shape), default=1)
+    return over_limit("a dimension", longest, npu.max_dimension)
+
+
+@_RULES.on("BATCH_MATMUL")
+def _equal_zero_points(operator: Operator, _: Accelerator) -> str | None:
+    scales = (tensor.quantisation for tensor in operator.inputs if tensor)
+    zeros = [zero for each in scales if each for zero in each.zero_points[:1]]
+    return (
+        f"the zero points are {zeros[0]} and {zeros[1]}; they must be equal" if len(set(zeros)) > 1 else None
     )
 
 
-def _largest(operator: Operator, *options: str) -> int:
-    return int(max(operator.options.get(option, 1) for option in options))
-
-
-def _matmul(operator: Operator, npu: Accelerator) -> str | None:
-    source, weights = operator.input(0), operator.input(1)
-    if source is None or weights is None:
-        return "it has no weights"
-    if operator.op == "BATCH_MATMUL":
-        zeros = [tensor.quantisation.zero_points[:1] for tensor in (source, weights) if tensor.quantisation]
-        differ = len(set(zeros)) > 1
-        return f"the zero points are {zeros[0][0]} and {zeros[1][0]}; they must be equal" if differ else None
-    if not weights.is_constant:
+@_RULES.on(*LAYERS)
+def _constant_8_bit_weights(operator: Operator, npu: Accelerator) -> str | None:
+    weights = operand(operator, Role.WEIGHTS)
+    if weights is None or not weights.is_constant:
         return "the weights are computed; they must be constant"
     if weights.dtype not in ("int8", "uint8"):
         return f"the weights are {weights.dtype}; {npu.name} takes 8-bit weights"
-    if operator.op == "FULLY_CONNECTED":
-        return None
-    kernel, stride = weights.shape[1:3], _largest(operator, "strideH", "strideW")
-    depth = 1 if operator.op == "DEPTHWISE_CONV_2D" else kinds.round_up(weights.shape[-1], npu.input_lanes)
-    if reason := over_limit("kernel area times input channels", math.prod(kernel) * depth, _MAX_DOT_LENGTH):
-        return reason
-    if operator.op == "TRANSPOSE_CONV":
-        return over_limit("the stride", stride, min(2, max(kernel)))
-    groups = source.shape[-1] // max(1, weights.shape[-1]) if operator.op == "CONV_2D" else 1
+    return None
+
+
+@_RULES.on(*LAYERS - {"FULLY_CONNECTED"})
+def _dot_length(operator: Operator, npu: Accelerator) -> str | None:
+    _, height, width, channels = _shape(operator, Role.WEIGHTS)
+    depth = 1 if operator.op == "DEPTHWISE_CONV_2D" else kinds.round_up(channels, npu.input_lanes)
+    return over_limit("kernel area times input channels", height * width * depth, _MAX_DOT_LENGTH)
+
+
+@_RULES.on("TRANSPOSE_CONV")
+def _upscaling(operator: Operator, _: Accelerator) -> str | None:
+    limit = min(2, max(_shape(operator, Role.WEIGHTS)[1:3]))
+    return over_limit("the stride", largest(operator, "strideH", "strideW"), limit)
+
+
+@_RULES.on("CONV_2D")
+def _one_group(operator: Operator, _: Accelerator) -> str | None:
+    return over_limit("the group count", _shape(operator)[3] // _shape(operator, Role.WEIGHTS)[3], 1)
+
+
+@_RULES.on("CONV_2D", "DEPTHWISE_CONV_2D", *POOLS)
+def _window(operator: Operator, _: Accelerator) -> str | None:
+    kernel = max((*_shape(operator, Role.WEIGHTS)[1:3], largest(operator, "filterHeight", "filterWidth")))
     return (
-        over_limit("the group count", groups, 1)
-        or over_limit("the kernel size", max(kernel), _MAX_WINDOW)
-        or over_limit("the stride", stride, _MAX_WINDOW)
-        or over_limit("the dilation", _largest(operator, "dilationHFactor", "dilationWFactor"), _MAX_WINDOW)
+        over_limit("the kernel size", kernel, _MAX_WINDOW)
+        or over_limit("the stride", largest(operator, "strideH", "strideW"), _MAX_WINDOW)
+        or over_limit("the dilation", largest(operator, "dilationHFactor", "dilationWFactor"), _MAX_WINDOW)
     )
 
 
-def _other(operator: Operator, source: Tensor, output: Tensor, npu: Accelerator) -> str | None:
-    match operator.op:
-        case "AVERAGE_POOL_2D" | "MAX_POOL_2D":
-            return over_limit(
-                "the kernel size", _largest(operator, "filterHeight", "filterWidth"), _MAX_WINDOW
-            ) or over_limit("the stride", _largest(operator, "strideH", "strideW"), _MAX_WINDOW)
-        case "SOFTMAX":
-            channels = max(1, *source.shape[-1:], 1)
-            return (
-                over_limit("the channel count", channels, 2040)
-                or over_limit("the row count", source.elements // channels, 4096)
-                or over_limit("the element count", source.elements, 524288)
-            )
-        case "RESIZE_BILINEAR" | "RESIZE_NEAREST_NEIGHBOR":
-            for before, after in zip(source.shape[1:3], output.shape[1:3], strict=False):
-                if after not in [before * scale for scale in _RESIZE_SCALES]:
-                    return f"the scale is {after / max(1, before):.3g}; it must be 1, 2, 4 or 8"
-        case "CONCATENATION" if kinds.requantises(operator):
-            return "its inputs differ in quantisation; they must share the output's"
-        case "PAD" if (
-            not npu.pads_channels and len(source.shape) == 4 and source.shape[::3] != output.shape[::3]
-        ):
-            return (
-                f"it pads the batch or channels, from {source.shape[::3]} to {output.shape[::3]}; "
-                "only height and width may be padded"
-            )
-        case "MEAN" if len(source.shape) != 4:
-            return f"the rank is {len(source.shape)}; it must be 4"
+@_RULES.on("SOFTMAX")
+def _softmax_size(operator: Operator, _: Accelerator) -> str | None:
+    shape = _shape(operator)
+    return (
+        over_limit("the channel count", math.prod(shape[-1:]), 2040)
+        or over_limit("the row count", math.prod(shape[:-1]), 4096)
+        or over_limit("the element count", math.prod(shape), 524288)
+    )
+
+
+@_RULES.on(*RESIZES)
+def _scale(operator: Operator, _: Accelerator) -> str | None:
+    for before, after in zip(_shape(operator)[1:3], operator.outputs[0].shape[1:3], strict=True):
+        if after not in [before * scale for scale in _RESIZE_SCALES]:
+            return f"the scale is {after / before:.3g}; it must be 1, 2, 4 or 8"
     return None
+
+
+@_RULES.on("CONCATENATION")
+def _same_scale(operator: Operator, _: Accelerator) -> str | None:
+    differ = kinds.requantises(operator)
+    return "its inputs differ in quantisation; they must share the output's" if differ else None
+
+
+@_RULES.on("PAD")
+def _padded_axes(operator: Operator, npu: Accelerator) -> str | None:
+    before, after = _shape(operator), operator.outputs[0].shape
+    if npu.pads_channels or len(before) != 4 or before[::3] == after[::3]:
+        return None
+    return f"it pads the batch or channels, from {before[::3]} to {after[::3]}; only height and width may be padded"
+
+
+@_RULES.on("MEAN")
+def _image_mean(operator: Operator, _: Accelerator) -> str | None:
+    rank = len(_shape(operator))
+    return None if rank == 4 else f"the rank is {rank}; it must be 4"

@@ -1,61 +1,117 @@
-"""VeriSilicon's engines behind the VX delegate: the i.MX 8M Plus NPU, and the 8M family's GPUs.
+"""The cost of the operators that the VX delegate takes.
 
 The NPU has NN cores for convolutions, tensor processors for moving and mapping data, and one shader core for
-everything else. A GPU has only shaders.
+everything else. A GPU has only shaders. Which unit takes what was seen by compiling single layers with TIM-VX,
+on VeriSilicon's simulator of this NPU's driver.
 """
+
+import math
 
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, Step, work
 from npuscope.estimators.cpu import CpuModel
-from npuscope.estimators.offload import offload, unsupported
-from npuscope.graph.model import Operator
-from npuscope.graph.operators import Kind, kind_of
+from npuscope.estimators.offload import offload
+from npuscope.estimators.rules import largest
+from npuscope.estimators.vx.support import fallback_reasons
+from npuscope.graph.model import Operator, Shape, Subgraph, Tensor
+from npuscope.graph.operators import ARG_REDUCTIONS, LAYERS, RELUS, Kind, kind_of
+from npuscope.graph.precision import dtype_of, is_8_bit
+from npuscope.graph.schema import VALID
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Accelerator
 
-_ON_TENSOR_PROCESSOR = (Kind.COPY, Kind.PAD, Kind.SHUFFLE, Kind.CLAMP, Kind.POOL)
-# An NN core works on a patch of pixels at once, so a small feature map leaves most of it idle.
-_PATCH_PIXELS = 64
+_LOOKED_UP = RELUS | {"ABS", "GELU", "HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "TANH"}
+# An NN core works on 64 pixels at once: part of one row, or 2, 4 or 8 short rows. So Mesa's etnaviv driver has it.
+_TILE_PIXELS, _NARROWEST_TILE = 64, 8
+# The longest side of an NN core's kernel, once the driver has folded the stride into the channels.
+_LARGEST_KERNEL = 15
 _SHADER_THREADS = 16
+_ON_THE_SHADER = (
+    "vector_cycles_per_element",
+    "shader_cycles_per_element",
+    "scalar_cycles_per_element",
+    "reduce_cycles_per_step",
+    "shader_cycles_per_mac",
+    "float_cycles_per_mac",
+)
 
 
-def npu_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
-    main = cpu.graph.main
-    reasons = [unsupported(operator, npu) or _float_layer(operator, npu) for operator in main.operators]
-    return offload(cpu, "npu", reasons, lambda operator: _npu_step(operator, npu))
+def steps(cpu: CpuModel, accelerator: Accelerator, *, is_gpu: bool) -> list[Step]:
+    def accelerated(operator: Operator) -> Step:
+        return (
+            _gpu_step(operator, accelerator) if is_gpu else _npu_step(operator, cpu.graph.main, accelerator)
+        )
 
-
-def gpu_steps(cpu: CpuModel, gpu: Accelerator) -> list[Step]:
-    reasons = [unsupported(operator, gpu) for operator in cpu.graph.main.operators]
-    return offload(cpu, "gpu", reasons, lambda operator: _gpu_step(operator, gpu))
-
-
-def _float_layer(operator: Operator, npu: Accelerator) -> str | None:
-    dtype = kinds.dtype_of(operator)
-    if kind_of(operator) in (Kind.MATMUL, Kind.RECURRENT) and "float" in dtype:
-        return f"the type is {dtype}; the NN cores of the {npu.name} take int8, uint8 or int16"
-    return None
-
-
-def _npu_step(operator: Operator, npu: Accelerator) -> Step:
-    kind = kind_of(operator)
-    if kind is Kind.METADATA or (kind is Kind.VIEW and not _changes_layout(operator)):
-        return Step(operator, "npu")
-    activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
-    moved = weight_bytes(operator) + max(0, activations - npu.sram_bytes)
-    return Step(
-        operator,
-        "npu",
-        serial=work("npu", cycles_per_layer=_layers(operator)),
-        compute=_npu_compute(operator, kind, npu),
-        memory=work("npu", dram_cycles_per_byte=moved),
+    return offload(
+        cpu, "gpu" if is_gpu else "npu", fallback_reasons(cpu.graph.main, accelerator), accelerated
     )
 
 
+def _npu_step(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> Step:
+    kind = kind_of(operator)
+    if kind is Kind.METADATA or (kind is Kind.VIEW and not _changes_layout(operator)):
+        return Step(operator, "npu")
+    tensors = (*operator.data_inputs, *operator.outputs)
+    moved = weight_bytes(operator) + sum(
+        tensor.size_bytes for tensor in tensors if _is_in_dram(tensor, subgraph, npu)
+    )
+    step = Step(
+        operator,
+        "npu",
+        serial=work("npu", cycles_per_layer=_layers(operator)),
+        memory=work("npu", dram_cycles_per_byte=moved),
+    )
+    if kind in (Kind.MATMUL, Kind.RECURRENT) and not is_8_bit(operator):
+        step.compute, step.unmeasured = work("npu", float_cycles_per_mac=macs(operator) or 0), "float layers"
+    elif kind is Kind.MATMUL and _needs_the_shader(operator):
+        step.compute = work("npu", shader_cycles_per_mac=macs(operator) or 0)
+    else:
+        step.compute = _npu_compute(operator, kind, npu)
+    if any(term[1] in _ON_THE_SHADER for term in step.compute):
+        step.serial += work("npu", cycles_per_shader=1)
+    return step
+
+
+def _is_in_dram(tensor: Tensor, subgraph: Subgraph, npu: Accelerator) -> bool:
+    """The driver runs a chain of convolutions strip by strip, so what passes between them stays in SRAM."""
+    producer, readers = subgraph.producers.get(tensor.index), subgraph.consumers.get(tensor.index, [])
+    is_chained = (
+        producer is not None and len(readers) == 1 and {producer.op, readers[0].op} <= LAYERS | _LOOKED_UP
+    )
+    return tensor.size_bytes > npu.sram_bytes / 2 and not is_chained
+
+
 def _layers(operator: Operator) -> int:
-    """The driver unrolls a recurrent layer: two products, and four passes over the gates, for each step."""
-    shape = operator.outputs[0].shape
-    return 6 * shape[0] * shape[1] if kind_of(operator) is Kind.RECURRENT and len(shape) == 3 else 1
+    """The driver unrolls batches and large dilations, and each step of a recurrent layer into six passes."""
+    shape, kind = operator.outputs[0].shape, kind_of(operator)
+    if kind is Kind.RECURRENT and len(shape) == 3:
+        return 6 * shape[0] * shape[1]
+    if operator.op in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+        return shape[0] * (_dilation(operator) ** 2 if _span(operator) > _LARGEST_KERNEL else 1)
+    return 1
+
+
+def _dilation(operator: Operator) -> int:
+    return largest(operator, "dilationHFactor", "dilationWFactor")
+
+
+def _kernel(operator: Operator) -> tuple[int, ...]:
+    weights = operator.input(1)
+    return weights.shape[1:3] if weights else (1, 1)
+
+
+def _span(operator: Operator) -> int:
+    return (max(_kernel(operator)) - 1) * _dilation(operator) + 1
+
+
+def _needs_the_shader(operator: Operator) -> bool:
+    weights = operator.input(1)
+    if operator.op in ("BATCH_MATMUL", "CONV_3D") or not (weights and weights.is_constant):
+        return True
+    if operator.op == "FULLY_CONNECTED":
+        return False
+    sides = zip(_kernel(operator), ("strideH", "strideW"), strict=True)
+    return any(math.ceil(side / operator.options[stride]) > _LARGEST_KERNEL for side, stride in sides)
 
 
 def _npu_compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
@@ -66,17 +122,25 @@ def _npu_compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
         return work("npu", matrix_vector_cycles_per_mac=macs(operator) or 0)
     if kind is Kind.INTERPOLATE:
         return _interpolation(operator)
-    if kind is Kind.SOFTMAX or (kind is Kind.REDUCE and operator.op != "MEAN"):
-        return _reduction(operator, kind)
-    if not kinds.is_8_bit(operator):
+    if kind is Kind.SOFTMAX or operator.op in ARG_REDUCTIONS:
+        return _row_by_row(operator, kind)
+    if kind is Kind.NORMALISE:  # two passes over a row, or one for each place in a window
+        passes = max(2, 2 * operator.options.get("radius", 0) + 1)
+        return work("npu", shader_cycles_per_element=elements * passes)
+    if kind is Kind.POOL:
+        return _pool(operator)
+    if not is_8_bit(operator):
         return work("npu", shader_cycles_per_element=elements)
     if kind is Kind.VIEW or operator.op == "TRANSPOSE":
         return work("npu", permute_cycles_per_element=elements)
-    if kind is Kind.ARITHMETIC and not kinds.broadcasts(operator):
-        return work("npu", tensor_cycles_per_element=2 * elements)  # two streams, with no index arithmetic
-    if kind in _ON_TENSOR_PROCESSOR or operator.op in ("LOGISTIC", "TANH", "LEAKY_RELU", "MEAN"):
-        moved = kinds.output_elements(operator) if kind in (Kind.COPY, Kind.SHUFFLE) else elements
-        return work("npu", tensor_cycles_per_element=moved)
+    if operator.op in ("ADD", "SUB") and not kinds.broadcasts(operator):
+        return work("npu", cycles_per_output=2 * elements)  # a 1x1 convolution of the two, on the NN cores
+    if operator.op in _LOOKED_UP:
+        return work("npu", lookup_cycles_per_element=elements)
+    if kind in (Kind.ARITHMETIC, Kind.CLAMP, Kind.CONVERT) and not kinds.broadcasts(operator):
+        return work("npu", vector_cycles_per_element=elements)
+    if kind in (Kind.COPY, Kind.PAD, Kind.SHUFFLE):
+        return work("npu", tensor_cycles_per_element=kinds.output_elements(operator))
     return work("npu", shader_cycles_per_element=elements)
 
 
@@ -95,42 +159,65 @@ def _interpolation(operator: Operator) -> Cost:
     return work("npu", **{price: kinds.output_elements(operator)})
 
 
-def _reduction(operator: Operator, kind: Kind) -> Cost:
+def _row_by_row(operator: Operator, kind: Kind) -> Cost:
     """One shader thread walks each row, so a few long rows leave the others idle."""
     elements = kinds.input_elements(operator)
     rows = kinds.output_elements(operator)
-    if kind is Kind.SOFTMAX:
-        rows //= max(1, *operator.outputs[0].shape[-1:], 1)
-    return work("npu", reduce_cycles_per_step=elements / max(1, min(rows, _SHADER_THREADS)))
+    passes = 1
+    if kind is Kind.SOFTMAX:  # it finds the largest, sums, and divides
+        rows, passes = rows // max(1, *operator.outputs[0].shape[-1:], 1), 3
+    return work("npu", reduce_cycles_per_step=passes * elements / max(1, min(rows, _SHADER_THREADS)))
+
+
+def _pool(operator: Operator) -> Cost:
+    window, reads = largest(operator, "filterHeight", "filterWidth"), kinds.touched_elements(operator)
+    if not is_8_bit(operator):
+        return work("npu", shader_cycles_per_element=reads)
+    if operator.op == "MAX_POOL_2D":
+        if window <= 2:
+            return work("npu", cycles_per_output=reads)  # the NN cores do it as they write
+        if window == 3:  # the largest window of a tensor processor
+            return work("npu", lookup_cycles_per_element=kinds.input_elements(operator))
+        return work("npu", shader_cycles_per_element=reads)
+    if window <= _LARGEST_KERNEL and operator.options["padding"] == VALID:
+        return work("npu", depthwise_cycles_per_mac=reads)
+    return work("npu", shader_cycles_per_element=reads)
+
+
+def _tile_padding(shape: Shape) -> float:
+    """The pixels that the tiles of a feature map cover, over those that it has."""
+    height, width = shape[1:3] if len(shape) == 4 else (1, math.prod(shape[:-1]))
+    tile_width = min(_TILE_PIXELS, max(_NARROWEST_TILE, 1 << (width - 1).bit_length()))
+    covered = kinds.round_up(width, tile_width) * kinds.round_up(height, _TILE_PIXELS // tile_width)
+    return covered / (height * width)
 
 
 def _convolution(operator: Operator, npu: Accelerator) -> Cost:
     layer = kinds.matmul_of(operator)
     if layer.rows == 1 and not layer.depthwise:
         return work("npu", matrix_vector_cycles_per_mac=layer.macs)
-    spent = layer.padded_macs(npu.cores, 1) * kinds.round_up(layer.rows, _PATCH_PIXELS) / max(1, layer.rows)
+    padding = _tile_padding(operator.outputs[0].shape)
     # Per-channel scales slow the stage that rescales results, not the MAC array.
-    cost = work("npu", cycles_per_output=layer.outputs)
+    cost = work("npu", cycles_per_output=layer.outputs * padding)
     if layer.per_channel:
         cost = cost.times("per_channel_factor")
+    # The NN cores have no stride. A depthwise layer works out every position and drops most.
     if layer.depthwise:
-        cost += work("npu", depthwise_cycles_per_mac=layer.macs)
-    else:
-        cost += work("npu", array_slowdown=spent / npu.macs_per_cycle)
-    if kinds.dtype_of(operator) == "int16":
-        cost *= 4  # four 8-bit products make one of 16 bits
-    # The NN cores have no stride, so a tensor processor first reshuffles the input.
-    return cost + work("npu", tensor_cycles_per_element=kinds.input_elements(operator) * layer.strided)
+        positions = operator.options["strideH"] * operator.options["strideW"]
+        return cost + work("npu", depthwise_cycles_per_mac=layer.macs * positions * padding)
+    spent = layer.padded_macs(npu.cores, 1) * padding
+    # For any other, a tensor processor reshuffles the input.
+    reshuffled = kinds.input_elements(operator) * layer.strided
+    return cost + work("npu", array_slowdown=spent / npu.macs_per_cycle, tensor_cycles_per_element=reshuffled)
 
 
 def _gpu_step(operator: Operator, gpu: Accelerator) -> Step:
     kind = kind_of(operator)
     if kind in (Kind.VIEW, Kind.METADATA):
         return Step(operator, "gpu")
-    products = (macs(operator) or 0) if kind in (Kind.MATMUL, Kind.RECURRENT) else 0
-    compute = work(
-        "gpu",
-        array_slowdown=products / gpu.macs_per_cycle,
-        shader_cycles_per_element=kinds.touched_elements(operator) / gpu.cores,
-    )
-    return Step(operator, "gpu", serial=work("gpu", cycles_per_layer=_layers(operator)), compute=compute)
+    step = Step(operator, "gpu", serial=work("gpu", cycles_per_layer=_layers(operator)))
+    step.compute = work("gpu", array_slowdown=(macs(operator) or 0) / gpu.macs_per_cycle)
+    if step.compute and "float" in dtype_of(operator):
+        step.compute, step.unmeasured = step.compute.times("float_factor"), "float layers"
+    step.compute += work("gpu", shader_cycles_per_element=kinds.touched_elements(operator) / gpu.cores)
+    return step

@@ -1,102 +1,116 @@
-"""Cortex-A: TFLite with XNNPACK. Operators that XNNPACK lacks run TFLite's own kernels, on one thread."""
+"""The cost of an operator on a Cortex-A: its kernel's instructions, its cache misses, and what threads save."""
 
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, work
+from npuscope.estimators.xnnpack.kernels import Count, Loops, Runtime, count_of, kernel_of
+from npuscope.estimators.xnnpack.support import takes
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import Kind, kind_of
+from npuscope.graph.precision import dtype_of, is_8_bit
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Target
 
-# XNNPACK's Arm kernels work on tiles of 4 rows by 8 or 16 filters.
-_TILE_ROWS, _TILE_FILTERS = 4, 8
-# Scalar steps, where one is a fixed-point multiply with its load and store. PRELU has two multiplies and works
-# out three four-dimensional indices; bilinear resizing has four loads, indices and 64-bit products.
-_PRELU_STEPS, _BILINEAR_STEPS, _LSTM_CELL_STEPS = 3, 2, 8
+_TILE_ROWS = 4
+# A kernel that takes fewer instructions than this for each value works on vectors.
+_VECTOR_INSTRUCTIONS = 5
+# Assumed: four gates' table look-ups and rescalings for each cell of an 8-bit recurrent layer.
+_CELL_INSTRUCTIONS = 200
+# From one i.MX 8M Plus log, in which 174,447 scores took 1.4 to 1.9 ms.
+_DETECTION_INSTRUCTIONS = 20
 
 
 def operator_cost(operator: Operator, target: Target, threads: int) -> Cost | None:
     """`None` where there is no cost model."""
-    kind = kind_of(operator)
     if not operator.data_inputs and operator.op in ("DEQUANTIZE", "DENSIFY"):
         return Cost()  # weights are unpacked once, at start-up
-    if kind in (Kind.OTHER, Kind.CONTROL, Kind.NORMALISE):
+    kind = kind_of(operator)
+    parts = _kernel(operator, kind, target)
+    if parts is None:
         return None
-    kernel, threaded = _kernel(operator, kind, target)
+    serial, shared = parts
     missed = _missed_bytes(operator, kind, target)
-    if kind in (Kind.MATMUL, Kind.POOL):  # the prefetcher hides the misses of kernels that read in order
-        kernel += work("cpu", miss_cycles_per_byte=missed)
-    if threaded and threads > 1:
-        kernel = kernel * (1 / threads) + kernel.times("serial_share") * (1 - 1 / threads)
-        kernel += work("cpu", cycles_per_thread_sync=1)
+    # The prefetcher hides most misses of a kernel that reads in order.
+    in_order = kind not in (Kind.MATMUL, Kind.POOL) and operator.op != "TRANSPOSE"
+    (shared or serial).absorb(
+        work("cpu", **{"stream_cycles_per_byte" if in_order else "miss_cycles_per_byte": missed})
+    )
+    if shared and threads > 1:
+        shared = shared * (1 / threads) + shared.times("serial_share") * (1 - 1 / threads)
+        shared += work("cpu", cycles_per_thread_sync=1)
     # Each thread waits for its own misses, but all of them share the DRAM's bandwidth.
     dram_cycles = missed / (target.memory.dram_bytes_per_s or target.cpu.clock_hz) * target.cpu.clock_hz
-    return kernel + work("cpu", dram_slowdown=dram_cycles, cycles_per_operator=1)
+    return serial + shared + work("cpu", dram_slowdown=dram_cycles, cycles_per_operator=1)
 
 
-def _kernel(operator: Operator, kind: Kind, target: Target) -> tuple[Cost, bool]:
-    """The work on one thread, and whether threads share it."""
+def _kernel(operator: Operator, kind: Kind, target: Target) -> tuple[Cost, Cost] | None:
+    """The work that one thread does alone, and the work that threads share."""
+    if kind is Kind.METADATA or not kinds.output_bytes(operator):
+        return None if kind in (Kind.OTHER, Kind.CONTROL) else (Cost(), Cost())
+    if kind is Kind.DETECT:
+        scores = kinds.touched_elements(operator)
+        return work("cpu", scalar_cycles_per_instruction=scores * _DETECTION_INSTRUCTIONS), Cost()
+    if kind is Kind.RECURRENT and "float" not in dtype_of(operator):
+        cells = kinds.output_elements(operator) * _CELL_INSTRUCTIONS * ("LSTM" in operator.op)
+        return work(
+            "cpu", recurrent_cycles_per_mac=macs(operator) or 0, scalar_cycles_per_instruction=cells
+        ), Cost()
+    if not operator.outputs:
+        return _copy(operator, kind)
+    runtime: Runtime = "new" if target.cpu.xnnpack_8_bit else "old"
+    delegated = takes(operator) and (target.cpu.xnnpack_8_bit or _is_all_float(operator))
+    name, loops = kernel_of(operator, runtime if delegated else "old", target.cpu.input_lanes)
+    count = count_of(name, dtype_of(operator), runtime, delegated=delegated)
+    if count is None:
+        return _copy(operator, kind)
     if kind is Kind.MATMUL:
-        return _matmul(operator, target)
-    elements = kinds.touched_elements(operator)
-    is_float = "float" in kinds.dtype_of(operator)
-    vectorised = is_float or kinds.is_8_bit(operator)
-    scalar = work("cpu", scalar_cycles_per_step=elements)
-    vector = work("cpu", vector_cycles_per_element=elements)
-    match kind:
-        case Kind.METADATA:
-            return Cost(), False
-        case Kind.RECURRENT:
-            gates = scalar * _LSTM_CELL_STEPS if "LSTM" in operator.op else scalar
-            return work("cpu", recurrent_cycles_per_mac=macs(operator) or 0) + gates, False
-        case Kind.VIEW:
-            return work("cpu", copy_cycles_per_byte=kinds.output_bytes(operator)), False
-        case Kind.COPY if operator.op == "CONCATENATION" and kinds.requantises(operator):
-            return scalar, False
-        case Kind.PAD if not is_float:
-            return work("cpu", pad_cycles_per_element=elements), False
-        case Kind.COPY | Kind.PAD:
-            size, runs = kinds.output_bytes(operator), kinds.copied_runs(operator)
-            return work("cpu", copy_cycles_per_byte=size, copy_cycles_per_run=runs), False
-        case Kind.SHUFFLE:
-            return work("cpu", shuffle_cycles_per_element=elements), False
-        case Kind.SOFTMAX:
-            return work("cpu", softmax_cycles_per_element=elements), False
-        case Kind.DETECT:
-            return scalar * 0.5, False  # a comparison for most scores, and no multiply
-        case Kind.CURVE if is_float:
-            return work("cpu", float_curve_cycles_per_element=elements), True
-        case Kind.RECTIFY if not is_float:
-            return scalar * (_PRELU_STEPS if operator.op == "PRELU" else 1), False
-        case Kind.INTERPOLATE if not is_float:
-            return scalar * _BILINEAR_STEPS, False
-        case Kind.POOL if vectorised:
-            return work("cpu", pool_cycles_per_element=elements), operator.op == "MAX_POOL_2D"
-        case Kind.REDUCE if vectorised and operator.op == "MEAN":
-            return vector, True
-        case Kind.REDUCE | Kind.COMPARE:
-            return scalar, False
-        case Kind.CONVERT | Kind.CLAMP if vectorised:
-            return vector * 0.5, True  # one operand, and nothing to rescale twice
-    return (vector, True) if vectorised else (scalar * 0.5, False)
+        return _matmul(operator, name, loops, count)
+    cost = work("cpu", **{_price(operator, loops, count): _instructions(loops, count)})
+    # Of TFLite's own kernels, only the matrix products and this one use threads.
+    return (Cost(), cost) if count.delegated or name == "MEAN image" else (cost, Cost())
 
 
-def _matmul(operator: Operator, target: Target) -> tuple[Cost, bool]:
-    layer = kinds.matmul_of(operator)
-    is_float = "float" in kinds.dtype_of(operator)
-    if not is_float and not kinds.is_8_bit(operator):
-        return work("cpu", reference_cycles_per_mac=layer.macs), False
-    rescaling = "depthwise_cycles_per_output" if layer.depthwise else "cycles_per_output"
-    outputs = work("cpu", **{rescaling: 0 if is_float else layer.outputs})
-    if kinds.dtype_of(operator) == "uint8":
-        outputs = outputs.times("uint8_factor")
-    if layer.depthwise:
-        return outputs + work("cpu", depthwise_cycles_per_mac=layer.padded_macs(_TILE_FILTERS, 1)), True
-    spent = layer.padded_macs(_TILE_FILTERS, 1 if is_float else target.cpu.input_lanes)
-    if layer.rows < _TILE_ROWS:
+def _copy(operator: Operator, kind: Kind) -> tuple[Cost, Cost] | None:
+    if kind not in (Kind.VIEW, Kind.COPY):
+        return None
+    return work("cpu", copy_cycles_per_byte=kinds.output_bytes(operator)), Cost()
+
+
+def _is_all_float(operator: Operator) -> bool:
+    tensors = (*operator.inputs, *operator.outputs)
+    return not any(tensor and tensor.dtype in ("int8", "uint8") for tensor in tensors)
+
+
+def _instructions(loops: Loops, count: Count) -> float:
+    return sum(passes * each for passes, each in zip(loops, count.each, strict=True))
+
+
+def _price(operator: Operator, loops: Loops, count: Count) -> str:
+    if _instructions(loops, count) < _VECTOR_INSTRUCTIONS * max(loops):
+        return "vector_cycles_per_instruction"
+    return (
+        "float_cycles_per_instruction" if "float" in dtype_of(operator) else "scalar_cycles_per_instruction"
+    )
+
+
+def _matmul(operator: Operator, name: str, loops: Loops, count: Count) -> tuple[Cost, Cost]:
+    layer, is_float = kinds.matmul_of(operator), "float" in dtype_of(operator)
+    is_depthwise = operator.op == "DEPTHWISE_CONV_2D"
+    if dtype_of(operator) == "int16" or (count.each.products > 2 and not is_depthwise):
+        return work("cpu", reference_cycles_per_instruction=_instructions(loops, count)), Cost()
+    if is_depthwise:
+        price = "vector_cycles_per_instruction" if is_float else "depthwise_cycles_per_instruction"
+        return Cost(), work("cpu", **{price: _instructions(loops, count)})
+    if layer.rows < _TILE_ROWS and operator.op != "TRANSPOSE_CONV":
         # No weight is used twice, so loading them is the limit, and a second thread does not help.
-        return outputs + work("cpu", matrix_vector_cycles_per_mac=spent), False
-    outputs += work("cpu", gather_cycles_per_tap=layer.rows * layer.taps if layer.taps > 1 else 0)
-    return outputs + work("cpu", **{"float_cycles_per_mac" if is_float else "cycles_per_mac": spent}), True
+        return work("cpu", matrix_vector_cycles_per_mac=layer.macs * (2 if is_float else 1)), Cost()
+    # The inner loop keeps the multipliers busy, so their rate prices it better than its instructions do.
+    is_8_bit_product = is_8_bit(operator) or name.endswith("hybrid")
+    shared = work("cpu", **{"cycles_per_mac" if is_8_bit_product else "float_cycles_per_mac": loops.products})
+    rest = "tile_cycles_per_instruction" if is_8_bit_product else "vector_cycles_per_instruction"
+    shared += work("cpu", **{rest: _instructions(loops._replace(products=0, runs=0), count)})
+    windows = work("cpu", vector_cycles_per_instruction=loops.runs * count.each.runs)
+    # Outside XNNPACK, one thread first copies every window into a matrix.
+    return (Cost(), shared + windows) if count.delegated else (windows, shared)
 
 
 def _missed_bytes(operator: Operator, kind: Kind, target: Target) -> float:
