@@ -10,6 +10,7 @@ from npuscope import ModelBuilder, load_model
 from npuscope.api.advice import advise
 from npuscope.api.exporting import FORMATS
 from npuscope.api.runs import failed_run, finish_run
+from npuscope.api.targets import list_targets
 from npuscope.api.tokens import create_token, revoke_token
 from npuscope.errors import ToolError
 from npuscope.hub.app import make_app
@@ -91,9 +92,9 @@ def test_which_chip_draws_ranges_and_the_budget_and_leads_to_the_layers(hub, pag
     button(page, "Compare chips").click()
     expect(page.get_by_text("is the smallest chip that meets the budget of 5.000 ms")).to_be_visible()
     expect(page).to_have_url(re.compile(r"/fit\?model=\w+&budget=5ms"))
-    expect(page.locator(".report tbody tr")).to_have_count(13)
+    expect(page.locator(".report tbody tr")).to_have_count(len(list_targets().targets))
     expect(page.locator(".report-chart[data-drawn] .shapelayer path")).not_to_have_count(0)
-    expect(page.locator("#chip option:checked")).to_contain_text("MCX N54x: pass")
+    expect(page.locator("#chip option:checked")).to_contain_text("MCX N546: pass")
     page.get_by_label("Look closer at").select_option(label="i.MX 8M Mini: pass")
     link(page, "See the layers and fallbacks").click()
     expect(page.locator("#model option:checked")).to_have_text("small.tflite")

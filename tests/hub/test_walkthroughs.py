@@ -50,7 +50,7 @@ def test_simulated_neutron(walk):
         ("FULLY_CONNECTED", "npu"),
     ]
     assert nodes[0]["cycles"] > 0
-    assert smallest == "mcxn54x"
+    assert smallest == "mcxn546"
 
 
 def test_mcu_analysis(walk):

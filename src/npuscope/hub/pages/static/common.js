@@ -113,7 +113,8 @@ export async function refresh(part) {
   const request = send(part.dataset.part).then((response) => response.text());
   latest.set(part, request);
   const html = await request;
-  if (latest.get(part) !== request || shown.get(part) === html) return;
+  // An open dialog gives the focus back to its button, which must still be there.
+  if (latest.get(part) !== request || shown.get(part) === html || $("dialog[open]")) return;
   shown.set(part, html);
   const focused = part.contains(document.activeElement) && document.activeElement.id;
   const scrolled = $$(".scroll", part).map((each) => each.scrollLeft);
