@@ -21,6 +21,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/lint-imports
 
 refit: $(VENV)/core.stamp
+	$(BIN)/python benchmarks/instructions.py --write
 	$(BIN)/python benchmarks/fetch_models.py
 	$(BIN)/python benchmarks/accuracy.py --write
 

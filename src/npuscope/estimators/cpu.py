@@ -35,7 +35,7 @@ class CpuModel:
             return cost + work("cpu", cycles_per_operator=1), unknown
         is_micro = self.target.cpu.family == "cmsis-nn"
         if is_micro and operator.op in KERNELS:
-            known = micro.operator_cost(operator, self.target, self.places)
+            known = micro.operator_cost(operator, self.graph, self.target, self.places)
         elif operator.is_custom and kind_of(operator) is not Kind.DETECT:
             origin = "TensorFlow (Flex)" if operator.op.startswith("Flex") else "custom"
             return Cost(), f"{operator.op} is a {origin} operator"

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import Kind, kind_of
-from npuscope.graph.precision import dtype_of as dtype_of
-from npuscope.graph.precision import is_8_bit as is_8_bit
 from npuscope.graph.work import macs
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from npuscope.errors import InputError
 from npuscope.estimators.cpu import CpuModel
@@ -55,17 +56,19 @@ class Scenario:
         return CpuModel(self.graph, self.target, self.options.threads, self._places())
 
     def _places(self) -> Places:
-        arena = self.options.arena
-        if arena == "auto":
-            arena = "sdram" if self.target.memory.external_ram_bytes and self._overflows() else "ram"
+        arena = self._default_place() if self.options.arena == "auto" else self.options.arena
         return Places(arena, arena if self.options.weights == "ram" else "flash")
 
-    def _overflows(self) -> bool:
-        weights_bytes = self.graph.size_bytes if self.options.weights == "ram" else 0
-        return (
-            micro_arena.starting_bytes(self.graph, self.arena.head_bytes) + weights_bytes
-            > self.ram_limit_bytes
-        )
+    def _default_place(self) -> Literal["tcm", "ram", "sdram"]:
+        """The nearest memory that holds the arena. NXP's linker files put a static array in the TCM."""
+        memory = self.target.memory
+        if not (memory.tcm_bytes or memory.external_ram_bytes):
+            return "ram"
+        needed = micro_arena.starting_bytes(self.graph, self.arena.head_bytes)
+        needed += self.graph.size_bytes if self.options.weights == "ram" else 0
+        if needed > self.ram_limit_bytes:
+            return "sdram" if memory.external_ram_bytes else "ram"
+        return "tcm" if needed + self.application_bytes <= (memory.tcm_bytes or 0) else "ram"
 
     @property
     def weights_in_flash(self) -> bool:

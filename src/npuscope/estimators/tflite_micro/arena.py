@@ -7,8 +7,8 @@ then the planner's lists, and at last the activations and scratch buffers. Any o
 from collections.abc import Collection, Iterable
 
 from npuscope.estimators.kinds import round_up
-from npuscope.estimators.tflite_micro.kernels import KERNELS, data_type
-from npuscope.estimators.tflite_micro.windows import window_of
+from npuscope.estimators.tflite_micro.kernels import KERNELS, data_type, source_of
+from npuscope.estimators.tflite_micro.paths import runs_as_pointwise, transposed_operands, window_of
 from npuscope.graph import kernel_memory
 from npuscope.graph.arena import ArenaPlan, plan_arena
 from npuscope.graph.model import TYPE_BITS, Graph, Operator, Tensor
@@ -139,21 +139,12 @@ def _kept(operator: Operator) -> list[tuple[int, int]]:
     return kept
 
 
-def transposed_operands(operator: Operator) -> list[Tensor]:
-    """The operands of a BATCH_MATMUL that its kernel copies, to turn them round."""
-    turned = (operator.options.get("adjX"), not operator.options.get("adjY"))
-    return [
-        tensor for tensor, is_turned in zip(operator.inputs, turned, strict=False) if tensor and is_turned
-    ]
-
-
 def _shape_bytes(tensor: Tensor) -> int:
     return 4 + 4 * len(tensor.shape)
 
 
 def _kept_by_signal(operator: Operator) -> list[tuple[int, int]]:
-    source = operator.input(0)
-    assert source
+    source = source_of(operator)
     width = max(1, *source.shape[-1:], 1)
     rows, value_bytes = source.elements // width, TYPE_BITS[source.dtype] // 8
 
@@ -209,13 +200,6 @@ def scratch_bytes(operator: Operator) -> list[int]:
         case "SignalRfft":
             return [custom_option(operator, "fft_length") * TYPE_BITS[dtype] // 8]
     return list(filter(None, kernel_memory.scratch_bytes(operator)))
-
-
-def runs_as_pointwise(dense: Operator) -> bool:
-    """Whether a FULLY_CONNECTED takes the loop of a 1x1 convolution."""
-    weights = operand(dense, Role.WEIGHTS)
-    is_int8 = weights is not None and data_type(dense) == weights.dtype == "int8"
-    return bool(weights and is_int8 and len(dense.outputs[0].shape) > 2 and weights.shape[-1] % 4 == 0)
 
 
 def _window_bytes(operator: Operator) -> int:

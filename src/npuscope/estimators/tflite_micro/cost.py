@@ -1,14 +1,35 @@
-"""Cortex-M: TFLite Micro. CMSIS-NN has kernels for the heavy integer operators; the rest are plain loops."""
+"""The time of an operator on a Cortex-M: its kernel's instructions and, on an M7, its waits for memory."""
 
+import csv
+import functools
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, work
-from npuscope.graph.model import Operator
-from npuscope.graph.operators import Kind, kind_of
-from npuscope.graph.work import macs, weight_bytes
+from npuscope.estimators.tflite_micro.kernels import data_type, lacks_operands
+from npuscope.estimators.tflite_micro.loops import trips_of
+from npuscope.estimators.tflite_micro.paths import runs_as_pointwise, window_of
+from npuscope.estimators.tflite_micro.trips import Trips
+from npuscope.graph.model import Graph, Operator
+from npuscope.graph.operators import Kind, Role, kind_of, operands
+from npuscope.graph.work import weight_bytes
 from npuscope.targets.schema import Target
+
+TABLE_PATH = Path(__file__).with_name("instructions.csv")
+CORES = ("m33", "m7")
+
+Table = dict[str, dict[str, float]]
+"""For each kernel, the instructions of one trip of each loop."""
+
+# VDIV and VSQRT take 14 cycles. These float kernels have so many of them for each element.
+_DIVISION_WAIT_CYCLES = 13
+_DIVISIONS = {
+    "DIV": 1, "FLOOR_DIV": 1, "HARD_SWISH": 1, "L2_NORMALIZATION": 1, "LOGISTIC": 1, "QUANTIZE": 1, "RSQRT": 2,
+    "SOFTMAX": 1, "SQRT": 1, "TANH": 1,
+}  # fmt: skip
+_CACHE_LINE_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -19,95 +40,101 @@ class Places:
     weights: Literal["flash", "tcm", "ram", "sdram"] = "flash"
 
 
-# Scalar steps for each element, counted from the kernels' inner loops. One step is a fixed-point multiply or a
-# four-dimensional index, with its load and store.
-_STEPS = {
-    Kind.PAD: 0.7,
-    Kind.SHUFFLE: 1.0,
-    Kind.ARITHMETIC: 1.5,
-    Kind.CLAMP: 1.0,
-    Kind.CONVERT: 1.5,
-    Kind.CURVE: 4.0,
-    Kind.RECTIFY: 1.5,
-    Kind.REDUCE: 1.5,
-    Kind.INTERPOLATE: 5.0,
-    Kind.DETECT: 1.0,
-    Kind.COMPARE: 2.0,
-    Kind.NORMALISE: 2.0,
-}
-_BROADCAST_STEPS, _LSTM_CELL_STEPS = 2.0, 20.0
-# The reciprocal of a row's sum, by Newton's method, costs as much as this many of its elements.
-_SOFTMAX_ROW_ELEMENTS = 4
+@functools.cache
+def table_for(core: str) -> Table:
+    table: Table = {}
+    with TABLE_PATH.open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            table.setdefault(row["kernel"], {})[row["loop"]] = float(row[core])
+    return table
 
 
-def operator_cost(operator: Operator, target: Target, places: Places) -> Cost | None:
-    kind = kind_of(operator)
-    if kind in (Kind.OTHER, Kind.CONTROL):
+def instructions(trips: Trips, table: Table) -> float | None:
+    if trips.kernel not in table:
         return None
-    cost = _kernel(operator, kind) + work("cpu", cycles_per_operator=1)
-    if not target.cpu.cache_bytes:
-        return cost
-    # A core with a cache is faster than its buses, whose speed does not follow the core's clock.
-    activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
-    weights = weight_bytes(operator) if kind in (Kind.MATMUL, Kind.RECURRENT) else 0
-    cycles_per_ns = target.cpu.clock_hz / 1e9
-    missed = max(0, activations - target.cpu.cache_bytes) * cycles_per_ns
-    return cost + work(
+    return sum(each * trips.loops.get(loop, 0) for loop, each in table[trips.kernel].items())
+
+
+def operator_cost(operator: Operator, graph: Graph, target: Target, places: Places) -> Cost | None:
+    """For an operator that has a kernel. Of the two cores only the M7 has a cache."""
+    if lacks_operands(operator):
+        return None
+    trips, cache_bytes = trips_of(operator), target.cpu.cache_bytes
+    count = instructions(trips, table_for("m7" if cache_bytes else "m33"))
+    if count is None:
+        return None
+    if data_type(operator) == "float32":
+        count += _DIVISION_WAIT_CYCLES * _DIVISIONS.get(operator.op, 0) * kinds.output_elements(operator)
+    cost = work("cpu", cycles_per_instruction=count).times(_factor(operator, trips))
+    if data_type(operator) == "int16" and kind_of(operator) is Kind.MATMUL:
+        cost = cost.times("int16_factor")
+    cost += work("cpu", cycles_per_operator=1)
+    return cost + _waits(operator, graph, target, places) if cache_bytes else cost
+
+
+def _factor(operator: Operator, trips: Trips) -> str:
+    """The class of work, which a calibration can move by itself."""
+    kind = kind_of(operator)
+    if kind in (Kind.VIEW, Kind.COPY, Kind.PAD):
+        return "copy_factor"
+    if kind in (Kind.POOL, Kind.SOFTMAX):
+        return f"{kind.name.lower()}_factor"
+    if kind not in (Kind.MATMUL, Kind.RECURRENT):
+        return "scalar_factor"
+    if "float" in data_type(operator):
+        return "float_factor"
+    if operator.op == "DEPTHWISE_CONV_2D":
+        return "depthwise_factor"
+    if operator.op in ("CONV_2D", "TRANSPOSE_CONV"):
+        return "pointwise_factor" if trips.kernel.endswith("1x1") else "convolution_factor"
+    return "dense_factor"
+
+
+def _waits(operator: Operator, graph: Graph, target: Target, places: Places) -> Cost:
+    """The buses are slower than the core, and their speed does not follow its clock."""
+    cache_bytes = target.cpu.cache_bytes
+    missed = dict.fromkeys(("tcm", "ram", "sdram", "flash"), 0.0)
+    missed[places.arena] += _missed_activations(operator, cache_bytes)
+    if graph.weights_bytes > cache_bytes / 2:  # else they stay there from one inference to the next
+        missed[places.weights] += _missed_weights(operator, cache_bytes)
+    waits = work(
         "cpu",
-        ram_ns_per_byte=missed,
-        external_ram_ns_per_byte=missed * (places.arena == "sdram"),
-        flash_ns_per_byte=weights * cycles_per_ns,
+        ram_ns_per_byte=missed["ram"] + missed["sdram"],
+        external_ram_ns_per_byte=missed["sdram"],
+        flash_ns_per_byte=missed["flash"],
     )
+    return waits * (target.cpu.clock_hz / 1e9)
 
 
-def _kernel(operator: Operator, kind: Kind) -> Cost:
-    elements = kinds.touched_elements(operator)
-    is_float = "float" in kinds.dtype_of(operator)
-    match kind:
-        case Kind.METADATA:
-            return Cost()
-        case Kind.MATMUL:
-            return _matmul(operator, is_float)
-        case Kind.RECURRENT:
-            gates = work(
-                "cpu", scalar_cycles_per_step=elements * (_LSTM_CELL_STEPS if "LSTM" in operator.op else 2)
-            )
-            return _matrix_vector(macs(operator) or 0, is_float) + gates
-        case Kind.VIEW:
-            return work("cpu", copy_cycles_per_byte=kinds.output_bytes(operator))
-        case Kind.COPY:
-            size, runs = kinds.output_bytes(operator), kinds.copied_runs(operator)
-            return work("cpu", copy_cycles_per_byte=size, scalar_cycles_per_step=runs)
-        case Kind.POOL if is_float:
-            return work("cpu", scalar_cycles_per_step=elements * 0.5)
-        case Kind.POOL:
-            return work("cpu", pool_cycles_per_element=elements)
-        case Kind.SOFTMAX:
-            rows = elements // max(1, *operator.outputs[0].shape[-1:], 1)
-            return work("cpu", softmax_cycles_per_element=elements + _SOFTMAX_ROW_ELEMENTS * rows)
-    broadcast = kind in (Kind.ARITHMETIC, Kind.CLAMP, Kind.RECTIFY) and kinds.broadcasts(operator)
-    return work("cpu", scalar_cycles_per_step=elements * (_STEPS[kind] + _BROADCAST_STEPS * broadcast))
+def _is_pointwise(operator: Operator) -> bool:
+    if operator.op == "CONV_2D":
+        return data_type(operator) in ("int8", "uint8") and window_of(operator).is_pointwise
+    return operator.op == "FULLY_CONNECTED" and runs_as_pointwise(operator)
 
 
-def _matrix_vector(count: int, is_float: bool) -> Cost:
-    return work(
-        "cpu", **{"float_dense_cycles_per_mac" if is_float else "matrix_vector_cycles_per_mac": count}
-    )
+def _missed_activations(operator: Operator, cache_bytes: int) -> float:
+    if _is_pointwise(operator):
+        # The kernel goes through the whole image once for each pair of filters.
+        output, depth = operator.outputs[0], operands(operator, Role.WEIGHTS)[0].shape[-1]
+        filters = output.shape[-1]
+        each_pass = output.elements // filters * (depth + min(filters, _CACHE_LINE_BYTES))
+        return _overflow(each_pass, cache_bytes) * filters / 2
+    return max(0, kinds.input_bytes(operator) + kinds.output_bytes(operator) - cache_bytes)
 
 
-def _matmul(operator: Operator, is_float: bool) -> Cost:
-    layer = kinds.matmul_of(operator)
-    outputs = work("cpu", cycles_per_output=layer.outputs)
-    if operator.op == "FULLY_CONNECTED":
-        return outputs + _matrix_vector(layer.macs, is_float)
-    if is_float or operator.op not in ("CONV_2D", "DEPTHWISE_CONV_2D"):
-        return outputs + work("cpu", reference_cycles_per_mac=layer.macs)
-    if layer.depthwise:
-        # Only 3x3 has a kernel of its own. Other sizes first gather each window, as a convolution does.
-        gathered = 0 if layer.taps == 9 else layer.rows * layer.taps
-        cost = work("cpu", depthwise_cycles_per_mac=layer.macs, gather_cycles_per_tap=gathered)
-    elif layer.taps == 1:
-        cost = work("cpu", pointwise_cycles_per_mac=layer.macs)
-    else:
-        cost = work("cpu", cycles_per_mac=layer.macs, gather_cycles_per_tap=layer.rows * layer.taps)
-    return outputs + (cost if kinds.is_8_bit(operator) else cost.times("int16_factor"))
+def _missed_weights(operator: Operator, cache_bytes: int) -> float:
+    if kind_of(operator) not in (Kind.MATMUL, Kind.RECURRENT):
+        return 0
+    size_bytes, output = weight_bytes(operator), operator.outputs[0]
+    if _is_pointwise(operator):
+        return size_bytes
+    # The other kernels go through all the weights for each row of the output or, as convolutions, each two.
+    passes = output.elements // max(1, *output.shape[-1:], 1)
+    if operator.op == "CONV_2D" and "int" in data_type(operator):
+        passes = -(-passes // 2)
+    return size_bytes + _overflow(size_bytes, cache_bytes) * (passes - 1)
+
+
+def _overflow(size_bytes: int, cache_bytes: int) -> float:
+    """The bytes that miss on each further pass. The M7 evicts at random, so a share of them stays."""
+    return max(0, size_bytes - cache_bytes)

@@ -6,7 +6,7 @@ The types were read in the kernels' source. The sizes were measured on NXP's lib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from npuscope.graph.model import Operator
+from npuscope.graph.model import Operator, Tensor
 from npuscope.graph.operators import Role, operand
 
 
@@ -53,7 +53,7 @@ KERNELS = {
     "AVERAGE_POOL_2D": Kernel("AddAveragePool2D", _INT16, 40, 36, 6284, 2584),
     "BATCH_MATMUL": Kernel("AddBatchMatMul", _INT16, 3, 36, 19636, 9536),
     "BATCH_TO_SPACE_ND": Kernel("AddBatchToSpaceNd", _INT8, 0, 0, 2856, 1624),
-    "BROADCAST_ARGS": Kernel("AddBroadcastArgs", _ANY, 0, 0, 3264, 1560),
+    "BROADCAST_ARGS": Kernel("AddBroadcastArgs", ("int32", "int64"), 0, 0, 3264, 1560),
     "BROADCAST_TO": Kernel("AddBroadcastTo", _ANY, 0, 0, 4096, 2248),
     "CALL_ONCE": Kernel("AddCallOnce", _ANY, 4, 8, 940, 736),
     "CAST": Kernel("AddCast", (*_INT32, "uint32", "bool"), 2, 0, 2984, 1984),
@@ -188,6 +188,18 @@ def data_type(operator: Operator) -> str:
     """The type by which a kernel chooses its loop."""
     tensor = operand(operator, Role.DATA) or next(filter(None, operator.inputs), None)
     return tensor.dtype if tensor else "int32"
+
+
+def source_of(operator: Operator) -> Tensor:
+    """The first input of data, for a kernel that has one."""
+    source = operand(operator, Role.DATA) or operator.input(0)
+    assert source
+    return source
+
+
+def lacks_operands(operator: Operator) -> bool:
+    """The reader has checked those of the builtins."""
+    return operator.is_custom and not (operator.input(0) and operator.outputs)
 
 
 def code_bytes(operators: Iterable[Operator]) -> int:

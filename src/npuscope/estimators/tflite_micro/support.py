@@ -4,8 +4,8 @@ Many kernels check a type only at Invoke, and some return a wrong result where t
 """
 
 from npuscope.estimators.refusal import Problem
-from npuscope.estimators.tflite_micro.kernels import KERNELS, data_type
-from npuscope.estimators.tflite_micro.limits import broken_limit
+from npuscope.estimators.tflite_micro import limits, scale_limits
+from npuscope.estimators.tflite_micro.kernels import KERNELS, data_type, lacks_operands
 from npuscope.graph.model import Graph, Operator, Tensor
 from npuscope.graph.operators import BINARY, Kind, Role, kind_of, operand, operands
 
@@ -51,15 +51,18 @@ def problem(operator: Operator, graph: Graph) -> Problem | None:
     if operator.op not in KERNELS:
         remedy = _REPLACEMENTS.get(operator.op, "Rebuild it from operators that TFLite Micro has.")
         return Problem("unsupported_operator", f"TFLite Micro has no kernel for {operator.op}", remedy)
+    if lacks_operands(operator):
+        return Problem("unsupported_use", "it has no input or no output", "Convert the model again.")
     checks = [_wrong_data]
     if not operator.is_custom:
         checks += [_wrong_weights, _wrong_operand, _wrong_output]
     for check in checks:
         if found := check(operator):
             return Problem("unsupported_type", *found)
-    if found := _unreadable(operator, graph) or broken_limit(operator):
-        return Problem("unsupported_use", *found)
-    return None
+    found = (
+        _unreadable(operator, graph) or limits.LIMITS.broken(operator) or scale_limits.LIMITS.broken(operator)
+    )
+    return Problem("unsupported_use", *found) if found else None
 
 
 def _wrong_data(operator: Operator) -> tuple[str, str] | None:

@@ -1,7 +1,8 @@
-"""The geometry of convolutions and pools, and the loop of CMSIS-NN that it selects."""
+"""The geometry of convolutions, pools and matrix products, and the path through CMSIS-NN that it selects."""
 
 from typing import Literal, NamedTuple
 
+from npuscope.estimators.tflite_micro.kernels import data_type, source_of
 from npuscope.graph import schema
 from npuscope.graph.model import Operator, Tensor
 from npuscope.graph.operators import Role, operand
@@ -103,8 +104,7 @@ class Window(NamedTuple):
 
 
 def window_of(operator: Operator) -> Window:
-    source, weights = operand(operator, Role.DATA), operand(operator, Role.WEIGHTS)
-    assert source
+    source, weights = source_of(operator), operand(operator, Role.WEIGHTS)
     output, options = operator.outputs[0], operator.options
     kernel = weights.shape[1:3] if weights else (options["filterHeight"], options["filterWidth"])
     travelled, steps = (output, source) if operator.op == "TRANSPOSE_CONV" else (source, output)
@@ -121,3 +121,18 @@ def window_of(operator: Operator) -> Window:
     )
     depth = weights.shape[3] if weights and operator.op != "DEPTHWISE_CONV_2D" else 1
     return Window(source, output, down, across, depth)
+
+
+def transposed_operands(operator: Operator) -> list[Tensor]:
+    """The operands of a BATCH_MATMUL that its kernel copies, to turn them round."""
+    turned = (operator.options.get("adjX"), not operator.options.get("adjY"))
+    return [
+        tensor for tensor, is_turned in zip(operator.inputs, turned, strict=False) if tensor and is_turned
+    ]
+
+
+def runs_as_pointwise(dense: Operator) -> bool:
+    """Whether a FULLY_CONNECTED takes the loop of a 1x1 convolution."""
+    weights = operand(dense, Role.WEIGHTS)
+    is_int8 = weights is not None and data_type(dense) == weights.dtype == "int8"
+    return bool(weights and is_int8 and len(dense.outputs[0].shape) > 2 and weights.shape[-1] % 4 == 0)
