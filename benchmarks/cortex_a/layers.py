@@ -149,6 +149,7 @@ def _simple_layers():
         lambda b, x: _several(b, "SPLIT_V", [x, [x.shape[3] // 2] * 2, 3], x, [_half(x)] * 2, numSplits=2),
         lambda b, x: b.op("SLICE", [x, [0] * 4, _half(x)]),
         lambda b, x: b.op("STRIDED_SLICE", [x, [0] * 4, _half(x), [1] * 4]),
+        lambda b, x: b.op("STRIDED_SLICE", [x, [0] * 4, x.shape, [1, 1, 1, 2]]),
         lambda b, x: b.op("DEPTH_TO_SPACE", [x], blockSize=2),
         lambda b, x: b.op("SPACE_TO_DEPTH", [x], blockSize=2),
         lambda b, x: b.op("SPACE_TO_BATCH_ND", [x, [2, 2], [[0, 0], [0, 0]]]),

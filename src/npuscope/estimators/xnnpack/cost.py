@@ -51,9 +51,8 @@ def _kernel(operator: Operator, kind: Kind, target: Target) -> tuple[Cost, Cost]
         return work("cpu", scalar_cycles_per_instruction=scores * _DETECTION_INSTRUCTIONS), Cost()
     if kind is Kind.RECURRENT and "float" not in dtype_of(operator):
         cells = kinds.output_elements(operator) * _CELL_INSTRUCTIONS * ("LSTM" in operator.op)
-        return work(
-            "cpu", recurrent_cycles_per_mac=macs(operator) or 0, scalar_cycles_per_instruction=cells
-        ), Cost()
+        products = work("cpu", recurrent_cycles_per_mac=macs(operator) or 0)
+        return products + work("cpu", scalar_cycles_per_instruction=cells), Cost()
     if not operator.outputs:
         return _copy(operator, kind)
     runtime: Runtime = "new" if target.cpu.xnnpack_8_bit else "old"
@@ -66,7 +65,7 @@ def _kernel(operator: Operator, kind: Kind, target: Target) -> tuple[Cost, Cost]
         return _matmul(operator, name, loops, count)
     cost = work("cpu", **{_price(operator, loops, count): _instructions(loops, count)})
     # Of TFLite's own kernels, only the matrix products and this one use threads.
-    return (Cost(), cost) if count.delegated or name == "MEAN image" else (cost, Cost())
+    return (Cost(), cost) if (delegated and count.delegated) or name == "MEAN image" else (cost, Cost())
 
 
 def _copy(operator: Operator, kind: Kind) -> tuple[Cost, Cost] | None:

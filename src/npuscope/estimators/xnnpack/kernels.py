@@ -65,14 +65,15 @@ def _table() -> dict[tuple[str, str], dict[str, Count]]:
 
 
 def count_of(kernel: str, dtype: str, runtime: Runtime, *, delegated: bool) -> Count | None:
-    """The count on the side of XNNPACK that the operator is on, from this runtime if it has one."""
+    """This runtime's count, or else the other's. One of XNNPACK's is the last resort unless it is `delegated`."""
     op = kernel.partition(" ")[0]
     for name in (kernel, _COUNTED_AS.get(op, op)):
         for each in (dtype, _LIKE.get(dtype, dtype), "int32", "int8", "float32"):
             if counts := _table().get((name, each)):
-                return counts[
-                    max(counts, key=lambda key: (counts[key].delegated == delegated, key == runtime))
-                ]
+                usable = {
+                    key: count for key, count in counts.items() if delegated or not count.delegated
+                } or counts
+                return usable.get(runtime) or next(iter(usable.values()))
     return None
 
 
@@ -107,6 +108,8 @@ def _path(operator: Operator, runtime: Runtime, depth_lanes: int) -> tuple[str, 
         return "", Loops(inputs=elements * window, elements=elements, runs=rows * window)
     if operator.op == "LOCAL_RESPONSE_NORMALIZATION":
         return "", Loops(inputs=elements * (2 * operator.options.get("radius", 0) + 1), elements=elements)
+    if operator.op == "STRIDED_SLICE" and _skips_within_rows(operator):
+        return "by elements", Loops(elements=elements)
     if operator.op == "TOPK_V2":
         return "", Loops(inputs=kinds.input_elements(operator), elements=elements, runs=rows)
     return "", Loops(elements=elements, runs=rows)
@@ -153,6 +156,13 @@ def _has_3x3_kernel(operator: Operator) -> bool:
             stride == 2 and options["padding"] == SAME and any(size % 2 == 0 for size in source.shape[1:3])
         )
     )
+
+
+def _skips_within_rows(operator: Operator) -> bool:
+    source, steps = operator.input(0), value_of(operator.input(3))
+    last = len(source.shape) - 1 if source else 0
+    drops_last_axis = operator.options.get("shrinkAxisMask", 0) >> max(0, last) & 1
+    return bool(drops_last_axis or steps is None or (steps.ravel()[last:] != 1).any())
 
 
 def _reduction(operator: Operator) -> tuple[str, Loops]:
