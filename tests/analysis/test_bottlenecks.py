@@ -2,7 +2,6 @@ import pytest
 
 import npuscope
 from npuscope.analysis.bottlenecks import bottleneck_findings
-from npuscope.profile import Notice
 from npuscope.targets.catalog import get_target
 from tests.support.profiles import measured, node
 
@@ -70,10 +69,8 @@ def test_an_idle_npu_is_reported_with_the_layers_that_wait_most():
     assert "idle_npu" not in found(nodes[:1])
 
 
-@pytest.mark.parametrize("code", ["instrumented", "instrumented_layers"])
-def test_idle_cycles_under_the_drivers_profiling_are_not_blamed_on_the_model(code):
-    nodes = [node(0, idle_cycles=700, total_cycles=1000)]
-    message = found(nodes, warnings=[Notice(code=code, message="")])["idle_npu"].message
+def test_idle_cycles_of_the_drivers_own_operations_are_not_blamed_on_the_model():
+    message = found([node(0, idle_cycles=700, total_cycles=1000, processing="NN")])["idle_npu"].message
     assert "profiling causes much of that" in message and "larger layers" not in message
 
 

@@ -106,7 +106,7 @@ def test_bad_input_exits_2_and_saves_nothing(cli, write, content, flags, cause):
 
 
 def test_a_saved_profile_imports_as_it_was_and_options_only_add_to_it(cli, write):
-    first = cli("import", write(logs.tflm_csv()), "--no-save", "--json").json
+    first = cli("import", write(logs.tflm_csv() * 2), "--no-save", "--json").json
     saved = write(f"warning: no clock\n{json.dumps(first, indent=2)}\n$ ", "saved.json")
     assert cli("import", saved, "--json").json == first
     again = cli("import", saved, "--clock", "1MHz", "--target", "imxrt700", "--json").json

@@ -263,6 +263,11 @@ def compiler_log(graphs=None, *, target="mcxn94x", converted=4, total=5, importe
     return f"{log}{latency(sum(graphs.values()), ' (NPU only)')}Conversion time:\n"
 
 
+def label_image_log(before=ETHOS_U[:1], time="4.25"):
+    lines = ["Loaded model small.tflite", "resolved reporter", *before, "invoked", f"average time: {time} ms"]
+    return "".join(f"INFO: {line}\n" for line in [*lines, "0.75: 3 cat"])
+
+
 def one_of_each():
     return {
         "modelrunner": runner_json() + "\n",
@@ -277,6 +282,7 @@ def one_of_each():
         "benchmark-vx": benchmark_log(
             VX_ROWS, old=True, before=VX, warmup=driver_run(), during=driver_run() * 2
         ),
+        "label-image": label_image_log(),
         "driver": driver_table() + driver_run(slower=9) + driver_run(),
         "ethos-u": ethos_u_record(5000) * 2,
         "neutron-log": compiler_log(middle=f"{DROPPED}===== subgraph_007 =====\n{tick_table()}"),

@@ -137,6 +137,50 @@ def test_of_two_runs_of_a_model_the_last_is_used():
     assert (profile.latency.ms, profile.engine, codes(profile)) == (2, "cpu", ["several_runs"])
 
 
+def test_a_last_run_that_is_cut_off_gives_way_to_the_one_before():
+    profile = read_log(benchmark_log() + benchmark_log(mean_us=2000)[:200])
+    assert (profile.latency.ms, codes(profile)) == (1, ["partial_inference"])
+
+
+def test_the_end_of_an_earlier_run_does_not_lend_its_delegate():
+    tail = benchmark_log(VX_ROWS, before=VX).partition("Operator-wise")[2]
+    assert content(read_log(tail + benchmark_log())) == content(read_log(benchmark_log()))
+
+
+def test_a_log_that_ends_in_its_table_still_has_its_own_total():
+    profile = read_log(benchmark_log().partition("[logits]")[0])
+    assert (profile.latency.ms, profile.nodes, codes(profile)) == (1, [], ["layers_missing"])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [
+            "NNAPI accelerator name: [nnapi-reference]",
+            "NNAPI accelerators available: [vsi-npu,nnapi-reference]",
+        ],
+        ["NNAPI accelerators available: [nnapi-reference]"],
+    ],
+)
+def test_nnapis_reference_device_is_the_cpu(lines):
+    applied = (
+        "Explicitly applied NNAPI delegate, and the model graph will be completely executed by the delegate."
+    )
+    profile = read_log(benchmark_log((), before=[*lines, applied]))
+    assert (profile.engine, codes(profile)[0]) == ("cpu", "fell_back_to_cpu")
+    assert (
+        read_log(benchmark_log((), before=["NNAPI accelerators available: [vsi-npu]", applied])).engine
+        == "npu"
+    )
+
+
+@pytest.mark.parametrize("flag", ["--extern_delgate=/usr/lib/libethosu_delegate.so", "--usennapi=true"])
+def test_a_mistyped_flag_for_a_delegate_leaves_the_model_on_the_cpu(flag):
+    profile = read_log(benchmark_log((), before=[f"Unconsumed cmdline flags: {flag}"]))
+    assert (profile.engine, codes(profile)[0]) == ("cpu", "fell_back_to_cpu")
+    assert flag in profile.warnings[0].message
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -150,6 +194,7 @@ def test_of_two_runs_of_a_model_the_last_is_used():
         ),
         ("STARTING!\nSegmentation fault\n", "Segmentation fault"),
         (benchmark_log() + benchmark_log().replace("small", "large"), "different models"),
+        (benchmark_log() + benchmark_log().partition("Graph")[2], "several runs"),
         (benchmark_log().replace("      0.080", "   ?"), "Cannot read this row"),
         (benchmark_log(rows=(), before=NEUTRON).partition("curr=70000")[2], "its beginning"),
         (re.sub(r".*logits.*\n", "", benchmark_log()), "truncated"),

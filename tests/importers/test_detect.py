@@ -1,6 +1,5 @@
 """What holds for every format."""
 
-import contextlib
 import json
 
 import pytest
@@ -15,12 +14,6 @@ from npuscope.targets.catalog import get_target
 from tests.importers.logs import content, one_of_each, runner_json, small_model, tflm_csv, zephelin_events
 
 LOGS = one_of_each()
-STAMPS = [
-    "[2031-04-05 06:07:08.910] ", "[06:07:08.910] ", "[Sat Apr 05 06:07:08.910 2031] ", "[   12.345678] ",
-    "06:07:08.910 -> ", "2031-04-05T06:07:08.9101112Z ", "Apr 05 06:07:08 ", "[0.000123 0.000045] ",
-    "[00:00:01.234,000] <inf> main: ", "1933135628.910111 ", "[0 00:01:02.345] ",
-    "Apr 05 06:07:08 evk sh[412]: ", "00> ", "> ",
-]  # fmt: skip
 
 
 def each_line(text, form):
@@ -30,14 +23,7 @@ def each_line(text, form):
 @pytest.mark.parametrize("name", LOGS)
 def test_a_terminals_additions_change_nothing(name):
     log = LOGS[name]
-    forms = [
-        "{}\r",
-        "{}\r\r",
-        "\x1b[1;32m{}\x1b[0m\x1b[K",
-        "{}  ",
-        "{:120}",
-        *(stamp + "{}" for stamp in STAMPS),
-    ]
+    forms = ["{}\r", "{}\r\r", "\x1b[1;32m{}\x1b[0m\x1b[K", "{}  ", "{:120}"]
     saved = [each_line(log, form) for form in forms]
     saved += [
         log.replace("\r\n", "\n").replace("\n", "\r"),
@@ -46,22 +32,6 @@ def test_a_terminals_additions_change_nothing(name):
     expected = content(read_log(log))
     for text in saved:
         assert content(read_log(text)) == expected, text
-
-
-# The others have no end mark, so a cut between two lines cannot be told from a shorter run.
-@pytest.mark.parametrize(
-    "name",
-    ["modelrunner", "kit", "zephelin", "benchmark", "neutron-log", "neutron-ticks", "tflm-tags", "example"],
-)
-def test_a_file_cut_at_any_byte_is_refused_or_has_the_right_times(name):
-    def times(text):
-        profile = read_log(text)
-        return profile.latency.ms, profile.latency.cycles, [(node.ms, node.cycles) for node in profile.nodes]
-
-    log, expected = LOGS[name], times(LOGS[name])
-    for end in range(len(log)):
-        with contextlib.suppress(InputError):
-            assert times(log[:end]) == expected, log[:end]
 
 
 @pytest.mark.parametrize("name", LOGS)

@@ -64,3 +64,12 @@ def test_samples_of_the_command_stream_belong_to_their_record():
 def test_unusable_counters_are_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         read_log(text)
+
+
+def test_a_loop_that_is_cut_gives_its_whole_inferences():
+    profile = read_log(((ethos_u_record(9000) + ethos_u_record(1000)) * 4)[:-30])
+    assert (profile.latency.cycles, profile.latency.runs, codes(profile)[0]) == (
+        10_000,
+        3,
+        "partial_inference",
+    )

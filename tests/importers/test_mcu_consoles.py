@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from npuscope.errors import InputError
 from npuscope.importers.detect import read_log
-from tests.importers.logs import LAYERS, codes, example_console, kit_console, zephelin_events
+from tests.importers.logs import LAYERS, codes, example_console, kit_console, tflm_log, zephelin_events
 
 counts = st.integers(1, 10**8)
 
@@ -39,12 +39,15 @@ def test_an_example_gives_the_arena_that_is_used_not_that_reserved():
         (example_console("0 us"), "timer not implemented"),
         (example_console("1 ms") + example_console("9 ms", model="cars"), "2 different models"),
         (kit_console()[:-3], "truncated"),
-        (kit_console() + kit_console()[:70], "truncated"),
+        (kit_console() + "INFO - Time ms: 1", "truncated"),
+        (example_console("1 ms") + example_console("1 ms").replace("4096", "5000"), "2 different arenas"),
+        (example_console("1 ms") + example_console("1 ms").replace("150", "75"), "2 different clocks"),
+        (example_console("2 ms") + tflm_log(ticks_per_ms=10), "two captures"),
         (kit_console(0, 0), "timer not implemented"),
-        (json.dumps(zephelin_events()[:-1]), "truncated"),
+        (json.dumps(zephelin_events()).replace("MODEL::SOFT", "MODEL2::SOFT"), "of 2 models"),
         (json.dumps(zephelin_events()[1:]), "truncated"),
         (json.dumps(zephelin_events()[2:]), "layers are missing"),
-        (json.dumps(zephelin_events() + zephelin_events(LAYERS[:2], 9e6)), "layers are missing"),
+        (json.dumps(zephelin_events() + zephelin_events(LAYERS[1:], 9e6)), "several models"),
         (json.dumps(zephelin_events([("ADD", "", -5)])), "ends before it begins"),
         ("zpl_tflm_enter_event: subgraph_idx=0 op_idx=0 tag=ADD\n", "no times"),
     ],
@@ -96,7 +99,7 @@ def test_a_zephelin_layer_lasts_from_its_begin_to_its_end(times, runs, wrapped):
     assert (profile.latency.runs, profile.memory.arena_bytes, codes(profile)) == (
         runs,
         999 + len(times),
-        ["untried_on_hardware"],
+        ["may_be_truncated"] * (runs == 1) + ["untried_on_hardware"],
     )
 
 
@@ -105,3 +108,37 @@ def test_a_zephelin_subgraph_is_not_counted_twice():
     assert (
         read_log(json.dumps([{"name": "thread", "ph": "M"}, *zephelin_events(), *inner])).latency.ms == 0.987
     )
+
+
+def test_a_zephelin_inference_event_is_the_total_and_shows_that_the_layers_are_whole():
+    begin, end = (
+        {"name": "INFERENCE::MODEL", "ph": ph, "ts": ts} for ph, ts in (("B", 5e6), ("E", 5_001_000))
+    )
+    profile = read_log(json.dumps([begin, *zephelin_events(), end]))
+    assert (profile.latency.ms, codes(profile)) == (1, ["untried_on_hardware"])
+
+
+def test_a_zephelin_loop_cut_at_both_ends_gives_its_whole_inferences():
+    events = [event for run in range(4) for event in zephelin_events(start_us=run * 1e6)]
+    profile = read_log(json.dumps(events)[300:-300])
+    assert (profile.latency.ms, profile.latency.runs, codes(profile)[0]) == (0.987, 2, "partial_inference")
+
+
+def test_the_kits_loop_gives_its_whole_inferences_and_no_mean_of_two_models():
+    assert read_log((kit_console() * 4)[50:-50]).latency.runs == 2
+    profile = read_log(kit_console(90_000) + kit_console())
+    assert (profile.latency.cycles, codes(profile)[0]) == (9250, "unlike_runs")
+
+
+def test_an_examples_times_from_before_its_heading_or_cut_short_are_left_out():
+    profile = read_log("Inference time: 90 ms\n" + example_console("9 ms") + "Inference time: 1")
+    assert (profile.latency.ms, codes(profile)[0]) == (9, "partial_inference")
+
+
+@pytest.mark.parametrize(
+    ("clock_hz", "layers", "warnings"),
+    [(1e6, 3, []), (None, 3, ["layers_unchecked"]), (1e7, 0, ["layers_missing"])],
+)
+def test_an_examples_own_time_is_the_total_of_its_events(clock_hz, layers, warnings):
+    profile = read_log(example_console("1000 us") + tflm_log(), clock_hz=clock_hz)
+    assert (profile.latency.ms, len(profile.nodes), codes(profile)) == (1, layers, warnings)

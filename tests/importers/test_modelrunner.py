@@ -86,7 +86,7 @@ def chunked(text, size=37):
     [
         runner_console,
         chunked,
-        lambda text: runner_console(runner_json(COMPILED_LAYERS), text),
+        lambda text: runner_console(text, text),
         lambda text: runner_console(text[:150], text),
         lambda text: text[:-40] + text,
         lambda text: "\n".join(text[start : start + 23] for start in range(0, len(text), 23)),
@@ -99,9 +99,14 @@ def test_a_capture_gives_the_same_as_the_clean_reply(saved):
     assert content(read_log(saved(runner_json()))) == content(read_log(runner_json()))
 
 
+def test_of_two_models_the_last_is_shown_with_its_own_arena():
+    profile = read_log(runner_console(runner_json(COMPILED_LAYERS, ktensor_arena_size=99), runner_json()))
+    assert (profile.latency.ms, profile.memory.arena_bytes, codes(profile)) == (0.987, 4321, ["several_runs"])
+
+
 def test_a_later_profile_that_is_cut_off_is_reported():
     profile = read_log(runner_console(runner_json(), runner_json(COMPILED_LAYERS)[:200]))
-    assert (profile.latency.ms, codes(profile)) == (0.987, ["truncated"])
+    assert (profile.latency.ms, codes(profile)) == (0.987, ["partial_inference"])
 
 
 @pytest.mark.parametrize(
@@ -137,5 +142,8 @@ def test_a_bad_reply_is_refused_with_its_cause(text, cause):
         read_log(text)
 
 
-def test_a_failure_that_a_later_run_mended_is_no_error():
-    assert read_log("=> run\nInvoke failed\n" + runner_console(runner_json())).latency.ms == 0.987
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_failure_of_another_run_in_the_capture_is_quoted(order):
+    profile = read_log("".join(["=> run\nInvoke failed\n", runner_console(runner_json()) + "\n"][::order]))
+    assert (profile.latency.ms, codes(profile)) == (0.987, ["other_run_failed"])
+    assert "Invoke failed" in profile.warnings[0].message

@@ -67,6 +67,17 @@ def test_a_dropped_graph_and_the_ratio_are_warnings_and_each_is_given_once():
     assert profile.settings["conversion_ratio"] == 0.04
 
 
+@pytest.mark.parametrize("text", [tick_table(), compiler_log(target="imx95")])
+def test_a_doubled_file_is_counted_once(text):
+    profile = read_log(text * 2)
+    assert (profile.latency.ms, len(profile.nodes)) == (0.005, len(read_log(text).nodes))
+
+
+def test_the_named_tables_of_one_console_add_up():
+    text = f"===== subgraph_1 =====\n{tick_table()}===== subgraph_2 =====\n{tick_table()}"
+    assert read_log(text).latency.cycles == 10_000
+
+
 def test_an_old_compiler_gives_an_unknown_latency():
     profile = read_log(compiler_log({}))
     assert (profile.latency.ms, profile.latency.cycles, codes(profile)[-1]) == (None, None, "no_cycles")
@@ -75,7 +86,9 @@ def test_an_old_compiler_gives_an_unknown_latency():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (compiler_log() * 2, "2 runs"),
+        (compiler_log() + compiler_log({"other": 9}), "2 runs"),
+        (tick_table() + tick_table([(9, "V2P")]), "2 different tables"),
+        (compiler_log()[:130] + "\nSegmentation fault (core dumped)\n", "aborted: Segmentation fault"),
         (compiler_log()[:90] + "\nERROR: no such target\n", "failed: no such target"),
         ("eIQ neutron-compiler version 9.1.0+0Xab\n", r"only .* version, 9\.1\.0\+0Xab"),
         (tick_table()[40:], "truncated"),

@@ -68,7 +68,7 @@ def test_mcu_profiles(name, ms, layers_ms, count, arena, size):
         ("M_kws", "ms", "NeutronGraph", 0.485),
         ("generic_benchmark", "cycles", "CONV_2D", 1808923),
         ("generic_benchmark", "cycles", "SOFTMAX", 163),
-        ("logcsv", "cycles", "CONV_2D", 132624),
+        ("logcsv", "cycles", "CONV_2D", 132624 * 1024),
         ("keyword_nested", "cycles", "SVDF", 139938),
         ("ssd_npu_partial", "ms", "Vx Delegate", 10.871),
         ("scrfd", "ms", "NeutronDelegate", 3.665),
@@ -80,7 +80,7 @@ def test_totals_by_operator(name, field, op, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "cycles"), [("logcsv", 178973), ("mlek_kws", 414172), ("mlek_inference", 34178)]
+    ("name", "cycles"), [("logcsv", 183328857), ("mlek_kws", 414172), ("mlek_inference", 34178)]
 )
 def test_counts_with_no_rate_stay_cycles(name, cycles):
     assert (log(name).latency.cycles, log(name).latency.ms) == (cycles, None)

@@ -122,11 +122,8 @@ def test_counters_for_whole_graphs_give_a_time_and_no_layers():
 @pytest.mark.parametrize(
     "text",
     [
-        driver_run() + driver_run(OPERATIONS[:1]),
         driver_table() + driver_run(OPERATIONS[:1]),
-        driver_run().partition("GPUCYCLES")[2] + driver_run(),
-        driver_run() + driver_run()[:-25],
-        driver_run(counters="")[:-4],
+        driver_run()[:-25],
         driver_table(),
         f"{driver_counters()}VPC_ELAPSETIME: 250\n",
     ],
@@ -139,3 +136,29 @@ def test_a_truncated_log_is_refused(text):
 def test_bare_counters_alone_are_refused():
     with pytest.raises(InputError, match="no count of inferences"):
         read_log(driver_counters() * 4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        driver_run() + driver_run(OPERATIONS[:1]),
+        driver_run().partition("GPUCYCLES")[2] + driver_run(),
+        driver_run() + driver_run()[:-25],
+        driver_run() * 2 + driver_run()[:40],
+    ],
+)
+def test_a_loop_that_is_cut_gives_its_whole_inferences(text):
+    profile = read_log(text)
+    assert (profile.latency.ms, len(profile.nodes), codes(profile)[0]) == (0.29, 2, "partial_inference")
+
+
+def test_two_models_are_never_one_inference():
+    with pytest.raises(InputError, match="several models"):
+        read_log(driver_run() * 2 + driver_run(OTHER_GRAPH) * 2)
+    start = "#productname=VIPNano-SI+, pid=0x9f\n"
+    assert read_log(start + driver_run() + start + driver_run(OTHER_GRAPH)).latency.ms == 0.01
+
+
+def test_the_drivers_layers_alone_do_not_show_that_nothing_fell_back():
+    run = driver_run()
+    assert "layers_missing" in codes(read_log(benchmark_log((), before=VX, warmup=run, during=run * 2)))

@@ -11,7 +11,6 @@ _NOTABLE_SHARE = 0.05
 # DRAM sustains about two thirds of its peak rate, after refresh, page misses and bus turnaround.
 _SATURATED_SHARE = 0.6
 _IDLE_SHARE = 0.3
-_INSTRUMENTED = ("instrumented", "instrumented_layers")
 
 
 def bottleneck_findings(profile: Profile, target: Target | None) -> list[Finding]:
@@ -96,7 +95,8 @@ def _idleness(profile: Profile) -> Iterator[Finding]:
     if share < _IDLE_SHARE:
         return
     cause = "It waits for the driver or for data; fewer and larger layers would use it better."
-    if any(warning.code in _INSTRUMENTED for warning in profile.warnings):
+    # A driver counts each of its own operations only by waiting for each to end.
+    if any(node.parent is not None or node.processing for node in counted):
         cause = "The driver's profiling causes much of that, so only a clean run shows what there is to gain."
     message = f"The {counted[0].unit.upper()} is idle for {share:.0%} of its cycles. {cause}"
     yield Finding(code="idle_npu", message=message, nodes=sorted(idle, key=lambda at: -idle[at])[:_LISTED])

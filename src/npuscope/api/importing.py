@@ -5,17 +5,16 @@ import re
 from pathlib import Path
 from typing import BinaryIO
 
+from npuscope.analysis.log_findings import add_log_findings
 from npuscope.api.runs import finish_run
 from npuscope.errors import InputError
 from npuscope.files import CONSOLE_ENCODINGS, decode_text, read_limited
 from npuscope.graph.load import ModelSource, load_graph
-from npuscope.graph.model import Graph
-from npuscope.importers.detect import read_log
+from npuscope.importers.detect import read_capture
 from npuscope.importers.limits import FILE_LIMIT_BYTES
 from npuscope.importers.saved import is_saved_profile, read_saved_profile
 from npuscope.profile import Profile
 from npuscope.targets.catalog import get_target
-from npuscope.targets.schema import Target
 from npuscope.units import format_bytes, parse_hz
 
 MAX_IMPORT_BYTES = FILE_LIMIT_BYTES
@@ -46,7 +45,14 @@ def import_profile(
     clock_hz = None if clock in (None, "") else parse_hz(clock)
     graph = None if model is None else load_graph(model)
     label = source_name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "The input")
-    profile = _read(_text(source, label), label, chip, graph, clock_hz)
+    text = _text(source, label)
+    if is_saved_profile(text):
+        profile = read_saved_profile(text, label, target=chip, graph=graph, clock_hz=clock_hz)
+    else:
+        reading = read_capture(text, target=chip, graph=graph, clock_hz=clock_hz)
+        profile = reading.profile
+        if profile.type != "simulated":
+            add_log_findings(reading, graph, chip)
     return finish_run(profile, name=name, save=save, graph=graph)
 
 
@@ -65,11 +71,3 @@ def _text(source: str | os.PathLike[str] | bytes | BinaryIO, label: str) -> str:
         if re.match(signature, data, re.DOTALL):
             raise InputError(f"{label} is {what}.")
     return decode_text(data, CONSOLE_ENCODINGS)
-
-
-def _read(
-    text: str, label: str, target: Target | None, graph: Graph | None, clock_hz: float | None
-) -> Profile:
-    if is_saved_profile(text):
-        return read_saved_profile(text, label, target=target, graph=graph, clock_hz=clock_hz)
-    return read_log(text, target=target, graph=graph, clock_hz=clock_hz)

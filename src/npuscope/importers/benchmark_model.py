@@ -2,29 +2,26 @@
 
 import re
 from collections import deque
+from typing import Literal
 
 from npuscope.errors import InputError
-from npuscope.importers import ethos_u, op_table, vsi
-from npuscope.importers.capture import REAL, WHOLE, file_name, line_at
+from npuscope.importers import linux_run, op_table
+from npuscope.importers.capture import REAL, WHOLE, ends, line_at, phrase
 from npuscope.importers.nodes import add_node, mark_fallbacks
 from npuscope.importers.placement import Placement, read_placement
-from npuscope.profile import FELL_BACK, Latency, Profile, Unit
+from npuscope.importers.reading import Reading
+from npuscope.profile import Latency, Profile, Unit
+
+Wanted = Literal["all", "time", "layers"]
+"""A measurement takes its time from one run and its layers from another, and needs no warning of the rest."""
 
 _RECAPTURE = "Save all that benchmark_model prints, with `> run.log 2>&1`."
 _MARKS = ("STARTING!", "Inference timings in us", "Running benchmark for at least", op_table.HEADING)
 # Each comes before the lines of any delegate.
 _OPENINGS = ("STARTING!", "Graph: [", "Loaded model ")
-_FAILURES = (
-    "Benchmarking failed", "Failed to apply", "failed to invoke", "failed to prepare",
-    "Failed to allocate tensors", "Segmentation fault", "Aborted (core dumped)", "Failed to invoke ethos_u",
-    "Ethos_u inference failed",
-)  # fmt: skip
-_CAUSE = re.compile(
-    r"ERROR: (?!Fallback unsupported op)|fail to create|Microcode version mismatch|Could not open"
-)
-_SUMMARY = re.compile(
+_SUMMARY = phrase(
     rf"Inference timings in us: Init: ({REAL}), First inference: (-?{REAL}), "
-    rf"Warmup \(avg\): \S{{1,20}}, Inference \(avg\): ({REAL})"
+    rf"Warmup \(avg\): [^\s,]{{1,20}}, Inference \(avg\): ({REAL})"
 )
 # The operator profiler's statistics have the same form, after a label in brackets.
 _STATISTICS = re.compile(rf"count=(?<!\): count=)({WHOLE})(?= first=| curr=|\s*\n)([^\n]{{0,300}})")
@@ -32,83 +29,52 @@ _FIGURE = re.compile(rf"(\w{{1,8}})=({REAL})")
 # A figure that ends the file without its decimals may have been cut short.
 _FOOTPRINT = re.compile(rf"\(MB\): init=({REAL}) overall=({REAL})(?:(?=\s)|(?<=\.\d{{4}})|(?<=\.\d{{5}}))")
 _PEAK = re.compile(rf"Overall peak memory footprint \(MB\) via periodic monitoring: ({REAL})\s")
-_GRAPH = re.compile(r"Graph: \[([^\n]{1,1000})\]|Loaded model ([^\n]{1,1000})")
-_SETTINGS = {
-    "delegate_path": re.compile(r"External delegate path ?: \[([^\n]{1,1000})\]"),
-    "delegate_version": re.compile(r"Neutron delegate version: ([^\s,]{1,80})"),
-}
+_THREADS = re.compile(r"(?:Num threads|#threads used for CPU inference): \[([1-9]\d{0,3})\]")
+_PROGRAM = linux_run.Program("benchmark_model", "STARTING!", lambda text: bool(_SUMMARY.search(text)))
 
 
 def recognises(text: str) -> bool:
     return any(mark in text for mark in _MARKS)
 
 
-def failure(text: str) -> str | None:
-    """The line that says why the run failed. The tool prints times even when the inferences fail."""
-    positions = [position for mark in _FAILURES if (position := text.find(mark)) >= 0]
-    if not positions:
-        return None
-    cause = _CAUSE.search(text)
-    return line_at(text, cause.start() if cause else min(positions)).rpartition("ERROR: ")[2]
-
-
-def read(text: str) -> Profile:
-    runs = text.count("STARTING!")
-    if runs > 1:
-        if len({match[1] for match in _GRAPH.finditer(text) if match[1]}) > 1:
-            raise InputError(
-                f"The log holds {runs} runs of different models. Give each run a file of its own."
-            )
-        text = text[text.rfind("STARTING!") :]
-    if cause := failure(text):
-        raise InputError(
-            f"benchmark_model failed: {cause}\nMend that and run it again; this log has no valid times."
-        )
+def read(text: str, *, wanted: Wanted = "all") -> Reading:
+    profile = linux_run.new_profile()
+    text = linux_run.last_run(profile, text, _PROGRAM)
     if not any(mark in text for mark in _OPENINGS):
         raise InputError(
             "The benchmark_model log is truncated: its beginning, which shows what hardware ran the model, "
             f"is missing. {_RECAPTURE}"
         )
+    if text.count("Inference timings in us") > 1 or text.count("Running benchmark for at least") > 2:
+        raise InputError("The log mixes the lines of several runs. Give each run a file of its own.")
     placement = read_placement(text)
     loops = [
         {"count": float(match[1])} | {key: float(value) for key, value in _FIGURE.findall(match[2])}
         for match in deque(_STATISTICS.finditer(text), maxlen=2)  # the warm-up, and the timed runs
     ]
-    profile = Profile(
-        type="on_device",
-        engine=placement.engine,
-        accelerator=placement.accelerator,
-        latency=_latency(text, loops),
-    )
-    if placement.refusal:
-        profile.warn(FELL_BACK, f"The whole model ran on the CPU: {placement.refusal}")
-    elif placement.engine is None:
-        profile.warn(
-            "engine_unknown", "A delegate was loaded, but the log does not show which hardware ran the model."
-        )
-    if runs > 1:
-        profile.warn("several_runs", f"The log holds {runs} runs. This is the last.")
-    _add_settings(profile, text[: text.find("Running benchmark") % (len(text) + 1)], placement)
-    if (position := text.find("Microcode version mismatch")) >= 0:
-        profile.warn("version_mismatch", line_at(text, position))
-    _add_memory(profile, text)
+    profile.latency = _latency(text, loops)
+    reading = Reading(profile, placement=placement)
+    linux_run.describe_run(profile, text, placement)
+    _add_flags(reading, ends(text).partition("Running benchmark")[0])
+    _add_memory(profile, ends(text))
     if loops:
-        _add_spread(profile, loops[-1])
-    _add_nodes(profile, text, placement)
+        _add_spread(profile, loops[-1], warns=wanted != "layers")
+    if wanted != "time":
+        _add_nodes(reading, text, placement)
     warmup = int(loops[-2]["count"]) if len(loops) > 1 else 0
     inferences = warmup + int(loops[-1]["count"]) if len(loops) > 1 else None
-    if vsi.recognises(text):
-        vsi.attach(profile, text, inferences=inferences, warmup=warmup)
-    if ethos_u.recognises(text):
-        ethos_u.attach(profile, text, inferences=inferences, warmup=warmup)
-    return profile
+    linux_run.add_driver_output(
+        profile, text, placement, inferences=inferences, warmup=warmup, is_timed=wanted != "layers"
+    )
+    return reading
 
 
 def _latency(text: str, loops: list[dict[str, float]]) -> Latency:
     summary = _SUMMARY.search(text)
     if summary is None:
         raise InputError(
-            f"The benchmark_model log is truncated: it has no 'Inference timings' line. {_RECAPTURE}"
+            "The benchmark_model log is truncated, or the run was stopped: it has no 'Inference timings' line, "
+            f"and ends with {line_at(text, len(text.rstrip()) - 1)[:80]!r}.\n{_RECAPTURE}"
         )
     init_us, first_us, mean_us = map(float, summary.groups())
     loop = loops[-1] if loops else {}
@@ -126,7 +92,7 @@ def _latency(text: str, loops: list[dict[str, float]]) -> Latency:
     )
 
 
-def _add_spread(profile: Profile, loop: dict[str, float]) -> None:
+def _add_spread(profile: Profile, loop: dict[str, float], *, warns: bool) -> None:
     latency = profile.latency
     latency.runs = int(loop["count"])
     latency.p50_ms, latency.p95_ms, latency.std_ms, low_ms, high_ms = (
@@ -135,7 +101,7 @@ def _add_spread(profile: Profile, loop: dict[str, float]) -> None:
     if low_ms is None or high_ms is None:
         return
     profile.settings |= {"min_ms": low_ms, "max_ms": high_ms}
-    if (latency.std_ms or 0) > (latency.ms or 0) / 4:
+    if warns and (latency.std_ms or 0) > (latency.ms or 0) / 4:
         profile.warn(
             "outliers",
             f"The runs took from {low_ms:.3f} to {high_ms:.3f} ms, so the mean is not typical. "
@@ -143,30 +109,11 @@ def _add_spread(profile: Profile, loop: dict[str, float]) -> None:
         )
 
 
-def _add_settings(profile: Profile, text: str, placement: Placement) -> None:
+def _add_flags(reading: Reading, text: str) -> None:
     """`text` is what the tool prints before its first inference."""
-    settings = profile.settings
-    if graph := _GRAPH.search(text):
-        profile.model.name = file_name(graph[1] or graph[2])
-    if size := re.search(rf"The input model file size \(MB\): ({REAL})", text):
-        # Six digits of decimal megabytes: exact below 1 MB, and within a few bytes above.
-        profile.model.size_bytes = round(float(size[1]) * 1e6) or None
-    if threads := re.search(r"(?:Num threads|#threads used for CPU inference): \[([1-9]\d{0,3})\]", text):
-        settings["threads"] = int(threads[1])
-    settings |= {key: found[1] for key, pattern in _SETTINGS.items() if (found := pattern.search(text))}
-    facts = {
-        "delegate": placement.delegate,
-        "delegation": placement.extent,
-        "delegated_nodes": placement.delegated_nodes,
-        "total_nodes": placement.total_nodes,
-        "partitions": placement.partitions,
-    }
-    settings |= {key: value for key, value in facts.items() if value is not None}
-    if "delegate_version" in settings:
-        # The delegate's "zerocp" only echoes this variable. Sharing DMA-BUFs has a line of its own.
-        enabled = "zerocp enabled" in text
-        settings["NEUTRON_ENABLE_ZERO_COPY"] = "1" if enabled else "0"
-        settings["neutron_mode"] = "zero-copy" if enabled and "dmabuf discovery mapped" in text else "staging"
+    profile = reading.profile
+    if threads := _THREADS.search(text):
+        profile.settings["threads"] = reading.threads = int(threads[1])
     # Up to 2.6 the tool lists the external delegate's flags as unconsumed, although it uses them.
     for line in re.findall(r"Unconsumed cmdline flags: ([^\n]{1,400})", text)[:1]:
         used = "external_delegate" if "EXTERNAL delegate created" in text else None
@@ -184,8 +131,9 @@ def _add_memory(profile: Profile, text: str) -> None:
         profile.memory.peak_rss_bytes = round(float(mib) * 2**20) or None
 
 
-def _add_nodes(profile: Profile, text: str, placement: Placement) -> None:
-    sent_to_a_file = re.search(r"(?:export profiling data to|profiling output file): \[[^\]]", text)
+def _add_nodes(reading: Reading, text: str, placement: Placement) -> None:
+    profile = reading.profile
+    sent_to_a_file = re.search(r"(?:export profiling data to|profiling output file): \[[^\]]", ends(text))
     asked_for = "Enable op profiling: [1]" in text and not sent_to_a_file
     if not asked_for and op_table.HEADING not in text:
         profile.warn(
@@ -193,6 +141,9 @@ def _add_nodes(profile: Profile, text: str, placement: Placement) -> None:
         )
         return
     rows = op_table.read_rows(text)
+    if rows is None:
+        profile.warn("layers_missing", f"The log ends before its table of operators does. {_RECAPTURE}")
+        return
     for row in rows:
         unit: Unit = "cpu"
         if row.is_delegate and not re.search("xnnpack|flex", row.type, re.IGNORECASE):
@@ -206,7 +157,8 @@ def _add_nodes(profile: Profile, text: str, placement: Placement) -> None:
             hardware_op=row.type if row.index is None else None,
             operators=[] if row.index is None or row.is_delegate else [row.index],
         )
-    if any(row.index is None and row.calls > 1 for row in rows):
+    reading.merged_rows = any(row.index is None and row.calls > 1 for row in rows)
+    if reading.merged_rows:
         profile.warn(
             "merged_rows", "benchmark_model adds up the XNNPACK kernels that share a name and a number."
         )

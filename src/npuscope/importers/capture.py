@@ -2,6 +2,9 @@
 
 import re
 
+from npuscope.importers.prefixes import Prefixes
+from npuscope.importers.wraps import find_wrapping, roughly_joined
+
 WHOLE = r"\d{1,18}(?!\d)"
 """The pattern of a count. Its length is bounded, so that it converts quickly and fits 64 bits."""
 REAL = r"\d{1,15}(?:\.\d{1,20})?(?:e[+-]?(?:1[0-2]|0?\d))?(?![\de])"
@@ -19,35 +22,28 @@ _PLAIN = (
     ("\r\n", "\n"),
     ("\r", "\n"),
 )
-_TIME = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9}){0,2}(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d)?"
-_DATE = r"(?:\d{1,4}[-/.]\d\d?(?:[-/.]\d{1,4})?[ T_]|(?:[A-Z][a-z]{2} ){1,2} ?\d\d? )"
-_STAMPS = (
-    # Tera Term, minicom, PuTTY and Zephyr's logger
-    rf"[\[(] ?(?:{_DATE}|\d{{1,3}} )?{_TIME}(?: \w{{3,4}})?[\])](?::| ->)? ?(?:<(?:inf|dbg|wrn|err)> \w{{1,40}}: )?",
-    # The kernel's console and grabserial
-    r"\[ {0,8}\d{1,12}\.\d{3,9}(?: {1,8}\d{1,12}\.\d{3,9})?\] ?",
-    # journalctl and syslog
-    rf"{_DATE}{_TIME} [\w.-]{{1,64}} [\w./-]{{1,64}}\[\d{{1,10}}\]:(?: |$)",
-    # ts, CI logs and the Arduino monitor
-    rf"{_DATE}?{_TIME}(?: ->| ?>|:)?(?:[ \t]|$)",
-    r"\d{10}\.\d{3,9} ",
-    # SEGGER's RTT Viewer, and a quotation in a mail or forum
-    r"(?:\d\d)?>(?: |$)",
-)
-# The leading line end and the look-ahead let the search skip ordinary lines quickly.
-_STAMP = re.compile(rf"\n(?=[\[(\d>]|[A-Z][a-z]{{2}} )(?:{'|'.join(_STAMPS)})", re.MULTILINE)
+_SAMPLE_CHARS, _SAMPLE_LINES = 1 << 17, 1500
 
 
 def clean(text: str) -> str:
-    """`text` with plain line ends, and without colour codes, erased characters or a time before each line.
+    """`text` as the program printed it: no colour codes, erased characters, prefixes or wrapped lines.
 
     It works in slices, and returns a text that needs no change as it is, since a log can be very large.
     """
+    sample = _sample(text)
+    prefixes = Prefixes(roughly_joined(sample))
+    # A terminal wraps lines with their prefixes, and a logger puts a prefix before lines that are wrapped.
+    outer = find_wrapping(sample, prefixes)
+    inner = None if outer else find_wrapping(prefixes.strip("\n".join(sample)).split("\n"), prefixes)
+    if outer or inner or prefixes.names_containers:  # these reach across any slice
+        text = _plain(text)
+        text = prefixes.strip(prefixes.by_container(outer.undo(text) if outer else text))
+        return _unpadded(inner.undo(text) if inner else text)
     parts, changed, start = [], False, 0
     while start < len(text):
         end = text.find("\n", start + _SLICE_CHARS) + 1 or len(text)
         part = text[start:end]
-        cleaned = _clean_lines(part)
+        cleaned = _unpadded(prefixes.strip(_plain(part)))
         if not changed and cleaned != part:
             parts, changed = [text[:start]], True
         if changed:
@@ -56,18 +52,39 @@ def clean(text: str) -> str:
     return "".join(parts) if changed else text
 
 
-def _clean_lines(text: str) -> str:
+def _sample(text: str) -> list[str]:
+    """The lines at both ends."""
+    if len(text) > 2 * _SAMPLE_CHARS:
+        text = text[:_SAMPLE_CHARS].rpartition("\n")[0] + "\n\n" + text[-_SAMPLE_CHARS:].partition("\n")[2]
+    lines = _plain(text).split("\n")
+    return [*lines[:_SAMPLE_LINES], "", *lines[-_SAMPLE_LINES:]] if len(lines) > 2 * _SAMPLE_LINES else lines
+
+
+def _plain(text: str) -> str:
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
     if "\x08" in text:
         text = _ERASED.sub("", text)
     for character, plain in _PLAIN:
         text = text.replace(character, plain)
-    if "   \n" in text:
-        # A copy of a terminal's screen pads each line. What is left still parts the columns of a wrapped row.
-        lines = text.split("\n")
-        text = "\n".join(line.rstrip(" ") + "  " if line.endswith("   ") else line for line in lines)
-    return _STAMP.sub("\n", "\n" + text)[1:]
+    return text
+
+
+def _unpadded(text: str) -> str:
+    """A copy of a terminal's screen pads each line. What is left still parts the columns of a wrapped row."""
+    if "   \n" not in text:
+        return text
+    return "\n".join(line.rstrip(" ") + "  " if line.endswith("   ") else line for line in text.split("\n"))
+
+
+def ends(text: str) -> str:
+    """All of a log but the middle of a huge one, which only a loop's records fill."""
+    return text if len(text) <= 2 * _SLICE_CHARS else f"{text[:_SLICE_CHARS]}\n{text[-_SLICE_CHARS:]}"
+
+
+def phrase(pattern: str) -> re.Pattern[str]:
+    """`pattern` with any white space, or none, for each of its spaces, since a wrap between words loses them."""
+    return re.compile(pattern.replace(" ", r"\s{0,40}+"))
 
 
 def line_at(text: str, position: int) -> str:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from npuscope.errors import InputError
 from npuscope.importers.capture import WHOLE, last_line
 from npuscope.importers.limits import bounded
-from npuscope.importers.nodes import add_node, mean_count
-from npuscope.importers.repeats import alike
+from npuscope.importers.nodes import add_node, mean_count, warn_of_partial, warn_untried_format
+from npuscope.importers.reading import Reading
+from npuscope.importers.repeats import alike, one_models_runs
 from npuscope.profile import Latency, Node, Profile
 
 _CUT_OFF = "The Ethos-U counters are truncated. Save the whole output of the run, up to its last line end."
@@ -51,23 +52,25 @@ def read_records(text: str) -> list[Record]:
     return records
 
 
-def read(text: str) -> Profile:
+def read(text: str) -> Reading:
     """The counters alone, from a program that prints no times."""
     records = read_records(text)
+    count = len(records)
+    if records and not _is_whole(records, last_line(text)):
+        records.pop()
     cycles = [record.cycles or 0 for record in records]
-    end = last_line(text)
-    if not records or (end.startswith("Ethos") and not _is_whole(end, cycles)):
+    if not records:
         raise InputError(_CUT_OFF)
     if not all(cycles):
         raise InputError(
             "The Ethos-U cycle counter is off, or the log is truncated. "
             "Pass enable_cycle_counter:1 in the delegate's options, and save the whole output."
         )
-    periods = (size for size in range(1, min(len(cycles) // 2, 64) + 1) if len(cycles) % size == 0)
-    partitions = next((size for size in periods if alike(cycles, size, 0.5)), 1 if len(cycles) == 1 else 0)
+    periods = range(1, min(len(cycles) // 2, 64) + 1)
+    partitions = next((size for size in periods if alike(cycles, size, 0.25)), 1 if count == 1 else 0)
     if not partitions:
         raise InputError(
-            "The Ethos-U counters are ambiguous: nothing shows which of them belong to one inference. "
+            "The Ethos-U counters are truncated or ambiguous: nothing shows which belong to one inference. "
             "Run the model twice or more, or save the whole output of benchmark_model."
         )
     profile = Profile(
@@ -79,18 +82,27 @@ def read(text: str) -> Profile:
     nodes = [
         add_node(profile, name=f"ethos-u_{each}", op="ethos-u", unit="npu") for each in range(partitions)
     ]
+    starts = range(0, len(records) - partitions + 1, partitions)
+    if len(starts) * partitions < count:
+        warn_of_partial(profile)
+    kept = one_models_runs(profile, [sum(cycles[start : start + partitions]) for start in starts])
+    records = [record for at in kept for record in records[starts[at] : starts[at] + partitions]]
     _count(profile, nodes, records, partitions, _events(text))
     profile.latency.cycles = sum(node.cycles or 0 for node in nodes)
     profile.latency.runs = len(records) // partitions
     profile.warn(
         "npu_only", "The counters cover the NPU only: CPU operators and the hand-off are not in this."
     )
-    return profile
+    warn_untried_format(profile)
+    return Reading(profile)
 
 
-def _is_whole(line: str, cycles: list[int]) -> bool:
+def _is_whole(records: list[Record], end: str) -> bool:
     """A last count with no line end after it has lost digits if it is far below all the others."""
-    return bool(_LINE.fullmatch(line)) and (len(cycles) < 2 or cycles[-1] * 5 > min(cycles[:-1]))
+    *others, last = (record.cycles for record in records)
+    if last is None:
+        return not any(others)  # the cycle counter is off
+    return not _LINE.fullmatch(end) or not others or last * 5 > min(each or 0 for each in others)
 
 
 def attach(
@@ -105,8 +117,7 @@ def attach(
         return
     size = len(records) // inferences
     if not profile.nodes:
-        whole_ms = profile.latency.ms if profile.settings.get("delegation") == "complete" else None
-        add_node(profile, name="EthosuDelegate", op="EthosuDelegate", unit="npu", ms=whole_ms)
+        add_node(profile, name="EthosuDelegate", op="EthosuDelegate", unit="npu")
     nodes = [node for node in profile.top_nodes if node.unit == "npu"]
     _count(profile, nodes, records[warmup * size :] or records, size, events or _events(text))
 

@@ -14,6 +14,7 @@ from npuscope.graph.work import macs
 from npuscope.importers.nodes import mark_fallbacks
 from npuscope.importers.probe.report import Event
 from npuscope.importers.probe.tie import add_layers
+from npuscope.importers.reading import Reading
 from npuscope.profile import Node, Profile
 
 # What an NPU's compiler adds around its graphs, or turns other operators into.
@@ -28,17 +29,17 @@ _COMPILED_SIZE_FACTOR, _COMPILED_SIZE_SLACK_BYTES = 8, 64 << 10
 _INPUT_TYPES = ("float32", "int32", "int16", "int8", "uint8")
 
 
-def by_names(profile: Profile, graph: Graph) -> None:
+def by_names(reading: Reading, graph: Graph) -> None:
     """Every layer in order, each named after its first output: the model runner."""
+    profile = reading.profile
     nodes = profile.top_nodes
-    ran = profile.settings.get("input_shapes")
+    ran = reading.input_shapes
     shapes = [list(tensor.shape) for tensor in graph.main.inputs]
-    if isinstance(ran, list) and ran != shapes[: len(ran)]:
+    if ran != shapes[: len(ran)]:
         raise _mismatch(graph, f"its inputs are {shapes}, not {ran}")
-    types = profile.settings.get("input_types")
     # A float export has the names and shapes of its quantised twin. A compiler may turn uint8 into int8.
-    for tensor, dtype in zip(graph.main.inputs, types if isinstance(types, list) else (), strict=False):
-        if ("float" if tensor.is_float else "int") not in str(dtype) and dtype in _INPUT_TYPES:
+    for tensor, dtype in zip(graph.main.inputs, reading.input_types, strict=False):
+        if ("float" if tensor.is_float else "int") not in dtype and dtype in _INPUT_TYPES:
             raise _mismatch(graph, f"its input is {tensor.dtype}, not {dtype}")
     _check_size(profile, graph)
     if _is_original_of(profile, graph):
@@ -61,15 +62,17 @@ def by_names(profile: Profile, graph: Graph) -> None:
     return None
 
 
-def by_order(profile: Profile, graph: Graph) -> None:
+def by_order(reading: Reading, graph: Graph) -> None:
     """Every layer in order, with only its type: TFLite Micro's profiler and Zephelin."""
+    profile = reading.profile
     nodes, operators = profile.top_nodes, graph.main.operators
     if not nodes:
-        return by_size(profile, graph)
-    if profile.settings.get("layers") == "by type":
+        return by_size(reading, graph)
+    if reading.by_type:
         return _by_type(profile, graph)
     if not _is_original_of(profile, graph):
         _one_to_one(nodes, graph)
+        _check_arena(profile, graph)
         for node, operator in zip(nodes, operators, strict=True):
             node.name = operator.name
         return None
@@ -93,14 +96,15 @@ def by_order(profile: Profile, graph: Graph) -> None:
     return None
 
 
-def by_rows(profile: Profile, graph: Graph) -> None:
+def by_rows(reading: Reading, graph: Graph) -> None:
     """benchmark_model: a CPU node has its operator's number, and a delegate the names of its outputs."""
+    profile = reading.profile
     nodes, operators = profile.top_nodes, graph.main.operators
     is_original = _is_original_of(profile, graph)
     _check_size(profile, graph)
     # With no table there is at most a node that holds a driver's counters, named only by its kind.
     if all(node.name == node.op and not node.operators for node in nodes):
-        if nodes and profile.settings.get("delegation") == "complete":
+        if nodes and reading.placement and reading.placement.extent == "complete":
             nodes[0].operators = list(range(len(operators)))
         return _warn_of_unchecked(profile, graph) if is_original else None
     steps = []
@@ -111,7 +115,7 @@ def by_rows(profile: Profile, graph: Graph) -> None:
         outputs = () if node.hardware_op else tuple(node.name.split(", "))
         steps.append(Step(node.op, outputs, opaque=not node.operators, index=index))
     _by_flow(profile, graph, steps, all_outputs=True)
-    if not is_original:
+    if not is_original and not reading.merged_rows:
         _tie_kernels(profile, graph, steps)
     return _warn_of_untied(profile, [node for node in profile.top_nodes if node.op not in _GLUE])
 
@@ -128,9 +132,8 @@ def _check_row(node: Node, index: int, graph: Graph) -> None:
 def _tie_kernels(profile: Profile, graph: Graph, steps: list[Step]) -> None:
     """XNNPACK's kernels name no tensors, so they are tied by their order, as in a run of our own."""
     nodes = profile.nodes
-    merged = any(warning.code == "merged_rows" for warning in profile.warnings)
     has_counters = len(nodes) > len(steps) or any(node.cycles for node in nodes)
-    if merged or has_counters or not any(node.hardware_op for node in nodes):
+    if has_counters or not any(node.hardware_op for node in nodes):
         return
     events = [
         Event(
@@ -150,12 +153,13 @@ def _tie_kernels(profile: Profile, graph: Graph, steps: list[Step]) -> None:
             mark_fallbacks(profile, reason)
 
 
-def by_conversion(profile: Profile, graph: Graph) -> None:
+def by_conversion(reading: Reading, graph: Graph) -> None:
     """The Neutron compiler's log, which counts the operators before and after, and names the graphs."""
-    settings, operators = profile.settings, graph.main.operators
-    if "operators_imported" not in settings:
-        return by_size(profile, graph)
-    count = settings.get("operators_extracted" if graph.compilation else "operators_imported")
+    profile = reading.profile
+    conversion, operators = reading.conversion, graph.main.operators
+    if conversion is None or conversion.imported is None:
+        return by_size(reading, graph)
+    count = conversion.extracted if graph.compilation else conversion.imported
     if count != len(operators):
         raise _mismatch(graph, f"it has {len(operators)} operators, not {count}")
     nodes = profile.top_nodes
@@ -164,13 +168,14 @@ def by_conversion(profile: Profile, graph: Graph) -> None:
             node.operators = [each.index for each in operators if is_graph(each, node.name)]
             if not node.operators:
                 raise _mismatch(graph, f"it has no {node.name}")
-        elif len(nodes) == 1 and settings["operators_converted"] == settings["operators_total"]:
+        elif len(nodes) == 1 and conversion.converted == conversion.total:
             node.operators = list(range(len(operators)))
     return _warn_of_untied(profile, nodes)
 
 
-def by_size(profile: Profile, graph: Graph) -> None:
+def by_size(reading: Reading, graph: Graph) -> None:
     """A file with no layers to compare, or with layers that are not TFLite's."""
+    profile = reading.profile
     _check_size(profile, graph)
     if profile.model.size_bytes is None or _is_original_of(profile, graph):
         return _warn_of_unchecked(profile, graph)
@@ -205,6 +210,14 @@ def _check_size(profile: Profile, graph: Graph) -> None:
         raise _mismatch(graph, f"it has {graph.size_bytes} bytes, not {size}")
 
 
+def _check_arena(profile: Profile, graph: Graph) -> None:
+    """An arena holds at least each tensor that a layer writes."""
+    arena_bytes = profile.memory.arena_bytes
+    largest = max((tensor.size_bytes for each in graph.main.operators for tensor in each.outputs), default=0)
+    if arena_bytes and arena_bytes < largest and graph.compilation is None:
+        raise _mismatch(graph, f"it has a tensor of {largest} bytes, but the file's arena has {arena_bytes}")
+
+
 def _check_types(nodes: Sequence[Node], graph: Graph) -> None:
     present = {operator.op for operator in graph.main.operators} | _GLUE | set(COMPILED_OPS)
     if stranger := next((node.op for node in nodes if node.op not in present), None):
@@ -213,6 +226,12 @@ def _check_types(nodes: Sequence[Node], graph: Graph) -> None:
 
 def _one_to_one(nodes: Sequence[Node], graph: Graph) -> None:
     operators = graph.main.operators
+    ran, whole = (" ".join(each.op for each in layers) for layers in (nodes, operators))
+    if len(nodes) < len(operators) and f" {ran} " in f" {whole} ":
+        raise InputError(
+            f"The log is truncated: it has {len(nodes)} of the {len(operators)} layers of {graph.name}.\n"
+            "Capture a whole inference, or give the model that ran."
+        )
     if len(nodes) != len(operators):
         raise _mismatch(graph, f"it has {len(operators)} operators, but the file has {len(nodes)} layers")
     for node, operator in zip(nodes, operators, strict=True):

@@ -40,13 +40,6 @@ def find_objects(text: str) -> Iterator[Found]:
         position = end if closed or searched_again > len(text) * _SEARCHES else start + 1
 
 
-def read_value(text: str, start: int) -> Any:
-    """The object or array that opens at `start`, or None if it is cut off or not valid."""
-    _check_value_count(text)
-    end, closed = _extent(text, start)
-    return _parse(text[start:end]) if closed else None
-
-
 def check_depth(text: str) -> None:
     """Refuse a text that opens with JSON nested beyond the limit."""
     if opening := re.match(r"\s*+[\[{]", text):

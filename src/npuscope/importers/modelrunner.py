@@ -12,9 +12,11 @@ from typing import Any
 from npuscope.errors import InputError
 from npuscope.graph.operators import CALLERS
 from npuscope.importers.capture import line_at
+from npuscope.importers.failures import find_failure
 from npuscope.importers.limits import bounded, check_record_count
 from npuscope.importers.loose_json import Found, find_objects, number
-from npuscope.importers.nodes import add_node, measured, name_engine, unit_of
+from npuscope.importers.nodes import add_node, measured, name_engine, unit_of, warn_of_other_failure
+from npuscope.importers.reading import Reading
 from npuscope.profile import Memory, ModelInfo, Profile
 
 _RECAPTURE = "Send `model` (or GET /v1/model) after a run, and save the whole reply."
@@ -56,18 +58,31 @@ def failure(text: str) -> str | None:
     return line_at(text, found.start()) if found else None
 
 
-def read(text: str) -> Profile:
+def read(text: str) -> Reading:
     # JSON needs no line ends, so dropping them all also undoes a terminal's wrapping.
     flat = _NAME.sub(_escape_name, _without_chunk_sizes(text).replace("\n", ""))
-    chosen, later_is_broken = _last_profile(flat, text)
+    replies, later_is_broken = _profiles(flat, text)
+    chosen = replies[-1]
     _refuse_failed_run(flat[: chosen.start])
     assert chosen.value
-    profile = _profile(chosen.value)
+    reading = _reading(chosen.value)
+    profile = reading.profile
+    if len({_model_of(reply) for reply in replies}) > 1:
+        profile.warn("several_runs", "The capture holds the profiles of several models. This is the last.")
     if later_is_broken:
         profile.warn(
-            "truncated", "A later profile in the capture is cut off, so the last whole one is shown."
+            "partial_inference", "A later profile in the capture is cut off, so the last whole one is shown."
         )
-    return profile
+    if failed := find_failure(text):
+        warn_of_other_failure(profile, failed)
+    return reading
+
+
+def _model_of(reply: Found) -> str:
+    content = reply.value or {}
+    layers = content["layers"] if isinstance(content["layers"], list) else []
+    names = [layer.get("name") for layer in layers if isinstance(layer, dict)]
+    return repr((names, content.get("model_size"), content.get("ktensor_arena_size")))
 
 
 def _without_chunk_sizes(text: str) -> str:
@@ -89,22 +104,27 @@ def _escape_name(match: re.Match[str]) -> str:
     return match[0] if _JSON_STRING_BODY.fullmatch(match[2]) else match[1] + json.dumps(match[2])[1:-1]
 
 
-def _last_profile(flat: str, text: str) -> tuple[Found, bool]:
-    chosen, broken, has_run_reply = None, None, False
+def _profiles(flat: str, text: str) -> tuple[list[Found], bool]:
+    """The whole ones, and whether one that is cut off follows them."""
+    whole: list[Found] = []
+    broken, has_run_reply = None, False
     for found in bounded(find_objects(flat)):
         if found.value is None:
             if not broken or any(mark in flat[found.start : found.end] for mark in _MARKS[:3]):
                 broken = found
         elif "layers" in found.value:
-            chosen, broken = found, None
+            whole.append(found)
+            broken = None
         elif "timing" in found.value and "type" not in found.value:
             has_run_reply = True
-    if chosen:
-        return chosen, bool(broken and any(mark in flat[broken.start : broken.end] for mark in _MARKS[:3]))
+    if whole:
+        return whole, bool(broken and any(mark in flat[broken.start : broken.end] for mark in _MARKS[:3]))
     if broken or '"layers"' in flat or '"process_unit"' in flat or '"avg_timing"' in flat:
         shortened = broken and re.search(r"[,\[]\s*+\.\.\.", flat[broken.start : broken.end])
         cause = "has layers replaced by '...', so it is not valid JSON" if shortened else _fault(flat, broken)
         raise InputError(f"The model runner's profile {cause}. {_RECAPTURE}")
+    if failed := find_failure(text):
+        raise failed.error()
     if complaint := failure(text):
         raise InputError(
             f"The model runner reported a failure: {complaint}\nUpload the model again. {_RECAPTURE}"
@@ -136,7 +156,7 @@ def _refuse_failed_run(before: str) -> None:
             )
 
 
-def _profile(reply: dict[str, Any]) -> Profile:
+def _reading(reply: dict[str, Any]) -> Reading:
     layers = reply["layers"]
     if not isinstance(layers, list) or not layers or not all(isinstance(layer, dict) for layer in layers):
         raise InputError(f"The model runner's profile lists no layers. {_RECAPTURE}")
@@ -164,19 +184,21 @@ def _profile(reply: dict[str, Any]) -> Profile:
             ms=time / per_ms,
             input_shapes=[shape] if shape else [],
         )
-    inputs = reply.get("inputs")
+    reading, inputs = Reading(profile), reply.get("inputs")
     if (
         isinstance(inputs, list)
         and inputs
         and all(isinstance(each, dict) and each.get("shape") for each in inputs)
     ):
-        profile.settings["input_shapes"] = [[*_shape(each, "An input")] for each in inputs]
+        reading.input_shapes = [_shape(each, "An input") for each in inputs]
+        profile.settings["input_shapes"] = [[*shape] for shape in reading.input_shapes]
         types = [each.get("data_type") or each.get("datatype") for each in inputs]
         if all(isinstance(each, str) for each in types):
-            profile.settings["input_types"] = [each.lower() for each in types]
+            reading.input_types = [each.lower() for each in types]
+            profile.settings["input_types"] = [*reading.input_types]
     name_engine(profile)
     _warn_of_doubts(profile, times, in_ns)
-    return profile
+    return reading
 
 
 def _shape(holder: dict[str, Any], what: str) -> list[int]:

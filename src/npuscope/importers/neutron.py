@@ -7,8 +7,10 @@ from pydantic import JsonValue
 from npuscope.errors import InputError
 from npuscope.importers import neutron_log
 from npuscope.importers.capture import file_name
+from npuscope.importers.limits import check_record_count
 from npuscope.importers.neutron_log import Conversion, TickTable
 from npuscope.importers.nodes import add_node, apply_clock
+from npuscope.importers.reading import Reading
 from npuscope.profile import Latency, Memory, Node, Notice, Profile
 
 _START = "Converting model with the following options"
@@ -20,9 +22,7 @@ def recognises(text: str) -> bool:
     return found or ("neutron" in text and neutron_log.read_version(text) is not None)
 
 
-def read(text: str) -> Profile:
-    if (count := text.count(_START)) > 1:
-        raise InputError(f"The log holds {count} runs of the Neutron compiler. Give each a file of its own.")
+def read(text: str) -> Reading:
     version = neutron_log.read_version(text)
     profile = Profile(
         type="simulated",
@@ -35,10 +35,12 @@ def read(text: str) -> Profile:
         "This is the Neutron compiler's simulation of the NPU only. It is no measurement, and leaves out "
         "CPU operators and hand-offs; 'npuscope estimate' covers the whole model.",
     )
+    conversion = None
     if neutron_log.has_conversion(text):
-        _add_conversion(profile, neutron_log.read_conversion(text), neutron_log.read_tick_tables(text))
+        conversion, text = _one_conversion(profile, text)
+        _add_conversion(profile, conversion, neutron_log.read_tick_tables(text))
     elif tables := neutron_log.read_tick_tables(text):
-        _add_tables(profile, tables)
+        _add_tables(profile, _one_models_tables(profile, tables))
     else:
         release = "+".join(filter(None, version or ()))
         raise InputError(
@@ -47,7 +49,34 @@ def read(text: str) -> Profile:
         )
     if version:
         profile.settings["neutron_compiler"] = version[0]
-    return profile
+    return Reading(profile, conversion=conversion)
+
+
+def _one_conversion(profile: Profile, text: str) -> tuple[Conversion, str]:
+    """The conversion and its text. A log may hold it several times, but no other."""
+    check_record_count(text.count(_START))
+    runs = [_START + run for run in text.split(_START)[1:]] or [text]
+    conversions = [neutron_log.read_conversion(run) for run in runs]
+    count = text.count("Operator conversion ratio")
+    if count > len(runs) or any(each != conversions[0] for each in conversions):
+        raise InputError(f"The log holds {count} runs of the Neutron compiler. Give each a file of its own.")
+    if len(runs) > 1:
+        profile.warn("several_runs", f"The log holds the same conversion {len(runs)} times.")
+    return conversions[-1], runs[-1]
+
+
+def _one_models_tables(profile: Profile, tables: list[TickTable]) -> list[TickTable]:
+    """Only their names can show that tables are the graphs of one model, and a statistics file has none."""
+    distinct = list({repr(table): table for table in tables}.values())
+    names = {table.name for table in distinct}
+    if len(distinct) > 1 and (None in names or len(names) < len(distinct)):
+        raise InputError(
+            f"The file holds {len(distinct)} different tables of ticks, and nothing shows that they are of one "
+            "model.\nImport each statistics file alone, or the compiler's log, which has them all."
+        )
+    if len(distinct) < len(tables):
+        profile.warn("several_runs", "The file repeats a table of ticks, which is counted once.")
+    return distinct
 
 
 def _add_tables(profile: Profile, tables: list[TickTable]) -> None:

@@ -12,14 +12,12 @@ RECAPTURE = "Save all that the compiler prints, with `> compile.log 2>&1`."
 _VERSION = re.compile(r"neutron[-_](?:converter|compiler)(?:\.exe)? version (\d[\w.]{0,20})(?:\+(\w{1,20}))?")
 _GRAPH_HEADING = re.compile(r'Statistics for NeutronGraph "([^"\n]{1,200})":')
 _OVERALL_HEADING = re.compile(r'Overall statistics for graph "[^"\n]{0,200}":|Conversion statistics:')
-_FIGURE = re.compile(r"^ {0,12}([A-Z][A-Za-z ]{1,60})= (\d[\d,]{0,22})(?![\d,.])", re.MULTILINE)
-_OPTION = re.compile(r"^ {0,8}(Input|Target) {1,8}= ([^\n]{1,1000})", re.MULTILINE)
+_FIGURE = re.compile(r"([A-Z][A-Za-z]{1,20}(?: [A-Za-z]{1,20}){0,6})\s{1,40}=\s(\d[\d,]{0,22})(?![\d,.])")
+_OPTION = re.compile(r"^ {0,8}(Input|Target) {1,8}= ((?<=Target = )\w{1,40}|[^\n]{1,1000})", re.MULTILINE)
 _WARNING = re.compile(r"WARNING: (?:\S{1,200}\.(?:cpp|h):\d{1,6} )?([^\n]{1,1000})")
-_TABLE_NAME = re.compile(r"= (\w{1,200}) ={3,200}\s{1,8}$")
+_TABLE_NAME = re.compile(r"= (\w{1,200}) ={3,200}[^=|]{1,200}$")
 _TABLE_START = "Number of Jobs:"
-_TABLE_TOTAL = re.compile(
-    rf"^ {{0,8}}((?:Number|Cycles) [^:\n]{{1,60}}): {{1,80}}({WHOLE})(?: / ({WHOLE}))?", re.MULTILINE
-)
+_TABLE_TOTAL = re.compile(rf"((?:Number|Cycles) [^:\n]{{1,60}}):\s{{1,80}}({WHOLE})(?:\s/\s({WHOLE}))?")
 _TICK = re.compile(rf"\| *+({WHOLE}) *+\| *+({WHOLE}) *+\| *+({WHOLE}) *+\|([^|\n]{{0,4000}})\|")
 _LOW_RATIO = 0.8
 _MOVEMENTS = ("DFETCH", "WFETCH", "PUSH", "TCM2TCM", "V2P", "RELOCATE")
@@ -121,7 +119,7 @@ def read_conversion(text: str) -> Conversion:
     end = re.search(
         r"Conversion time|Time for optimization|\(NPU only\)\s*+Latency[^\n]{1,80}\(NPU only\)", rest
     )
-    ratio = re.search(rf"Operator conversion ratio += ({WHOLE}) / ({WHOLE})", rest)
+    ratio = re.search(rf"Operator conversion ratio\s+=\s({WHOLE})\s/\s({WHOLE})", rest)
     if not end or not ratio:
         raise cut_off
     figures = _figures(rest[: end.end()])
@@ -196,7 +194,7 @@ def _tick_table(name: str | None, text: str) -> TickTable:
         Tick(
             int(index), int(start), int(cycles), tuple(job.strip() for job in jobs.split(",") if job.strip())
         )
-        for index, start, cycles, jobs in _TICK.findall(text)
+        for index, start, cycles, jobs in _TICK.findall(text.replace("\n", ""))
     ]
     cycles = totals.pop("whole_subgraph_cycles", None)
     # Many ticks take no cycles, so the count of jobs is checked too.
@@ -209,7 +207,7 @@ def _tick_table(name: str | None, text: str) -> TickTable:
             "The Neutron statistics are truncated: the ticks do not add up to the header's cycles and jobs. "
             "Give the whole file that --dump-statistics-file wrote."
         )
-    ms = re.search(rf"Predicted Latency of the Whole Subgraph: +({REAL}) ms", text)
+    ms = re.search(rf"Predicted Latency of the Whole Subgraph:\s+({REAL})\sms", text)
     return TickTable(name, cycles, float(ms[1]) or None if ms else None, ticks, totals)
 
 

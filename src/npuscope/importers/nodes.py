@@ -6,13 +6,18 @@ from typing import Any
 
 from npuscope.errors import InputError
 from npuscope.graph.compiled import COMPILED_OPS as COMPILED_OPS
+from npuscope.importers.failures import Failure
 from npuscope.importers.limits import check_node_count
-from npuscope.profile import Latency, Node, Profile, Unit
+from npuscope.profile import Latency, Node, Notice, Profile, Unit
 
 LEFT_ON_CPU = "The NPU's compiler or delegate left it on the CPU"
 NO_TIMER = (
     "Every time in the file is 0: timer not implemented in this firmware. "
     "Implement GetCurrentTimeTicks() and ticks_per_second() of micro_time.h, and capture again."
+)
+CLOCK_UNKNOWN = Notice(
+    code="clock_unknown",
+    message="The file does not give the rate of its ticks, so they stay cycles. Give --clock, as in 150MHz.",
 )
 
 
@@ -68,6 +73,25 @@ def apply_clock(profile: Profile, clock_hz: float, source: str) -> None:
         if part.ms is None and part.cycles is not None:
             part.ms = part.cycles * 1e3 / clock_hz
     profile.settings |= {"clock_hz": clock_hz, "clock_source": source}
+
+
+def warn_of_partial(profile: Profile) -> None:
+    profile.warn("partial_inference", "A run that is cut off was left out. The figures are of whole ones.")
+
+
+def warn_of_other_failure(profile: Profile, failure: Failure) -> None:
+    profile.warn(
+        "other_run_failed",
+        f"This is not the only run in the log. {failure.what}: {failure.words.rstrip('.')}. "
+        "Keep only the sound run in the file.",
+    )
+
+
+def warn_untried_format(profile: Profile) -> None:
+    profile.warn(
+        "untried_on_hardware",
+        "This format is read as its documentation describes it, and is untried on a board's own output.",
+    )
 
 
 def lay_out(profile: Profile) -> None:

@@ -15,10 +15,15 @@ _CUT_OFF = "The table of operators is truncated. Save all that benchmark_model p
 # The shares are the one fixed point of a row: types and names hold spaces and commas, and a copy from a
 # terminal has lost its tabs.
 _SHARE = r"(?:[\d.e+-]{1,16}|-?nan|inf)%[ \t,]{1,40}"
-_FROM_SHARES = re.compile(rf"[ \t,]{_SHARE}{_SHARE}-?{REAL}[ \t,]{{1,40}}({WHOLE})[ \t,]{{1,40}}")
+_FROM_SHARES = re.compile(
+    rf"[ \t,]{_SHARE}{_SHARE}-?{REAL}[ \t,]{{1,40}}({WHOLE})(?:[ \t,]{{1,40}}|(?=[\[D]))"
+)
 _ROW_END = re.compile(r"[\])a-zA-Z][:/]\d+$")
-_BANNER = re.compile(r"\n[ \t]{0,16}=====")
-_MOST_PIECES = 100
+_LOST_SPACE = re.compile(r"(?:\.\d{3}|%)\n[^%]|[A-Za-z)]\n\d+\.")
+_BANNER = re.compile(r"={5} Top by ")
+# A terminal may have broken the header anywhere.
+_HEADER = re.compile(r"n\s*o\s*d\s*e\s*t\s*y\s*p\s*e[^=]{1,400}?[Nn]\s*a\s*m\s*e(?:\s*\])?")
+_MOST_PIECES = 500
 _NUMBERED = re.compile(rf"\[(.*)\]:({WHOLE})")
 
 
@@ -43,18 +48,19 @@ class Row:
         return tflite_name(Event("kernel", self.type, 0, 0, 0)) if self.index is None else self.type
 
 
-def read_rows(text: str) -> list[Row]:
-    """The main graph's nodes in run order. Later tables repeat them, or break down what they called."""
+def read_rows(text: str) -> list[Row] | None:
+    """The main graph's nodes in run order, or None if the log ends first. Later tables only repeat them."""
     start = text.find("= Run Order =", max(text.find(HEADING), 0))
     banner = _BANNER.search(text, max(start, 0))
     if HEADING not in text or start < 0 or banner is None:
-        raise InputError(_CUT_OFF)
-    end = banner.start()
+        return None
+    end = start + len(text[start : banner.start()].rstrip("= \t\n"))
     check_node_count(text.count("\n", start, end) // 2)
-    header, *lines = [line for line in text[start:end].split("\n")[1:] if line.strip()] or [""]
-    if "node type" not in header:
+    header = _HEADER.search(text, start, end)
+    if header is None:
         raise InputError(_CUT_OFF)
-    times = 3 if "start" in header else 2
+    lines = [line for line in text[header.end() : end].split("\n") if line.strip()]
+    times = 3 if "start" in header[0].replace("\n", "") else 2
     rows = [_row(line, times) for line in _unwrapped(lines)]
     stated = re.compile(rf"Number of nodes executed: ({WHOLE})\n").search(text, end)
     if not rows or (stated and int(stated[1]) != len(rows)):
@@ -67,7 +73,9 @@ def _unwrapped(lines: list[str]) -> Iterator[str]:
     pieces: list[str] = []
     for line in lines:
         if pieces or line[0] in " \t" or "%" in line:
-            pieces.append(line)
+            # A copy of the screen loses the spaces at which a line broke. Figures have three decimals.
+            is_apart = pieces and _LOST_SPACE.search(f"{pieces[-1][-4:]}\n{line[:8]}")
+            pieces.append(f" {line}" if is_apart and not _FROM_SHARES.search("".join(pieces)) else line)
             row = "".join(pieces)
             if len(pieces) > _MOST_PIECES or (
                 _ROW_END.search(row.rstrip()[-24:]) and _FROM_SHARES.search(row)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from npuscope.importers.capture import WHOLE, line_at
+from npuscope.importers.capture import WHOLE, ends, line_at, phrase
 from npuscope.profile import Unit
 
 # Each delegate: its name here, its hardware, and text that only it puts into a log.
@@ -11,18 +11,24 @@ _DELEGATES = (
     ("neutron", "Neutron", ("NeutronDelegate", "neutron_delegate", "Neutron delegate")),
     ("ethos-u", "Ethos-U65", ("EthosuDelegate", "ethosu_delegate", "Ethosu delegate")),
     ("vx", "VeriSilicon", ("Vx Delegate", "vx_delegate", "Vx delegate")),
-    ("nnapi", "NNAPI", ("TfLiteNnapiDelegate", "NNAPI delegate")),
+    ("nnapi", "NNAPI", ("TfLiteNnapiDelegate", "NNAPI delegate", "delegate for NNAPI")),
     ("gpu", "GPU", ("TfLiteGpuDelegate", "GPU delegate")),
     ("external", None, ("EXTERNAL delegate",)),
 )
-_COUNTS = re.compile(rf": ({WHOLE}) nodes delegated out of ({WHOLE}) nodes(?: with ({WHOLE}) partitions)?")
-_APPLIED = re.compile(
+_COUNTS = phrase(rf": ({WHOLE}) nodes delegated out of ({WHOLE}) nodes(?: with ({WHOLE}) partitions)?")
+_APPLIED = phrase(
     r"pplied (?!XNNPACK)\w{1,20} delegate, and the model graph will be (completely|partially) executed"
     rf"(?: by the delegate w/ ({WHOLE}) delegate kernels)?|Applied (?!XNNPACK)\w{{1,20}} delegate\."
 )
-_NOT_APPLIED = re.compile(
+_NOT_APPLIED = phrase(
     r"Though (?!XNNPACK)\w{1,20} delegate is (?:explicitly )?applied, the model graph will not"
 )
+_LOADED = re.compile(r"(?:EXTERNAL|NNAPI|GPU) delegate|(?:Vx|Ethosu|Neutron) ?[Dd]elegate")
+_MISTYPED = re.compile(
+    r"Unconsumed cmdline flags:[^\n]{0,400}? (\S{0,40}(?:deleg|nnapi|gpu|npu|\.so\b)\S{0,200})"
+)
+_NNAPI_REFERENCE = re.compile(r"NNAPI accelerator(?: name|s available): \[nnapi-reference\]")
+_REFUSED = phrase(r"Fallback unsupported op (\d{1,6}) to")
 # The VX delegate serves the NPU and the GPU alike. Only the GPU lacks the vision instructions (EVIS).
 _ON_VIVANTE_GPU = ("Unsupported evis version", "USE_GPU_INFERENCE=1")
 
@@ -34,21 +40,29 @@ class Placement:
     accelerator: str | None = None
     delegate: str | None = None
     refusal: str | None = None
-    """The line that shows that the delegate took nothing."""
+    """What shows that no accelerator took any of the model."""
     extent: str | None = None
     """`complete` or `partial`."""
     delegated_nodes: int | None = None
     total_nodes: int | None = None
     partitions: int | None = None
+    refused_codes: tuple[int, ...] = ()
+    """The builtin codes of the operators that the VX delegate says it left."""
 
 
 def read_placement(text: str) -> Placement:
+    text = ends(text)
     found = next((entry for entry in _DELEGATES if any(mark in text for mark in entry[2])), None)
+    on_cpu = "xnnpack" if "XNNPACK" in text or "XNNPack" in text else None
+    if (mistyped := _MISTYPED.search(text)) and not _LOADED.search(text):
+        cause = f"no delegate was loaded, as the tool does not know the flag {mistyped[1]}"
+        return Placement("cpu", delegate=on_cpu, refusal=cause)
     if found is None:
-        return Placement("cpu", delegate="xnnpack" if "XNNPACK" in text or "XNNPack" in text else None)
+        return Placement("cpu", delegate=on_cpu)
     delegate, accelerator, marks = found
-    # A log can be huge, and a pattern that starts with so common a character is slow to search for.
-    counts = _COUNTS.search(text) if " nodes delegated out of " in text else None
+    if delegate == "nnapi" and _NNAPI_REFERENCE.search(text):
+        return Placement("cpu", None, delegate, "NNAPI used nnapi-reference, which is no accelerator.")
+    counts = _COUNTS.search(text)
     applied = _APPLIED.search(text)
     delegated, total = (int(counts[1]), int(counts[2])) if counts else (None, None)
     if refusal := (counts if delegated == 0 else _NOT_APPLIED.search(text)):
@@ -68,4 +82,5 @@ def read_placement(text: str) -> Placement:
         delegated,
         total,
         int(partitions) if partitions else None,
+        tuple(dict.fromkeys(int(code) for code in _REFUSED.findall(text))),
     )

@@ -5,7 +5,7 @@ import re
 from npuscope.errors import InputError
 from npuscope.graph.model import Graph
 from npuscope.importers.loose_json import check_depth
-from npuscope.importers.nodes import apply_clock
+from npuscope.importers.nodes import CLOCK_UNKNOWN, apply_clock
 from npuscope.importers.target_facts import apply_target
 from npuscope.profile import Profile
 from npuscope.results.saved import parse_profile
@@ -41,5 +41,5 @@ def read_saved_profile(
         apply_target(profile, target)
     if clock_hz and profile.latency.ms is None and profile.latency.cycles:
         apply_clock(profile, clock_hz, "option")
-        profile.warnings = [warning for warning in profile.warnings if warning.code != "clock_unknown"]
+        profile.warnings = [warning for warning in profile.warnings if warning != CLOCK_UNKNOWN]
     return profile

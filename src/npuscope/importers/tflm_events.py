@@ -1,32 +1,30 @@
-"""Reads the events of TFLite Micro's profiler, and divides them into inferences."""
+"""Reads the events that TFLite Micro's `MicroProfiler::Log()` prints."""
 
 import re
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
 
 from npuscope.errors import InputError
 from npuscope.graph.compiled import COMPILED_OPS
-from npuscope.graph.operators import CALLERS
-from npuscope.importers.capture import WHOLE, last_line
+from npuscope.graph.operators import BUILTINS, DETECTION
+from npuscope.importers.capture import WHOLE, line_at
 from npuscope.importers.limits import bounded
-from npuscope.importers.repeats import alike, shortest_period
 
-CSV_HEADER = re.compile(r'"?Event"?[,;\t] ?"?Tag"?[,;\t] ?"?Ticks', re.IGNORECASE)
-EVENT = re.compile(
-    rf" took (?P<ticks>-?{WHOLE}) ticks \((?P<ms>-?{WHOLE}) ms\)(?P<stop>\.?)"
-    # Arm's Ethos-U core software counts cycles, in either of two wordings.
-    rf"| took (?P<cycles>{WHOLE}) cycles| : cycle_cnt : (?P<count>{WHOLE}) cycles"
-)
 CUT_OFF = "The profiler's log is truncated. Save the console up to the end of the inference's last line."
-
-_CSV_ROW = re.compile(
-    rf'^ {{0,8}}"?(\d{{1,6}})"?([,;\t]) ?"?([^\n"]{{1,200}}?)"?\2 ?"?(-?{WHOLE})"?[ ,;\t]{{0,8}}$',
-    re.MULTILINE,
+UNNAMED = "unnamed"
+OPERATORS = frozenset({*BUILTINS, *COMPILED_OPS, DETECTION})
+EVENT = re.compile(
+    rf"took\s{{0,40}}(?P<ticks>-?{WHOLE})\s{{0,4}}ticks"
+    rf"(?:\s{{0,4}}\(\s{{0,12}}(?P<ms>-?{WHOLE})(?:\.\d{{1,9}})?\s{{0,4}}ms\)\.?|(?!\s{{0,4}}\())"
+    # Arm's Ethos-U core software counts cycles, in either of two wordings.
+    rf"|(?:took|: cycle_cnt :)\s{{0,40}}(?P<cycles>{WHOLE})\s{{0,4}}cycles"
 )
-_LOGGER_PREFIX = re.compile(r"^(?:(?:INFO|DEBUG|[IDWE] \(\d+\) \w+|I)(?: -|:) |\[\w{1,12}\] )")
-_BUILTIN = re.compile(r"[A-Z][A-Z0-9_]*")
-_WRAPPER_NAME = re.compile(r"::|[ (]|init|invoke|infer|run|set_?up|alloc|total", re.IGNORECASE)
-_PERIODS_TRIED = 64
+_PIECE = re.compile(r"\btook\s{0,40}-?[\d,. ]{0,30}\s{0,4}(?:ticks|cycles)|\d ticks \(|cycle_cnt :")
+_LOGGER_PREFIX = re.compile(
+    r"(?:(?:INFO|DEBUG|[IDWE] \(\d+\) \w+|I)(?: -|:) |\[\w{1,12}\] |[\w@.:~/-]{1,80} ?[$#>] |=> )*"
+)
+_LONGEST_TAG = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,132 +33,82 @@ class Event:
     ticks: int
     ms: int | None = None
     """The firmware's own conversion, rounded down."""
+    position: int = field(default=0, compare=False)
+    """Where it is in the text."""
+    after_gap: bool = field(default=False, compare=False)
+    """Whether other lines stand between it and the event before."""
+    opens_table: bool = field(default=False, compare=False)
 
 
-def read_blocks(text: str) -> list[list[Event]]:
-    """Each run of operator events with no wrapper, other line or new table inside it."""
-    blocks = _log_blocks(text) or _csv_blocks(text)
-    # Events pile up until the firmware clears them, so a block can begin with all of the one before it.
-    return [
-        block
-        for block, after in zip(blocks, [*blocks[1:], []], strict=False)
-        if len(after) <= len(block) or after[: len(block)] != block
-    ]
+@dataclass
+class Events:
+    events: list[Event]
+    is_cut: bool = False
+    """Whether the file stops inside an event."""
+    may_be_cut: bool = False
+    """Whether the last event may have lost digits."""
 
 
-def _event(tag: str, ticks: str, ms: str | None = None) -> Event:
-    # Ticks are 32 bits wide, and some builds print them signed.
-    count = int(ticks)
-    return Event(tag, count % 2**32 if count < 0 else count, int(ms) if ms and count >= 0 else None)
+def ticks_of(count: int) -> int:
+    """Ticks are 32 bits wide, and some builds print them signed."""
+    return count % 2**32 if count < 0 else count
 
 
-def _log_blocks(text: str) -> list[list[Event]]:
-    blocks: list[list[Event]] = []
-    line_end = -1
-    for found in bounded(EVENT.finditer(text)):
-        if found.start() < line_end:
-            continue
-        start = text.rfind("\n", max(line_end, 0), found.start()) + 1
-        if line_end < 0 or text[line_end:start].strip():
-            blocks.append([])
-        tag = _LOGGER_PREFIX.sub("", text[start : found.start()].strip()[-200:])
-        line_end = text.find("\n", found.end()) % (len(text) + 1)
-        blocks[-1].append(_event(tag, found["ticks"] or found["cycles"] or found["count"], found["ms"]))
-    end = last_line(text)
-    follows_an_event = blocks and text[line_end:].strip() == end
-    if follows_an_event and (
-        " took" in end or " : " in end or re.fullmatch(r"[A-Z0-9_]+( too| to| t)?", end)
-    ):
-        raise InputError(CUT_OFF)
-    return [part for block in blocks for part in _without_wrappers(block)]
-
-
-def _csv_blocks(text: str) -> list[list[Event]]:
-    header = CSV_HEADER.search(text)
-    if header is None:
-        return []
-    blocks: list[list[Event]] = []
-    end = header.end()
-    for row in bounded(_CSV_ROW.finditer(text, header.end())):
-        if int(row[1]) == 0:
-            blocks.append([])
-        if not blocks or int(row[1]) != len(blocks[-1]):
-            raise InputError(
-                f"The profiler's table is truncated: rows are missing before event {row[1]}. Save it all."
+def read_events(text: str) -> Events:
+    lines = list(bounded(EVENT.finditer(text)))
+    ends = [0, *(line.end() for line in lines)]
+    # Some terminals put an empty line after every line.
+    spacing = min((text.count("\n", one.end(), other.start()) for one, other in pairwise(lines)), default=0)
+    events: list[Event] = []
+    for end, line in zip(ends, lines, strict=False):
+        between, _, words = text[end : line.start()].rstrip().rpartition("\n")
+        # The file may begin inside an event.
+        begins_inside = not events and "took" not in between.partition("\n")[0]
+        _refuse_pieces(text, text.find("\n", 0, line.start()) + 1 if begins_inside else end, line.start())
+        count = int(line["ticks"] or line["cycles"])
+        gap = between.partition("\n")[2]
+        events.append(
+            Event(
+                tag_of(words[-_LONGEST_TAG:]),
+                ticks_of(count),
+                int(line["ms"]) if line["ms"] and count >= 0 else None,
+                line.start(),
+                after_gap=bool(gap.strip()) or between.count("\n") >= max(spacing, 1),
             )
-        blocks[-1].append(_event(row[3].strip(), row[4]))
-        end = row.end()
-    if not blocks or re.fullmatch(r"\d+(?:[,;\t].*)?", text[end:].strip()):
-        raise InputError(CUT_OFF)
-    return [part for block in blocks for part in _without_wrappers(block)]
-
-
-def _without_called(events: list[Event]) -> list[Event]:
-    """A subgraph's events follow the operator that calls it, whose own ticks already cover them."""
-    kept, inside = [], 0
-    for event in events:
-        if inside and event.ticks <= inside:
-            inside -= 0 if event.tag in CALLERS else event.ticks
-        else:
-            kept.append(event)
-            inside = event.ticks if event.tag in CALLERS else 0
-    return kept
-
-
-def _without_wrappers(events: list[Event]) -> list[list[Event]]:
-    """Programs time their own steps too. Such an event has a telling name, or lasts as long as the rest."""
-    events = _without_called(events)
-    named = [event.tag not in COMPILED_OPS and bool(_WRAPPER_NAME.search(event.tag)) for event in events]
-    sums = [0, *accumulate(0 if wraps else event.ticks for event, wraps in zip(events, named, strict=True))]
-    parts: list[list[Event]] = [[]]
-    for position, event in enumerate(events):
-        is_custom = event.tag not in COMPILED_OPS and not _BUILTIN.fullmatch(event.tag)
-        others = sums[-1] - event.ticks
-        encloses = position in (0, len(events) - 1) and 0 < others <= event.ticks <= others * 1.05
-        if named[position] or (is_custom and encloses) or not event.tag:
-            parts.append([])
-        else:
-            parts[-1].append(event)
-    return [part for part in parts if part]
-
-
-def split_inferences(blocks: list[list[Event]], operator_count: int | None) -> list[list[Event]]:
-    """The inferences of the log, which must all be of one model."""
-    events = [event for block in blocks for event in block]
-    tags = [event.tag for event in events]
-    ends = list(accumulate(map(len, blocks)))
-    period = shortest_period(tags)
-    if operator_count and len(tags) % operator_count == 0 and tags[operator_count:] == tags[:-operator_count]:
-        size = operator_count
-    else:
-        size = _inference_size(events, period, ends)
-    if len(events) % size:
-        raise InputError(CUT_OFF)
-    return [events[start : start + size] for start in range(0, len(events), size)]
-
-
-def _inference_size(events: list[Event], period: int, ends: list[int]) -> int:
-    """A model can repeat its layers too, so alike tags are not enough: the ticks or the gaps must agree."""
-    count, ticks = len(events), [event.ticks for event in events]
-    kinds = {event.tag for event in events}
-    first_block_repeats = len(ends) > 1 and ends[0] % period == 0 and count >= ends[0] + min(ends[0], 2)
-    if len(kinds) == 1 and not kinds & set(COMPILED_OPS) and alike(ticks, 1, 0.1):
-        return ends[0]  # a stack of equal layers looks like many inferences of one
-    for size in range(period, min(count, period * _PERIODS_TRIED + 1), period):
-        repeated = count - size
-        if repeated >= size and len(kinds) > 2:
-            return size
-        if repeated >= min(size, 3) and alike(ticks, size, 0.1 if repeated >= size else 0.02):
-            return size
-        if first_block_repeats and size == ends[0]:
-            return size
-    if first_block_repeats:
-        return ends[0]
-    if len(ends) > 1 and any(
-        block_end < count and events[block_end].tag == events[0].tag for block_end in ends
-    ):
-        raise InputError(
-            "The log is ambiguous: its inferences differ in their layers, so it is truncated or of several "
-            "models. Keep one whole inference in the file."
         )
-    return count
+    if not events:
+        return Events([])
+    last_line_start = max(text.rfind("\n", 0, len(text.rstrip())), ends[-1])
+    _refuse_pieces(text, ends[-1], last_line_start)
+    return Events(events, is_cut=_is_start_of_event(text[last_line_start:].strip(), text.endswith("\n")))
+
+
+@lru_cache(maxsize=4096)
+def tag_of(words: str) -> str:
+    """An operator's name, whatever precedes it. Any other tag is kept whole, less a prompt or a logger's level."""
+    words = words.strip()
+    for found in re.finditer(r"(?<![A-Z_])[A-Ze]", words):
+        if words[found.start() :] in OPERATORS:
+            return words[found.start() :]
+    return _LOGGER_PREFIX.sub("", words, 1) or UNNAMED
+
+
+def _refuse_pieces(text: str, start: int, end: int) -> None:
+    """What is left of an event that noise or another line broke into. To skip it would shorten the time."""
+    piece = _PIECE.search(text, start, end)
+    position = piece.start() if piece else None
+    for took in re.finditer(r"(\S{1,80}) took", text[start:end]) if piece is None else ():
+        if tag_of(took[1]) in OPERATORS:
+            position = start + took.start()
+    if position is not None:
+        raise InputError(
+            f"Cannot read this event of the profiler: {line_at(text, position)[:80]!r}\n"
+            "The log is damaged or truncated there. Remove that inference, or capture it again."
+        )
+
+
+def _is_start_of_event(line: str, has_end: bool) -> bool:
+    if re.search(r"\S (?:took(?: +-?\d*(?: t.*| c\w*)?)?|: cycle_cnt.*)$", line[-_LONGEST_TAG:]):
+        return True
+    name = re.sub(r" (?:t|to|too|:)$", "", line).rpartition(" ")[2]
+    return not has_end and bool(name) and any(each.startswith(name) for each in OPERATORS)

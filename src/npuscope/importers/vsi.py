@@ -5,26 +5,36 @@ The driver's layers are not TFLite operators: it splits, fuses and rewrites them
 
 import re
 import statistics
+from itertools import pairwise
 
 from npuscope.errors import InputError
 from npuscope.importers.limits import check_node_count
-from npuscope.importers.nodes import add_node, measured
+from npuscope.importers.nodes import add_node, measured, warn_of_partial
+from npuscope.importers.reading import Reading
 from npuscope.importers.repeats import shortest_period
-from npuscope.importers.vsi_log import CUT_OFF, RECAPTURE, Edges, Record, read_records, read_tables
-from npuscope.profile import Latency, Node, Profile, Unit
+from npuscope.importers.vsi_log import CUT_OFF, RECAPTURE, Edges, Header, Record, read_records, read_tables
+from npuscope.profile import Latency, Node, Notice, Profile, Unit
 
 Graph = list[Record]
 """One run of one of the driver's graphs. A model has a graph for each partition."""
 Inference = list[Graph]
 
+ZERO_COUNTERS = Notice(
+    code="counters_unavailable",
+    message="The driver's counters are all 0, so DDR traffic and cycles are unavailable. "
+    "Boot with galcore.gpuProfiler=1 on the kernel's command line.",
+)
+
 _COMPILING = ("Begin VerifyTiling", "Groups Info =")
+_PRODUCT = "#productname="
+_MOST_GRAPHS = 64
 
 
 def recognises(text: str) -> bool:
     return any(mark in text for mark in (" layer name:", "_READ_BANDWIDTH", *_COMPILING))
 
 
-def read(text: str) -> Profile:
+def read(text: str) -> Reading:
     """The driver's output alone, from any program. Its first inference is taken as the warm-up."""
     profile = Profile(
         type="on_device",
@@ -32,18 +42,19 @@ def read(text: str) -> Profile:
         accelerator="VeriSilicon",
         latency=Latency(basis="measured"),
     )
-    records = read_records(text)
+    text = _last_capture(profile, text)
+    records, is_cut = read_records(text)
     if not records:
         raise InputError(
             f"The VeriSilicon driver's log has no times or counters, or is truncated. {RECAPTURE}"
         )
     if any(record.header for record in records):
-        runs = _named_inferences(records, None)
+        runs = _whole_inferences(profile, records, is_cut=is_cut)
         _add_operations(profile, text, runs, warmup=1, parents=[])
         totals_us = [sum(record.us or 0 for graph in run for record in graph) for run in runs]
     elif all(record.elapsed_us is not None for record in records):
         # One operation's counters look like a whole graph's, once the lines before them are lost.
-        if not any(mark in text for mark in ("#productname=", *_COMPILING)):
+        if is_cut or not any(mark in text for mark in (_PRODUCT, *_COMPILING)):
             raise InputError(CUT_OFF)
         _warn_of_whole_graph_counters(profile, records[-1])
         totals_us = [record.elapsed_us or 0 for record in records]
@@ -59,13 +70,18 @@ def read(text: str) -> Profile:
     profile.warn(
         "npu_only", "The driver times only its own operations, so those left on the CPU are not in this."
     )
-    _warn_of_the_source(profile, text)
-    return profile
+    _warn_of_the_source(profile, text, is_timed=True)
+    return Reading(profile)
 
 
-def attach(profile: Profile, text: str, *, inferences: int | None, warmup: int = 1) -> None:
-    """Add the driver's operations inside the profile's delegate nodes. `inferences` includes the warm-up."""
-    records = read_records(text)
+def attach(profile: Profile, text: str, *, inferences: int | None, warmup: int, is_timed: bool) -> None:
+    """Add the driver's operations inside the profile's delegate nodes.
+
+    `inferences` includes the warm-up. `is_timed` says whether the profile's latency is of this same run.
+    """
+    records, is_cut = read_records(text)
+    if is_cut:
+        raise InputError(CUT_OFF)
     if not records:
         return None
     parents = [node for node in profile.top_nodes if node.unit != "cpu"]
@@ -75,7 +91,7 @@ def attach(profile: Profile, text: str, *, inferences: int | None, warmup: int =
         _warn_of_whole_graph_counters(profile, records[-1])
         for parent, record in zip(parents, records[-len(parents) :], strict=False):
             _set_counters(parent, [record])
-        return _warn_of_the_source(profile, text)
+        return _warn_of_the_source(profile, text, is_timed=is_timed)
     elif size := _operations_per_inference(records, text, inferences, warmup):
         runs = [[records[start : start + size]] for start in range(0, len(records), size)]
         profile.warn(
@@ -88,11 +104,10 @@ def attach(profile: Profile, text: str, *, inferences: int | None, warmup: int =
         )
     if not profile.nodes:
         unit: Unit = "gpu" if profile.engine == "gpu" else "npu"
-        whole_ms = profile.latency.ms if profile.settings.get("delegation") == "complete" else None
-        parents = [add_node(profile, name="Vx Delegate", op="Vx Delegate", unit=unit, ms=whole_ms)]
+        parents = [add_node(profile, name="Vx Delegate", op="Vx Delegate", unit=unit)]
     if parents:
         _add_operations(profile, text, runs, warmup=warmup, parents=parents)
-    return _warn_of_the_source(profile, text)
+    return _warn_of_the_source(profile, text, is_timed=is_timed)
 
 
 def _operations_per_inference(records: list[Record], text: str, inferences: int | None, warmup: int) -> int:
@@ -105,8 +120,17 @@ def _operations_per_inference(records: list[Record], text: str, inferences: int 
     return size if size and not rest and len(records) % size == 0 else 0
 
 
-def _named_inferences(records: list[Record], inferences: int | None) -> list[Inference]:
-    """The operation's number starts again with each graph, and the graphs repeat with each inference."""
+def _last_capture(profile: Profile, text: str) -> str:
+    """The driver names its product once in each process."""
+    start = text.rfind(_PRODUCT)
+    if start <= 0 or not recognises(text[:start]):
+        return text
+    profile.warn("several_runs", "The log holds several runs of the driver. This is the last.")
+    return text[start:]
+
+
+def _graphs(records: list[Record]) -> list[Graph]:
+    """The operation's number starts again with each graph."""
     graphs: list[Graph] = []
     previous = None
     for record in records:
@@ -118,17 +142,51 @@ def _named_inferences(records: list[Record], inferences: int | None) -> list[Inf
             graphs.append([])
         graphs[-1].append(record)
         previous = record.number
-    kinds = [[record.header for record in graph] for graph in graphs]
+    return graphs
+
+
+def _kinds(graph: Graph) -> list[Header | None]:
+    return [record.header for record in graph]
+
+
+def _whole_inferences(profile: Profile, records: list[Record], *, is_cut: bool) -> list[Inference]:
+    """Those of a loop that may be cut at either end."""
+    first = next(record for record in records if record.header)
+    if records[-1].number is None or _known(records[-1]) != _known(first):
+        records, is_cut = records[:-1], True
+    graphs = _graphs(records)
+    count = len(graphs)
+    if graphs and graphs[0][0].number != 0:
+        del graphs[0]
+    last = _kinds(graphs[-1]) if graphs else []
+    if any(len(graph) > len(last) and _kinds(graph)[: len(last)] == last for graph in graphs[:_MOST_GRAPHS]):
+        graphs.pop()
+    elif is_cut and len(graphs) < 2:
+        raise InputError(CUT_OFF)
+    if not graphs:
+        raise InputError(CUT_OFF)
+    kinds = list(map(_kinds, graphs))
+    size = shortest_period(kinds)
+    if any(before == after for before, after in pairwise(kinds[:size])) and len(graphs) < 2 * size:
+        raise InputError("The driver's log holds the runs of several models. Give each a file of its own.")
+    whole = graphs[: len(graphs) - len(graphs) % size]
+    if is_cut or len(whole) < count:
+        warn_of_partial(profile)
+    return _named_inferences([record for graph in whole for record in graph], len(whole) // size)
+
+
+def _named_inferences(records: list[Record], inferences: int | None) -> list[Inference]:
+    """The graphs repeat with each inference."""
+    graphs = _graphs(records)
+    kinds = list(map(_kinds, graphs))
     size, rest = divmod(len(graphs), inferences) if inferences else (0, 1)
     if rest:
         size = shortest_period(kinds)
     last, first = graphs[-1], graphs[0]
-    starts_over = len(last) < len(first) and kinds[-1] == kinds[0][: len(last)]
     if (
         len(graphs) % size
         or kinds[size:] != kinds[:-size]
         or first[0].number != 0
-        or (starts_over and not inferences)
         or _known(last[-1]) != _known(first[0])
     ):
         raise InputError(CUT_OFF)
@@ -169,7 +227,7 @@ def _add_operations(
         if parent and counted:
             _set_counters(parent, graph if len(parents) > 1 else [record for each in last for record in each])
     if not counted and last[0][0].read_mib is not None:
-        _warn_of_zero_counters(profile)
+        profile.warnings.append(ZERO_COUNTERS)
     profile.settings["driver_inferences"] = len(runs)
     return None
 
@@ -216,27 +274,19 @@ def _warn_of_whole_graph_counters(profile: Profile, record: Record) -> None:
         "no_layers", f"The driver counted whole graphs, as with VIV_VX_PROFILE=2, not layers. {RECAPTURE}"
     )
     if not any(record.counters):
-        _warn_of_zero_counters(profile)
+        profile.warnings.append(ZERO_COUNTERS)
     elif None not in record.counters:
         keys = ("ddr_read_mib", "ddr_write_mib", "total_cycles", "idle_cycles")
         profile.settings["last_graph_counters"] = dict(zip(keys, record.counters, strict=True))
 
 
-def _warn_of_zero_counters(profile: Profile) -> None:
-    profile.warn(
-        "counters_unavailable",
-        "The driver's counters are all 0, so DDR traffic and cycles are unavailable. "
-        "Boot with galcore.gpuProfiler=1 on the kernel's command line.",
-    )
-
-
-def _warn_of_the_source(profile: Profile, text: str) -> None:
+def _warn_of_the_source(profile: Profile, text: str, *, is_timed: bool) -> None:
     if product := re.search(r"#productname=([^,\n]{1,80})", text):
         profile.settings["product"] = product[1]
         if "SIMULATOR" in product[1]:
             profile.warn("simulator", "This is VeriSilicon's simulator: the times are a PC's, not a board's.")
     profile.warn(
-        "instrumented",
+        "instrumented" if is_timed else "instrumented_layers",
         "The driver's profiling slows each operation and adds idle cycles. "
         "Use it to rank layers, not for latency.",
     )

@@ -16,7 +16,7 @@ _LINE = re.compile(
     r"\n[ \t]{0,8}+(?:\[ {0,12}+\d{1,12}+\] )?+(?:"
     rf"layer[ _]id: {{1,8}}-?\d{{1,12}} layer name:(?P<header>[^\n]{{0,600}})"
     rf"|(?:abs_op_id|op_abs_id): {{1,8}}(?P<number>{WHOLE})"
-    rf"|execution time:[ \t]{{0,40}}(?P<us>{WHOLE}) us"
+    rf"|execution time:\s{{0,40}}(?P<us>{WHOLE})\sus"
     rf"|DDR_READ_BANDWIDTH {{1,4}}\(MByte\): {{1,8}}(?P<read_mib>-?{REAL})"
     rf"|DDR_WRITE_BANDWIDTH {{1,4}}\(MByte\): {{1,8}}(?P<write_mib>-?{REAL})"
     rf"|(?:VPC_)?GPUTOTALCYCLES: {{1,8}}(?P<total_cycles>{WHOLE})"
@@ -25,7 +25,7 @@ _LINE = re.compile(
     r"|\*{3,20} (?P<recap>per command) profiler"
     r")"
 )
-_HEADER = re.compile(r"(.*) operation\[\d+\]:(.*) target:(.*)\.\s*")
+_HEADER = re.compile(r"(.*) operation\[\d+\]:(.*) target:([\w ]*)\..*")
 _SIZES = r" {0,8}(\d{1,9}) {1,8}(\d{1,9}) {1,8}(\d{1,9}) {1,8}(\d{1,9}),"
 _TABLE_ROW = re.compile(
     rf"\n {{0,8}}(\d{{1,6}}) (?:\( {{0,8}}-?\d{{1,9}}\))? {{0,16}}[A-Z]{{2,3}} "
@@ -98,7 +98,8 @@ class _Reader:
             self.by_number[number] = self.current
 
 
-def read_records(text: str) -> list[Record]:
+def read_records(text: str) -> tuple[list[Record], bool]:
+    """The records, and whether the log stops inside one."""
     check_record_count(max(text.count("DDR_READ_BANDWIDTH"), text.count(" layer name:")))
     reader = _Reader()
     first_line = "\n" + text[:1000].partition("\n")[0]
@@ -106,6 +107,8 @@ def read_records(text: str) -> list[Record]:
         kind = line.lastgroup
         assert kind
         value = line[kind]
+        if line.end() == len(text) and kind != "us":  # it may have lost its end
+            return reader.records, True
         if kind == "header":
             reader.header(value)
         elif kind == "number":
@@ -121,9 +124,7 @@ def read_records(text: str) -> list[Record]:
             reader.current.write_mib = max(float(value), 0)
         elif getattr(reader.current, kind) is None:
             setattr(reader.current, kind, int(value))
-    if reader.recap or _ends_inside_a_record(text):
-        raise InputError(CUT_OFF)
-    return reader.records
+    return reader.records, reader.recap or _ends_inside_a_record(text)
 
 
 def _ends_inside_a_record(text: str) -> bool:

@@ -10,6 +10,7 @@ from npuscope.graph.arena import plan_arena
 from npuscope.importers import benchmark_model
 from npuscope.importers.capture import clean
 from npuscope.importers.detect import read_log
+from npuscope.importers.failures import find_failure
 from npuscope.importers.nodes import lay_out
 from npuscope.importers.probe.board import describe_device, neutron_settings
 from npuscope.importers.probe.caveats import warn_of_threads
@@ -42,7 +43,6 @@ def measure(
     before = Conditions.model_validate(board.transport.conditions())
     profile = tool.clean_pass()
     after = Conditions.model_validate(board.transport.conditions())
-    profile.warnings = [warning for warning in profile.warnings if warning.code != "no_layers"]
     if options.layers:
         progress("Timing the layers")
         try:
@@ -74,8 +74,7 @@ def _take_layers(profile: Profile, layers: Profile) -> None:
     profile.engine = profile.engine or layers.engine
     profile.accelerator = profile.accelerator or layers.accelerator
     profile.settings = layers.settings | profile.settings
-    known = {"outliers", *(warning.code for warning in profile.warnings)}
-    profile.warnings += (warning for warning in layers.warnings if warning.code not in known)
+    profile.warnings += [warning for warning in layers.warnings if warning not in profile.warnings]
 
 
 class _Tool:
@@ -93,9 +92,9 @@ class _Tool:
         finished = self._run(delegate, flags, instrumented=False)
         crashed = not 0 <= finished.returncode <= 128 and not finished.exceeded
         if not (crashed and delegate.kind == "neutron" and self._environment.get(ZERO_COPY) != "0"):
-            return self._read(finished)
+            return self._read(finished, "time")
         self._environment[ZERO_COPY] = "0"
-        profile = self._read(self._run(delegate, flags, instrumented=False))
+        profile = self._read(self._run(delegate, flags, instrumented=False), "time")
         profile.warn(
             "zero_copy_failed", f"The Neutron delegate crashed. The run was repeated with {ZERO_COPY}=0."
         )
@@ -109,7 +108,9 @@ class _Tool:
             f"--max_profiling_buffer_entries={events}",
             "--report_peak_memory_footprint=true",
         ]
-        return self._read(self._run(with_counters(self._deployment.delegate), flags, instrumented=True))
+        return self._read(
+            self._run(with_counters(self._deployment.delegate), flags, instrumented=True), "layers"
+        )
 
     def settings(self) -> dict[str, JsonValue]:
         """Those that the probe would state."""
@@ -160,18 +161,19 @@ class _Tool:
             f"--input_layer_value_files={','.join(files)}",
         ]
 
-    def _read(self, finished: Finished) -> Profile:
+    def _read(self, finished: Finished, wanted: benchmark_model.Wanted) -> Profile:
         raw_log = "".join(self.logs)
         if finished.exceeded == "time":
             message = "benchmark_model did not finish in time, so it was stopped. If it is only slow, raise --timeout."
             raise ToolError(message, raw_log=raw_log or message)
         if not finished.ok:
-            cause = benchmark_model.failure(clean(finished.log))
+            failure = find_failure(clean(finished.log))
+            cause = failure.words if failure else None
             raise ToolError(
                 f"benchmark_model {finished.outcome}{f': {cause}' if cause else '.'}", raw_log=raw_log
             )
         try:
-            return read_log(finished.log, graph=self._deployment.graph)
+            return read_log(finished.log, graph=self._deployment.graph, wanted=wanted)
         except InputError as error:
             raise ToolError(str(error), raw_log=raw_log) from None
 

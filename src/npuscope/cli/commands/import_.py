@@ -35,6 +35,7 @@ def import_(
     TFLite Micro      call MicroProfiler::Log() after Invoke()
     Linux board       benchmark_model --graph=M --enable_op_profiling=true
     i.MX 8M Plus      also set VIV_VX_DEBUG_LEVEL=1 CNN_PERF=1 VIV_VX_PROFILE=1
+    label_image       save all that it prints
     Neutron compiler  add --dump-statistics, and save the console
     """
     from npuscope.api.importing import import_profile

@@ -8,6 +8,7 @@ from npuscope.importers.probe.board import neutron_driver
 from npuscope.importers.probe.report import Report
 from npuscope.importers.probe.ticks import driver_gives_ticks, profile_tensors
 from npuscope.importers.probe.tie import tie_coverage
+from npuscope.importers.vsi import ZERO_COUNTERS
 from npuscope.profile import Profile
 from npuscope.units import format_ms
 
@@ -109,7 +110,7 @@ def warn_of_no_ticks(profile: Profile, report: Report, graph: Graph | None) -> N
 
 
 def warn_of_no_counters(profile: Profile, report: Report) -> None:
-    if any(warning.code == "counters_unavailable" for warning in profile.warnings):
+    if ZERO_COUNTERS in profile.warnings:
         return
     switched_off = report.delegate.kind == "vx" and not report.board.vx_counters
     step = "Boot with galcore.gpuProfiler=1 for them." if switched_off else "The raw log has what it printed."

@@ -14,11 +14,6 @@ from npuscope.targets.schema import Target
 def finish_profile(
     profile: Profile, board: BoardFacts, *, graph: Graph | None, original: Graph | None, target: Target | None
 ) -> None:
-    # That code would void the latency, which is a clean pass's.
-    profile.warnings = [
-        Notice(code="instrumented_layers", message=each.message) if each.code == "instrumented" else each
-        for each in profile.warnings
-    ]
     if profile.engine in ("npu", "gpu"):
         mark_fallbacks(profile)
     if graph and original:

@@ -181,7 +181,7 @@ def _add_driver_figures(
     log, inferences = clean(layers.log), layers.warmup + layers.runs
     try:
         if kind == "vx":
-            vsi.attach(profile, log, inferences=inferences, warmup=layers.warmup)
+            vsi.attach(profile, log, inferences=inferences, warmup=layers.warmup, is_timed=False)
         elif kind == "ethos-u":
             ethos_u.attach(
                 profile, log, inferences=inferences, warmup=layers.warmup, events=layers.pmu_events
