@@ -130,6 +130,11 @@ def test_the_kits_loop_gives_its_whole_inferences_and_no_mean_of_two_models():
     assert (profile.latency.cycles, codes(profile)[0]) == (9250, "unlike_runs")
 
 
+def test_an_example_that_also_times_its_call_keeps_its_engine():
+    profile = read_log(example_console("9 ms") + "Invoke took 9000 ticks (9 ms).\n")
+    assert (profile.latency.ms, profile.engine, codes(profile)) == (9, "npu", ["no_layers"])
+
+
 def test_an_examples_times_from_before_its_heading_or_cut_short_are_left_out():
     profile = read_log("Inference time: 90 ms\n" + example_console("9 ms") + "Inference time: 1")
     assert (profile.latency.ms, codes(profile)[0]) == (9, "partial_inference")

@@ -36,6 +36,8 @@ def read(text: str) -> Reading:
 
 def read_with_layers(text: str, events: Profile) -> Reading:
     """An example that also prints the profiler's `events`. Its own time is the total."""
+    if not events.nodes:
+        return read(text)
     profile = _read_totals(text)
     total_ms, layers_ms = profile.latency.ms or 0, events.latency.ms
     arenas = {profile.memory.arena_bytes, events.memory.arena_bytes} - {None}
