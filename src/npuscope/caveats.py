@@ -65,7 +65,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("repeats_assumed", "doubtful", TIME + LAYERS, "Repeating events were read as several inferences"),
     ("unlike_runs", "doubtful", TIME + LAYERS, "The inferences differ, as two models' would. The last kind is shown"),
     ("events_interrupted", "doubtful", TIME + LAYERS, "Other lines part the events, which may be of two models"),
-    ("events_left_out", "note", LAYERS, "Events that time the set-up, or the whole inference, are not layers"),
+    ("events_left_out", "note", LAYERS, "Events that time the set-up are not layers"),
     ("layers_unchecked", "doubtful", LAYERS, "Nothing shows that the layers belong to the log's total"),
     ("other_run_failed", "doubtful", EVERYTHING, "Another run in the same log failed"),
     ("totals_only", "doubtful", TIME + LAYERS, "The totals by operator type may cover several inferences"),
