@@ -49,6 +49,7 @@ def test_every_shipped_coefficient_is_what_the_measurements_give(benchmark, shar
     for engine, own in accuracy.grouped(scores, lambda row: (row.target, row.engine)).items():
         errors = accuracy.model_errors(own, lambda score: score.error)
         assert median(errors) < (0.15 if len(errors) >= 10 else 0.35), engine
+        assert len(errors) < 10 or max(errors) < 0.6, engine
 
 
 def test_every_built_in_coefficient_has_a_prior_and_an_assumed_one_keeps_it():

@@ -58,6 +58,14 @@ def test_a_calibration_keeps_its_correction_and_its_file(chip, base, factors):
     assert (user_folder() / f"{chip}.toml").read_bytes() == (SAVED / f"{chip}.toml").read_bytes()
 
 
+def test_a_correction_of_the_old_float_costs_cannot_give_a_false_pass():
+    """It was fitted to four small float models on a Teensy, for which the built-in estimate is now right."""
+    shutil.copytree(SAVED, user_folder())
+    graph = models.convolutions(dtype="float32")
+    mine, base = (modelled(graph, chip).latency for chip in ("teensy", "imxrt1060"))
+    assert mine.ms < base.ms / 2 < base.ms < mine.high_ms
+
+
 def test_a_calibration_can_be_calibrated_again():
     shutil.copytree(SAVED, user_folder())
     runs = [measured(each, "our-mcx", 1.5, engine="cpu") for each in ("sample:kws", "sample:resnet8")]

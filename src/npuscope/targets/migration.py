@@ -8,7 +8,7 @@ import functools
 import math
 import tomllib
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 Table = dict[str, Any]
@@ -105,7 +105,22 @@ def migrated(engine: Table, chip: str, unit: str, today: Table) -> Table:
         if name not in coefficients and any(source in ratios for source in sources):
             ratio = geometric_mean(ratios[source] for source in sources if source in ratios)
             coefficients[name] = built_in | {"value": built_in["value"] * ratio}
-    return engine | {"coefficients": coefficients}
+    engine = engine | {"coefficients": coefficients}
+    if is_whole_set and today["family"] == "cmsis-nn":
+        return _widened(engine, 1 / median(ratios.values()))
+    return engine
+
+
+def _widened(engine: Table, factor: float) -> Table:
+    """Format 1 was up to six times too slow for some Cortex-M models, and today's costs are not.
+
+    A correction towards faster may have mended just that, so the range also reaches the uncorrected time.
+    """
+    evidence = engine.get("evidence")
+    stated = evidence.get("range_factor") if isinstance(evidence, dict) else None
+    if not isinstance(stated, int | float) or factor <= 1:
+        return engine
+    return engine | {"evidence": engine["evidence"] | {"range_factor": stated * factor}}
 
 
 def _values(engine: Table) -> dict[str, float]:
