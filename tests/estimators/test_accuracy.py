@@ -40,7 +40,7 @@ def test_every_shipped_coefficient_is_what_the_measurements_give(benchmark, shar
     fitted = accuracy.fit(rows)
     assert fitted.keys() == accuracy.priors().keys()
     ratios = {key: shipped(key).value / value for key, (value, _, _) in fitted.items()}
-    assert {key: ratio for key, ratio in ratios.items() if not 2 / 3 < ratio < 3 / 2} == {}
+    assert {key: ratio for key, ratio in ratios.items() if abs(ratio - 1) > 0.03} == {}
 
     solution = Solution({key: shipped(key).value for key in fitted}, {})
     scores = [
