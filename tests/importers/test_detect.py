@@ -123,7 +123,7 @@ def test_a_target_adds_its_limits(figures, fits):
     profile = read_log(runner_json(**figures), target=get_target("mcxn947"))
     assert (profile.target, profile.memory.ram_limit_bytes, profile.memory.fits) == (
         "mcxn94x",
-        512 << 10,
+        416 << 10,
         fits,
     )
 

@@ -27,12 +27,12 @@ def apply_target(profile: Profile, target: Target) -> None:
         return
     profile.accelerator = target.accelerator_name(profile.engine) or profile.accelerator
     memory, limits = profile.memory, target.memory
-    memory.ram_limit_bytes, memory.flash_limit_bytes = limits.ram_bytes, limits.flash_bytes
+    memory.ram_limit_bytes, memory.flash_limit_bytes = limits.largest_block_bytes, limits.flash_bytes
     size_bytes = profile.model.size_bytes or memory.weights_bytes
     needed_bytes = memory.arena_bytes or memory.peak_rss_bytes
     too_large = size_bytes and limits.flash_bytes and size_bytes > limits.flash_bytes
     if too_large or needed_bytes:
-        memory.fits = not too_large and (needed_bytes or 0) <= limits.ram_bytes
+        memory.fits = not too_large and (needed_bytes or 0) <= limits.largest_block_bytes
 
 
 def _move_to_gpu(profile: Profile) -> None:

@@ -154,6 +154,11 @@ def identity_transpose(b, bad):
     return b.transpose(b.input((3, 5)), (0, 1) if bad else (1, 0))
 
 
+@case("use", "a single value")
+def softmax_of_one(b, bad):
+    return b.softmax(b.input((3, 1 if bad else 2), dtype="int16"))
+
+
 @case("use", "only the first image")
 def pooled_batch(b, bad):
     return b.max_pool(b.input((1 + bad, 6, 8, 4)))

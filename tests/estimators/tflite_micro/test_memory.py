@@ -9,6 +9,7 @@ from npuscope.errors import InputError
 from npuscope.estimators.tflite_micro import arena
 from npuscope.estimators.tflite_micro.kernels import KERNELS, VARIANTS, code_bytes
 from npuscope.graph.arena import plan_arena
+from npuscope.importers.target_facts import apply_target
 from npuscope.targets.catalog import get_target
 from tests.estimators.test_rules import codes, modelled
 from tests.estimators.tflite_micro import measured
@@ -31,6 +32,12 @@ def verdict(graph, chip, **options):
 @pytest.mark.parametrize("name", measured.ZOO)
 def test_the_arena_is_the_smallest_that_starts(name):
     assert 0 <= modelled(zoo.graph_of(name), "imxrt1060").memory.arena_bytes - measured.ZOO[name][0] <= 64
+
+
+def test_a_transposed_convolution_needs_only_cmsis_nns_scratch():
+    graph = zoo.graph_of(lambda b: b.transpose_conv(b.input((1, 80, 80, 32)), 8))
+    memory = modelled(graph, "imxrt1060").memory
+    assert 400 << 10 < memory.activation_bytes < memory.arena_bytes < 403 << 10
 
 
 def test_no_measured_arena_is_larger_than_ours():
@@ -95,6 +102,12 @@ def test_the_arena_must_fit_in_one_block_and_leave_room(chip, block_kib):
     assert [profile.memory.fits for profile in profiles] == [True, True, False]
     found = [[code for code in codes(profile) if code.startswith("ram_")] for profile in profiles]
     assert found == [[], ["ram_tight"], ["ram_exceeded"]]
+
+
+def test_a_measured_arena_must_fit_in_one_block_too():
+    profile = modelled(needing(450), "imxrt1170")
+    apply_target(profile, get_target("mcxn94x"))
+    assert (profile.memory.ram_limit_bytes, profile.memory.fits) == (416 << 10, False)
 
 
 def test_a_reserve_replaces_the_margin_and_may_lie_in_another_block():

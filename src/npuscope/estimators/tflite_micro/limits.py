@@ -158,6 +158,13 @@ def _negative_order(operator: Operator) -> str | None:
     return "its order has a negative axis" if order is not None and (order < 0).any() else None
 
 
+@LIMITS.on("SOFTMAX", remedy="Use LOGISTIC for a single class.")
+def _single_class(operator: Operator) -> str | None:
+    if data_type(operator) == "int16" and source_of(operator).shape[-1:] == (1,):
+        return "over a single value, CMSIS-NN's int16 kernel overflows and gives -1"
+    return None
+
+
 @LIMITS.on("AVERAGE_POOL_2D", "MAX_POOL_2D", remedy=_ONE_AT_A_TIME)
 def _pooled_batch(operator: Operator) -> str | None:
     batch = operator.outputs[0].shape[0]
