@@ -52,6 +52,13 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("older_runtime", "note", TIME, "The time depends much on the age of the board's software"),
     ("vela_failed", "doubtful", COSTS, "Vela failed, so the model may not compile for the board"),
     ("compiler_failed", "doubtful", COSTS, "NXP's compiler failed, so the model may not convert"),
+    ("placement_unknown", "doubtful", COSTS, "The compiler left much on the CPU, and did not say what"),
+    ("release_assumed", "note", TIME, "The release of NXP's converter that the placement is modelled on"),
+    ("placement_disputed", "note", TIME, "Releases of NXP's converter differ, so the range covers each placement"),
+    ("depends_on_release", "doubtful", COSTS, "An operator has no CPU kernel, and only some converters take it"),
+    ("converter_limit", "note", TIME, "An old converter left a model with such large tensors on the CPU"),
+    ("converted_file", "note", TIME, "The placement and sizes are those of a file that is already compiled"),
+    ("compiler_skipped", "note", TIME, "The chip fails whatever its compiler does, so the time is modelled"),
     ("compiler_unused", "note", COSTS, "NXP's compiler cannot take the options given, and did not run"),
     ("compiler_implausible", "note", TIME, "The compiler's cycles are too few, so the time is modelled"),
     ("placement_modelled", "note", LAYERS, "The compiler's cycles are used, with a modelled placement"),
@@ -140,6 +147,14 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("normalisation_assumed", "doubtful", ACCURACY, "The scaling of the pixels was guessed"),
     ("outputs_differ", "invalid", TIME + ACCURACY, "The accelerator's outputs are not the CPU's"),
     ("outputs_undecided", "doubtful", OUTPUTS, "The inputs prove nothing about the outputs"),
+
+    # Optimising
+    ("poor_agreement", "invalid", ACCURACY + OUTPUTS, "The changed model does not give the original's outputs"),
+    ("unproved", "doubtful", ACCURACY + OUTPUTS, "The two models could not be run side by side"),
+    ("made_up_inputs", "note", OUTPUTS, "With no data, a change that rounds was proved on seeded inputs"),
+    ("few_samples", "doubtful", ACCURACY + OUTPUTS, "Too few samples for a sure calibration or proof"),
+    ("samples_read_as", "note", OUTPUTS, "How the samples were fitted to the model's input"),
+    ("more_to_gain", "note", TIME, "With --data or --trim, `optimize` would change more"),
 
     # Comparisons, advice and calibration
     ("baseline_differs", "doubtful", TIME + LAYERS, "The baseline is of another chip, engine or setup"),
