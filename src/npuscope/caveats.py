@@ -58,8 +58,9 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("depends_on_release", "doubtful", COSTS, "An operator has no CPU kernel, and only some converters take it"),
     ("converter_limit", "note", TIME, "An old converter left a model with such large tensors on the CPU"),
     ("converted_file", "note", TIME, "The placement and sizes are those of a file that is already compiled"),
-    ("compiler_skipped", "note", TIME, "The chip fails whatever its compiler does, so the time is modelled"),
-    ("compiler_unused", "note", COSTS, "NXP's compiler cannot take the options given, and did not run"),
+    ("compiler_skipped", "note", TIME, "A large model has its verdict without the compiler, which did not run"),
+    ("chip_unstated", "doubtful", COSTS, "A compiled file does not say which chip it is for"),
+    ("compiler_unused", "note", COSTS, "NXP's compiler is absent or cannot take the options given"),
     ("compiler_implausible", "note", TIME, "The compiler's cycles are too few, so the time is modelled"),
     ("placement_modelled", "note", LAYERS, "The compiler's cycles are used, with a modelled placement"),
 
