@@ -4,8 +4,11 @@ import os
 from collections.abc import Sequence
 
 from npuscope.analysis.advice import advise_graph
-from npuscope.api.models import ModelSource, load_model, trim
+from npuscope.api.models import ModelSource, load_model
 from npuscope.estimators.options import ArenaPlace, Options, Placement
+from npuscope.graph.edits.trim import split
+from npuscope.graph.sidecars import write_parts
+from npuscope.graph.writer import rewritten_file
 from npuscope.outputs import writing
 from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
@@ -34,7 +37,8 @@ def advise(
     """Rank changes to a model by the time or memory that they would gain, and try other input sizes.
 
     With a `budget`, the sweep names the largest input that meets it. `write` is a path for a copy of the
-    model without the conversions and post-processing that the findings name. Saves no runs.
+    model without the conversions and post-processing that the findings name; what is cut goes beside it, as
+    with `optimize`. Saves no runs.
     """
     chip = get_target(target)
     budget_ms = None if budget is None else parse_ms(budget)
@@ -48,11 +52,12 @@ def advise(
         arena=arena,
         vendor_tools=vendor_tools,
     )
-    with writing(write) as write_file:
+    with writing(write):
         graph = load_model(model, input_shapes=input_shapes, progress=progress)
         advice = advise_graph(graph, chip, options, budget_ms, progress)
         if write is not None and advice.trimmable:
-            write_file(write, trim(graph, advice.trimmable))
+            parts = split(graph, [graph.main.operators[at] for at in advice.trimmable])
+            advice.files = write_parts(parts, write, rewritten_file(parts.model))
             advice.written = os.fspath(write)
         elif write is not None:
             message = f"No finding only trims the model's ends, so {write} was not written."

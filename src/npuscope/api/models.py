@@ -3,18 +3,17 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from npuscope.errors import InputError
 from npuscope.files import read_limited
-from npuscope.graph.edits.rewrite import without
+from npuscope.graph.edits.trim import without
 from npuscope.graph.formats import HEAD_BYTES, is_onnx
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
 from npuscope.graph.samples import SAMPLE_NAMES
-from npuscope.graph.writer import write_graph
+from npuscope.graph.writer import rewritten_file
 from npuscope.progress import Progress, quiet
 from npuscope.results.inspection import Inspection
 
@@ -82,7 +81,8 @@ def inspect(
 def trim(model: ModelSource, operators: Sequence[int], *, input_shapes: Sequence[str] = ()) -> bytes:
     """A file of the model without these operators, such as the `trimmable` ones of `advise`.
 
-    What they read becomes an output, and what they wrote an input. No weight changes.
+    What they read becomes an output, and what they wrote an input. No weight changes, and the signatures' names
+    and the packed labels stay.
     """
     graph = load_model(model, input_shapes=input_shapes)
     every = graph.main.operators
@@ -91,6 +91,4 @@ def trim(model: ModelSource, operators: Sequence[int], *, input_shapes: Sequence
     edit = without(graph, [every[at] for at in sorted(set(operators))])
     if edit is None:
         raise InputError(f"Without those operators, {graph.name} would compute nothing. Keep more of them.")
-    # This entry describes the old inputs and outputs to TFLite's task library.
-    metadata = {name: content for name, content in edit.graph.metadata.items() if name != "TFLITE_METADATA"}
-    return read_graph(write_graph(replace(edit.graph, metadata=metadata)), graph.name).data
+    return read_graph(rewritten_file(edit.graph), graph.name).data

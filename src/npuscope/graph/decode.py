@@ -9,7 +9,8 @@ from npuscope.errors import InputError
 from npuscope.graph import schema
 from npuscope.graph.compiled import find_compilation
 from npuscope.graph.flat import DamageError, Flat, Table
-from npuscope.graph.model import TYPE_BITS, Graph, Operator, Quantisation, Subgraph, Tensor
+from npuscope.graph.model import TYPE_BITS, Graph, Operator, Quantisation, Signature, Subgraph, Tensor
+from npuscope.graph.packed import has_archive
 
 MAX_OPERATORS = 50_000
 MAX_TENSORS = 500_000
@@ -33,6 +34,7 @@ class _Decoder:
         self._root = self._flat.root()
         self._buffers: list[memoryview] = []
         self._appended: set[int] = set()
+        self._unmodelled: set[str] = set()
         self._codes: list[tuple[str, bool, int]] = []
         self._known_options: dict[tuple[str, tuple[int, ...], bytes], dict[str, Any]] = {}
 
@@ -72,6 +74,8 @@ class _Decoder:
             description=description,
             metadata=metadata,
             signatures=dict(_signature(table, subgraphs) for table in root.tables(7)),
+            archive=data if has_archive(data) else b"",
+            unmodelled=frozenset(self._unmodelled),
             compilation=find_compilation(subgraphs, description, metadata),
         )
 
@@ -121,7 +125,10 @@ class _Decoder:
         buffer = table.integer(2, "I")
         data = self._buffer(buffer)
         quantisation, sparsity = table.table(4), table.table(6)
-        table.tables(9)
+        if table.tables(9):
+            self._unmodelled.add("variant tensors")
+        if quantisation and quantisation.table(5):
+            self._unmodelled.add("blockwise or custom quantisation")
         return Tensor(
             index=index,
             name=table.text(3),
@@ -179,6 +186,8 @@ class _Decoder:
             kind, table = names.get(operator.integer(slot, "B"), "NONE"), operator.table(slot + 1)
             if table and kind != "NONE":
                 return kind, dict(self._option_values(kind, table))
+            if table and operator.integer(slot, "B"):
+                self._unmodelled.add("options that are newer than this release")
         return None, {}
 
     def _option_values(self, kind: str, table: Table) -> dict[str, Any]:
@@ -218,7 +227,7 @@ def _operator_code(table: Table) -> tuple[str, bool, int]:
 
 
 def _quantisation(index: int, table: Table) -> Quantisation | None:
-    table.length(0), table.length(1), table.table(5)
+    table.length(0), table.length(1)
     scales, zero_points = table.numbers(2, "f"), table.numbers(3, "q")
     if not scales:
         return None
@@ -229,11 +238,18 @@ def _quantisation(index: int, table: Table) -> Quantisation | None:
     return Quantisation(scales, zero_points, table.integer(6, "i"))
 
 
-def _signature(table: Table, subgraphs: tuple[Subgraph, ...]) -> tuple[str, int]:
+def _signature(table: Table, subgraphs: tuple[Subgraph, ...]) -> tuple[str, Signature]:
     index = table.integer(4, "I")
     if index >= len(subgraphs):
         raise DamageError(f"a signature refers to subgraph {index} but there are {len(subgraphs)}")
-    for entry in table.tables(0) + table.tables(1):
-        entry.text(0)
-        _pick(subgraphs[index].tensors, (entry.integer(1, "I"),))
-    return table.text(2), index
+    subgraph = subgraphs[index]
+
+    def positions(slot: int, ends: tuple[Tensor, ...]) -> dict[str, int]:
+        places = {tensor: at for at, tensor in enumerate(ends)}
+        named = {
+            entry.text(0): _pick(subgraph.tensors, (entry.integer(1, "I"),))[0]
+            for entry in table.tables(slot)
+        }
+        return {name: places[tensor] for name, tensor in named.items() if tensor in places}
+
+    return table.text(2), Signature(index, positions(0, subgraph.inputs), positions(1, subgraph.outputs))

@@ -145,6 +145,15 @@ class Compilation:
     """A target id for Neutron (`imx95`); an accelerator for Vela (`ethos-u65-256`)."""
 
 
+@dataclass(frozen=True)
+class Signature:
+    """An entry point. It has its own names for the subgraph's inputs and outputs, which are given by position."""
+
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     name: str
@@ -157,8 +166,11 @@ class Graph:
     """The size of the user's file."""
     description: str = ""
     metadata: dict[str, bytes | memoryview] = field(default_factory=dict, repr=False)
-    signatures: dict[str, int] = field(default_factory=dict)
-    """The subgraph of each signature, by its key."""
+    signatures: dict[str, Signature] = field(default_factory=dict)
+    archive: bytes = field(default=b"", repr=False)
+    """The file as it was read, if it ends in a zip archive, where TFLite's metadata tools pack the labels."""
+    unmodelled: frozenset[str] = frozenset()
+    """What the file holds that the graph does not, and that writing it again would lose."""
     compilation: Compilation | None = None
     warnings: tuple[Notice, ...] = ()
     input_shapes: tuple[str, ...] = ()

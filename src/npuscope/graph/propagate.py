@@ -25,6 +25,10 @@ class Propagation:
     """Operators whose inputs changed, but which kept their stored output for want of a rule."""
     data_dependent: list[Operator] = field(default_factory=list)
     """Operators whose output size is open until they run."""
+    values: dict[int, Array] = field(default_factory=dict)
+    """The main subgraph's tensors that shapes and constants settle, by index."""
+    unsure: set[int] = field(default_factory=set)
+    """The main subgraph's tensors whose stored shape may not be the real one."""
     entered: dict[int, list[Shape]] = field(default_factory=dict)
 
 
@@ -40,8 +44,8 @@ class _Pass:
         self._result, self._index, self._refitter, self._fixing = result, index, refitter, fixing
         self._old = result.subgraphs[index]
         self._tensors = list(self._old.tensors)
-        self._values: dict[int, Array] = {}
-        self._unsure: set[int] = set()
+        self._values: dict[int, Array] = {} if index else result.values
+        self._unsure: set[int] = set() if index else result.unsure
 
     def run(self, inputs: Mapping[int, Shape]) -> None:
         for index, shape in inputs.items():

@@ -42,7 +42,7 @@ def summarise(graph: Graph) -> Inspection:
         activation_bytes=plan_arena(graph).head_bytes,
         inputs=[main.tensors[index] for index in main.inputs],
         outputs=[main.tensors[index] for index in main.outputs],
-        signatures=graph.signatures,
+        signatures={key: signature.subgraph for key, signature in graph.signatures.items()},
         metadata={name: len(content) for name, content in graph.metadata.items()},
         operator_totals=_totals(main.operators),
         subgraphs=subgraphs,

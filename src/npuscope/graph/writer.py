@@ -5,15 +5,17 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from npuscope.errors import InputError
 from npuscope.graph import schema
-from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
+from npuscope.graph.model import Graph, Operator, Signature, Subgraph, Tensor
+from npuscope.graph.packed import with_archive
 
 _ALIGNMENT_BYTES = 16
 _LAST_BYTE_WIDE_CODE = 127
 
 
 def write_graph(graph: Graph) -> bytes:
-    """A file that holds the graph's subgraphs, metadata and signatures. `graph.data` is not read."""
+    """A file that holds the graph's subgraphs, metadata, signatures and packed files. `graph.data` is not read."""
     writer = _Writer()
     model = schema.classes.ModelT()
     model.version = schema.VERSION
@@ -23,12 +25,22 @@ def write_graph(graph: Graph) -> bytes:
         schema.classes.MetadataT(name=name, buffer=writer.buffer(content))
         for name, content in graph.metadata.items()
     ]
-    model.signatureDefs = [_signature(key, at, graph.subgraphs[at]) for key, at in graph.signatures.items()]
+    model.signatureDefs = [_signature(key, each, graph) for key, each in graph.signatures.items()]
     model.operatorCodes = [_operator_code(*key) for key in writer.codes]
     model.buffers = writer.buffers
     builder = flatbuffers.Builder(sum(len(buffer.content) for buffer in writer.buffers) + (1 << 19))
     builder.Finish(model.Pack(builder), file_identifier=schema.FILE_IDENTIFIER)
-    return bytes(builder.Output())
+    return with_archive(bytes(builder.Output()), graph.archive)
+
+
+def rewritten_file(graph: Graph) -> bytes:
+    """`write_graph` for a file that a user gets, which must lack nothing that theirs had."""
+    if graph.unmodelled:
+        raise InputError(
+            f"{graph.name} holds {' and '.join(sorted(graph.unmodelled))}, which a changed file would lose.\n"
+            "Make the change in the model's export."
+        )
+    return write_graph(graph)
 
 
 class _Buffer:
@@ -122,13 +134,16 @@ def _operator_code(op: str, is_custom: bool, version: int) -> Any:
     )
 
 
-def _signature(key: str, index: int, subgraph: Subgraph) -> Any:
-    def listed(tensors: tuple[Tensor, ...]) -> list[Any]:
-        return [schema.classes.TensorMapT(name=tensor.name, tensorIndex=tensor.index) for tensor in tensors]
+def _signature(key: str, signature: Signature, graph: Graph) -> Any:
+    def listed(positions: dict[str, int], ends: tuple[Tensor, ...]) -> list[Any]:
+        return [
+            schema.classes.TensorMapT(name=name, tensorIndex=ends[at].index) for name, at in positions.items()
+        ]
 
+    subgraph = graph.subgraphs[signature.subgraph]
     return schema.classes.SignatureDefT(
         signatureKey=key,
-        subgraphIndex=index,
-        inputs=listed(subgraph.inputs),
-        outputs=listed(subgraph.outputs),
+        subgraphIndex=signature.subgraph,
+        inputs=listed(signature.inputs, subgraph.inputs),
+        outputs=listed(signature.outputs, subgraph.outputs),
     )

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from npuscope.profile import Finding, Latency, Memory, ModelInfo, Notice, Record, Unit
-from npuscope.results.fit import Verdict
+from npuscope.results.fit import Outlook, Verdict
 
 
 class SweepPoint(Record):
@@ -21,6 +21,9 @@ class SweepPoint(Record):
 
 class Sweep(Record):
     input: str
+    is_quantised: bool = Field(
+        False, description="Whether the points are of the float model once it is in int8"
+    )
     points: list[SweepPoint] = Field(description="Smallest first")
     largest_passing: list[int] | None = Field(
         description="The largest shape that fits in memory and has its whole range inside the budget"
@@ -37,6 +40,7 @@ class Advice(Record):
     budget_ms: float | None
     verdict: Verdict
     reason: str = Field(description="Why the verdict is what it is")
+    optimized: Outlook | None = Field(None, description="Null if no change without retraining would help")
     findings: list[Finding] = Field(
         description="Refusals first, then by time and bytes gained. Each gain is for that change alone"
     )
@@ -44,5 +48,6 @@ class Advice(Record):
         [], description="The operators at the model's two ends that the findings move into the application"
     )
     written: str | None = Field(None, description="The path of the model without them, if it was written")
+    files: list[str] = Field([], description="That model, and those that hold what was cut from it")
     sweep: Sweep | None = Field(description="Null if the model has no image input that can be resized")
     warnings: list[Notice] = []

@@ -1,5 +1,6 @@
 """Models with one known fault each. Called with `mended=True`, each is built as its advice says."""
 
+from npuscope.graph.model import Quantisation
 from tests.graph import zoo
 
 
@@ -12,11 +13,13 @@ def _image(b, dtype="int8", side=64):
 
 
 def in_float(b, mended=False):
-    return _body(b, _image(b, "int8" if mended else "float32"))
+    x = _image(b, "float32")
+    return b.dequantize(_body(b, b.quantize(x))) if mended else _body(b, x)
 
 
 def in_int16(b, mended=False):
-    return _body(b, _image(b, "int8" if mended else "int16"))
+    x = _image(b, "int16")
+    return b.quantize(_body(b, b.quantize(x)), "int16") if mended else _body(b, x)
 
 
 def float_input(b, mended=False):
@@ -93,7 +96,7 @@ def many_weights(b, mended=False, channels=256):
 
 def no_substitute(b):
     x = _body(b, _image(b))
-    return b.conv(b.op("REVERSE_V2", [x, [1]]), 16)
+    return b.conv(b.op("L2_NORMALIZATION", [x], quantisation=Quantisation((1 / 128,), (0,))), 16)
 
 
 def sound(b, side=64):

@@ -4,6 +4,7 @@ import npuscope
 from npuscope.analysis.advice import confirming, findings
 from npuscope.compilers import vela
 from npuscope.errors import ToolError
+from npuscope.graph.edits.quantise import in_int8
 from npuscope.graph.load import load_graph
 from tests.analysis.advice import faults
 from tests.graph import zoo
@@ -28,7 +29,7 @@ def only(results, code):
         (faults.float_input, "imx8mp", "input_conversion", "take int8 1x64x64x3 instead of float32", False),
         (faults.float_output, "imxrt700", "output_conversion", "inference_output_type", False),
         (faults.channels_first, "mcxn94x", "input_conversion", "channels last", False),
-        (faults.float_island, "imxrt700", "cpu_fallback", "quantise TANH to int8", False),
+        (faults.float_island, "imxrt700", "cpu_fallback", "Quantise TANH to int8", False),
         (faults.unsupported_activation, "imx95", "cpu_fallback", "Use a fused RELU instead of ELU", True),
         (faults.unsupported_pool, "imx93", "cpu_fallback", "Use average pooling instead of L2_POOL_2D", True),
         (faults.slow_resize, "mcxn94x", "cpu_fallback", "cheaper, but leaves it on the CPU", True),
@@ -107,7 +108,7 @@ def test_a_fallback_states_its_reason_its_time_and_its_hand_offs():
 
 def test_a_fallback_with_no_substitute_says_what_its_gain_stands_for():
     finding = only(npuscope.advise(zoo.graph_of(faults.no_substitute), "imx95"), "cpu_fallback")
-    assert "REVERSE_V2 falls back" in finding.message and "leaving it out altogether" in finding.message
+    assert "L2_NORMALIZATION falls back" in finding.message and "leaving it out altogether" in finding.message
     assert finding.gain_ms > 0 and finding.needs_retraining
 
 
@@ -229,4 +230,8 @@ def test_the_gain_of_quantising_a_real_model_is_that_of_its_real_int8_export(sha
     as_float, as_int8 = (shared / "models" / f"pretrainedResnet{end}.tflite" for end in ("", "_quant"))
     advice = npuscope.advise(as_float, "imxrt700")
     promised_ms = advice.latency.ms - only(advice, "quantise").gain_ms
-    assert promised_ms == pytest.approx(estimate(as_int8, "imxrt700").latency.ms, rel=0.05)
+    # The float model keeps its float input and output.
+    conversions = estimate(in_int8(npuscope.load_model(as_float), "float32").graph, "imxrt700").fallbacks
+    assert [node.op for node in conversions] == ["QUANTIZE", "DEQUANTIZE"]
+    expected_ms = estimate(as_int8, "imxrt700").latency.ms + sum(node.ms for node in conversions)
+    assert promised_ms == pytest.approx(expected_ms, rel=0.05)

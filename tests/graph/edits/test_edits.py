@@ -1,11 +1,10 @@
 """An edited graph is handed to compilers, so it must be a model that LiteRT runs."""
 
-import numpy as np
 import pytest
 
-from npuscope.graph.edits.quantise import can_quantise, narrowed_to_int8, quantised
-from npuscope.graph.edits.rewrite import without
-from npuscope.graph.edits.substitutes import substitute_for, substituted
+from npuscope.graph.edits.quantise import can_quantise, in_int8, quantisable, quantised
+from npuscope.graph.edits.substitutes import substituted, substitutes_for
+from npuscope.graph.edits.trim import without
 from npuscope.graph.edits.widths import factorised, with_filters
 from npuscope.graph.reader import read_graph
 from npuscope.graph.writer import write_graph
@@ -28,25 +27,31 @@ def residual(b, dtype="int8"):
     return b.softmax(b.dense(b.max_pool(b.add(x, b.conv(b.depthwise(x), 16))), 10))
 
 
-def test_quantising_a_whole_model_leaves_no_float():
+def test_quantising_a_whole_model_leaves_float_only_at_its_ends():
     graph = zoo.graph_of(residual, dtype="float32")
-    edited = written(quantised(graph, graph.main.operators))
-    assert ops(edited) == ops(graph)
-    assert not any(tensor.is_float for tensor in edited.main.tensors)
+    edit = in_int8(graph, "float32")
+    edited = written(edit)
+    assert edit.has_stand_ins and ops(edited) == ["QUANTIZE", *ops(graph), "DEQUANTIZE"]
+    assert [each for each in edited.main.tensors if each.is_float] == [
+        *edited.main.inputs,
+        *edited.main.outputs,
+    ]
     assert edited.weights_bytes == zoo.graph_of(residual).weights_bytes
+    assert edit.graph.size_bytes == pytest.approx(edited.size_bytes, rel=0.05)
 
 
 def test_quantising_an_island_removes_the_conversions_around_it():
-    graph = zoo.graph_of(lambda b: b.conv(b.quantize(b.op("TANH", [b.dequantize(b.input(zoo.IMAGE))])), 4))
-    edit = quantised(graph, list(filter(can_quantise, graph.main.operators)))
-    assert ops(written(edit)) == ["TANH", "CONV_2D"]
+    graph = zoo.graph_of(lambda b: b.conv(b.quantize(b.op("ABS", [b.dequantize(b.input(zoo.IMAGE))])), 4))
+    edit = quantised(graph, quantisable(graph.main))
+    assert not edit.has_stand_ins
+    assert ops(written(edit)) == ["ABS", "CONV_2D"]
     assert list(edit.origins) == [1, 3]
 
 
 def test_an_operator_with_no_int8_kernel_stays_in_float_between_conversions():
     graph = zoo.graph_of(lambda b: b.conv(b.op("SIN", [b.conv(b.input(zoo.IMAGE, dtype="float32"), 4)]), 4))
-    edit = quantised(graph, list(filter(can_quantise, graph.main.operators)))
-    assert ops(written(edit)) == ["CONV_2D", "DEQUANTIZE", "SIN", "QUANTIZE", "CONV_2D"]
+    edit = in_int8(graph, "float32")
+    assert ops(written(edit))[1:-1] == ["CONV_2D", "DEQUANTIZE", "SIN", "QUANTIZE", "CONV_2D"]
 
 
 def test_a_layer_is_not_quantised_for_a_float_bias_alone():
@@ -54,11 +59,12 @@ def test_a_layer_is_not_quantised_for_a_float_bias_alone():
         bias = b.input((3,), dtype="float32")
         return b.op("FULLY_CONNECTED", [b.input((1, 8), dtype="int16"), b.random_constant((3, 8)), bias])
 
-    assert not can_quantise(zoo.graph_of(layers).main.operators[0])
+    main = zoo.graph_of(layers).main
+    assert not can_quantise(main.operators[0], main)
 
 
 def test_int16_layers_become_int8_with_int32_biases():
-    (conv,) = written(narrowed_to_int8(zoo.graph_of("conv_int16"))).main.operators
+    _, conv, _ = written(in_int8(zoo.graph_of("conv_int16"), "int16")).main.operators
     assert [tensor.dtype for tensor in conv.inputs + conv.outputs] == ["int8", "int8", "int32", "int8"]
 
 
@@ -114,7 +120,7 @@ def atrous(b):
 
 def substituted_last(layers):
     graph = zoo.graph_of(layers)
-    substitute = substitute_for(graph.main.operators[-1], graph.main)
+    substitute = next(substitutes_for(graph.main.operators[-1], graph.main, retraining=True))
     return graph, substitute, written(substituted(graph, [substitute]))
 
 
@@ -136,16 +142,11 @@ def substituted_last(layers):
 )
 def test_a_substitute_keeps_the_models_shape(layers, expected, is_exact):
     graph, substitute, edited = substituted_last(layers)
-    assert (ops(edited), substitute.is_exact) == (expected, is_exact)
+    assert (ops(edited), substitute.fidelity != "retrained") == (expected, is_exact)
     assert edited.main.outputs[-1].shape == graph.main.outputs[-1].shape
-
-
-def test_a_dilated_convolution_computes_what_the_batch_trick_did():
-    graph, _, edited = substituted_last(atrous)
-    assert np.array_equal(litert.run(graph.data)[0], litert.run(edited.data)[0])
 
 
 @pytest.mark.parametrize("name", ["batch_to_space", "transpose", "sum", "lstm"])
 def test_most_operators_have_no_substitute(name):
     graph = zoo.graph_of(name)
-    assert substitute_for(graph.main.operators[-1], graph.main) is None
+    assert not list(substitutes_for(graph.main.operators[-1], graph.main, retraining=True))

@@ -1,13 +1,13 @@
 """Advice about work at the model's two ends that is better done outside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from npuscope.analysis.advice import structure
 from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion, Trial
 from npuscope.analysis.advice.phrases import NODES_NAMED, fallback_text, kinds_text, nodes_text, tensors_text
 from npuscope.analysis.advice.structure import is_learned
 from npuscope.estimators.offload import precomputed
-from npuscope.graph.edits.rewrite import without
+from npuscope.graph.edits.trim import can_split, without
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import ARG_REDUCTIONS, DETECTION, RESIZES, VIEWS, Kind, of_kind
 
@@ -25,7 +25,7 @@ _DECODING = ARG_REDUCTIONS | RESIZES | of_kind(Kind.SOFTMAX) | {
 _MOST_COLOURS = 4
 
 
-def _converts_input(operator: Operator) -> bool:
+def converts_input(operator: Operator) -> bool:
     is_per_colour = all(each.elements <= _MOST_COLOURS for each in operator.constants)
     normalises = operator.op in _NORMALISING and len(operator.data_inputs) == 1 and is_per_colour
     return normalises or operator.op in _CONVERSIONS
@@ -40,11 +40,22 @@ def _attempt_without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
     nodes = [lab.node(operator) for operator in operators]
     sets_peak = lab.arena_matters and any(node.live_bytes == lab.peak_bytes for node in nodes)
     is_slow = lab.spent_ms(operators) >= FREE_SHARE * lab.total_ms or any(node.ms is None for node in nodes)
-    if not (sets_peak or is_slow or lab.fallen(operators)):
+    if not operators or not (sets_peak or is_slow or lab.fallen(operators) or lab.refused(operators)):
         return None
-    return (
-        lab.attempt(without(lab.graph, operators)) if any(map(is_learned, lab.graph.main.operators)) else None
-    )
+    return lab.attempt(without(lab.graph, operators)) if _can_cut(lab, operators) else None
+
+
+def _can_cut(lab: Lab, operators: Sequence[Operator]) -> bool:
+    return any(map(is_learned, lab.graph.main.operators)) and can_split(lab.graph.main, operators)
+
+
+def together(lab: Lab, cuts: Iterable[Sequence[Operator]]) -> list[Operator]:
+    """The operators of as many of the cuts as can be made at once."""
+    chosen: set[Operator] = set()
+    for cut in cuts:
+        if _can_cut(lab, [*chosen.union(cut)]):
+            chosen.update(cut)
+    return [operator for operator in lab.graph.main.operators if operator in chosen]
 
 
 def _how_to_convert(side: str, kinds: set[str]) -> str:
@@ -65,9 +76,18 @@ def _fallen_among(lab: Lab, operators: Sequence[Operator]) -> list[str]:
     return [fallback_text(lab, fallen, f"{len(fallen)} of these" if fallen[1:] else None)] if fallen else []
 
 
+def plain_conversions(lab: Lab) -> list[list[Operator]]:
+    """Those at each end that only change the type."""
+
+    def retypes(operator: Operator) -> bool:
+        return operator.op in ("QUANTIZE", "DEQUANTIZE") and bool(operator.data_inputs)
+
+    return [end(lab.graph.main, retypes) for end in (structure.leading, structure.trailing)]
+
+
 def conversions(lab: Lab) -> Iterator[Suggestion]:
     old = lab.graph.main
-    sides = {"input": structure.leading(old, _converts_input), "output": _output_conversions(lab)}
+    sides = {"input": structure.leading(old, converts_input), "output": _output_conversions(lab)}
     for side, operators in sides.items():
         if not (trial := _attempt_without(lab, operators)):
             continue
@@ -93,7 +113,11 @@ def _cuts(lab: Lab) -> list[list[Operator]]:
         for operator in structure.trailing(main, lambda operator: not is_learned(operator))
         if operator not in ignored and operator.op not in VIEWS
     ]
-    fallen = lab.fallen(tail) + [operator for operator in tail if lab.node(operator).ms is None]
+    fallen = (
+        lab.fallen(tail)
+        + lab.refused(tail)
+        + [operator for operator in tail if lab.node(operator).ms is None]
+    )
     decoding = [operator for operator in tail if operator.op in _DECODING]
     cuts = []
     for seeds in filter(None, (fallen, fallen + decoding)):

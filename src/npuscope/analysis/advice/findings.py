@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from npuscope.analysis.advice import edges, placement, sizes, sweep
 from npuscope.analysis.advice.confirming import Confirmer
 from npuscope.analysis.advice.lab import FREE_SHARE, RETRAINING_SHARE, Lab, Suggestion
 from npuscope.analysis.advice.phrases import fallback_cost_text
+from npuscope.analysis.advice.plan import outlook, plan_changes
 from npuscope.analysis.advice.refusals import blocking_findings
 from npuscope.analysis.judge import judge
 from npuscope.estimators.options import Options
@@ -15,7 +17,7 @@ from npuscope.graph.model import Graph, Operator
 from npuscope.graph.shapes import ShapeError
 from npuscope.profile import Finding, Notice, Profile
 from npuscope.progress import Progress, quiet
-from npuscope.results.advice import Advice
+from npuscope.results.advice import Advice, Sweep
 from npuscope.targets.schema import Target
 
 _Rule = Callable[[Lab], Iterator[Suggestion]]
@@ -24,6 +26,7 @@ _Rule = Callable[[Lab], Iterator[Suggestion]]
 _RULES: tuple[_Rule, ...] = (
     edges.postprocessing,
     placement.mended_fallbacks,
+    placement.unsigned_layers,
     edges.conversions,
     sizes.arena_peak,
     sizes.weights_in_flash,
@@ -51,19 +54,24 @@ def advise_graph(
     graph: Graph, target: Target, options: Options, budget_ms: float | None, progress: Progress = quiet
 ) -> Advice:
     profile = estimate_graph(graph, target, options, progress)
-    lab = Lab(graph, target, options, profile, trials=_trials(graph, _FULL_OPERATORS))
+    lab = _lab(graph, target, options, profile)
     confirmer = Confirmer(lab, progress)
     progress("Trying changes to the model")
     suggestions = _suggestions(lab, confirmer.suggestions)
-    swept = None
-    if image := sweep.image_input(lab):
-        progress("Trying other input sizes")
-        trials = sweep.size_trials(lab, image, budget_ms)
-        if profile.latency.basis == "vendor":
-            trials = confirmer.trials(trials)
-        if len(trials) > 1:
-            swept = sweep.describe(lab, image, trials, budget_ms)
-            suggestions += sweep.smaller_input(lab, swept, trials, budget_ms)
+    if any(each.code == "quantise" for each in suggestions):
+        # Nobody ships the float model, so its size is chosen for the int8 one.
+        ahead = plan_changes(graph, target, options, profile)
+        swept, resizing = _sweep(
+            _lab(ahead.parts.model, target, options, ahead.profile), None, budget_ms, progress
+        )
+        later = [
+            each.model_copy(update={"message": f"Once it is in int8: {each.message}"}) for each in resizing
+        ]
+        findings = _ranked(lab, suggestions) + later
+        swept = swept and swept.model_copy(update={"is_quantised": True})
+    else:
+        swept, resizing = _sweep(lab, confirmer, budget_ms, progress)
+        findings = _by_gain(_ranked(lab, suggestions) + resizing)
     warnings = [*profile.warnings, *confirmer.warnings()]
     if lab.trials_left <= 0:
         message = "The model is so large that only some changes were tried."
@@ -79,13 +87,54 @@ def advise_graph(
         budget_ms=budget_ms,
         verdict=verdict,
         reason=reason,
-        findings=blocking_findings(lab) + _ranked(lab, suggestions),
-        trimmable=sorted(
-            {op.index for each in suggestions if each.code in edges.CODES for op in each.operators}
-        ),
+        optimized=outlook(graph, target, options, profile, budget_ms),
+        findings=blocking_findings(lab) + findings,
+        trimmable=[
+            operator.index
+            for operator in edges.together(
+                lab, (each.operators for each in suggestions if each.code in edges.CODES)
+            )
+        ],
         sweep=swept,
         warnings=warnings,
     )
+
+
+def retraining_findings(
+    graph: Graph, target: Target, options: Options, profile: Profile, budget_ms: float | None
+) -> list[Finding]:
+    """The changes that need retraining, with those that would be enough by themselves first."""
+    lab = _lab(graph, target, options, profile)
+    suggestions = [each for each in _suggestions(lab, list) if each.needs_retraining]
+    # The gain of leaving operators out is only a bound.
+    enough = [
+        replace(each, message=f"{each.message} That is enough.")
+        for each in suggestions
+        if each.trial
+        and list(each.saves) != ["time"]
+        and judge(each.trial.profile, budget_ms).verdict == "pass"
+    ]
+    others = [each for each in suggestions if all(each.trial is not one.trial for one in enough)]
+    return _sweep(lab, None, budget_ms, quiet)[1] + _ranked(lab, enough) + _ranked(lab, others)
+
+
+def _lab(graph: Graph, target: Target, options: Options, profile: Profile) -> Lab:
+    return Lab(graph, target, options, profile, trials=_trials(graph, _FULL_OPERATORS))
+
+
+def _sweep(
+    lab: Lab, confirmer: Confirmer | None, budget_ms: float | None, progress: Progress
+) -> tuple[Sweep | None, list[Finding]]:
+    if not (image := sweep.image_input(lab)):
+        return None, []
+    progress("Trying other input sizes")
+    trials = sweep.size_trials(lab, image, budget_ms)
+    if confirmer and lab.profile.latency.basis == "vendor":
+        trials = confirmer.trials(trials)
+    if len(trials) <= 1:
+        return None, []
+    swept = sweep.describe(lab, image, trials, budget_ms)
+    return swept, _ranked(lab, list(sweep.smaller_input(lab, swept, trials, budget_ms)))
 
 
 def _trials(graph: Graph, operators: int) -> int:
@@ -160,4 +209,8 @@ def _ranked(lab: Lab, suggestions: Sequence[Suggestion]) -> list[Finding]:
         )
         for each in suggestions
     ]
+    return _by_gain(findings)
+
+
+def _by_gain(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: (-(finding.gain_ms or 0), -(finding.gain_bytes or 0)))

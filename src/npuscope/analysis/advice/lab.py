@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from npuscope.analysis.advice.repairs import refused, repairs
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.estimators.scenario import prepare
@@ -12,6 +13,7 @@ from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.precision import is_float_model
 from npuscope.profile import Latency, Node, Profile
+from npuscope.results.fit import Change
 from npuscope.targets.schema import Accelerator, Target
 
 # Smaller gains are lost in an estimate's error, or are not worth the work.
@@ -28,6 +30,8 @@ class Trial:
     edit: Edit
     profile: Profile
     handoff_ms: float
+    before_repairs: Edit | None = None
+    """The edit as it was given, where the runtime would refuse what it left."""
 
     @property
     def ms(self) -> float:
@@ -46,11 +50,18 @@ class Suggestion:
     """The gains that count. Any narrower model is faster, so time is left out where it is not the aim."""
     fallen: Sequence[Operator] = ()
     """The CPU fallbacks that it ends."""
+    change: Change | None = None
+    """What `optimize` says of it, if that can make it."""
 
 
 def _known_ms(profile: Profile) -> float:
     """The total, or its known part."""
     return profile.latency.ms or profile.latency.lower_bound_ms or 0.0
+
+
+def accelerated(profile: Profile) -> set[int]:
+    """The operators that need no CPU kernel."""
+    return {index for node in profile.nodes if node.unit != "cpu" for index in node.operators}
 
 
 def _handoff_ms(nodes: Iterable[Node]) -> float:
@@ -107,25 +118,36 @@ class Lab:
         """Those that run on the CPU while an accelerator runs others."""
         return [each for each in operators if self.profile.engine != "cpu" and self.node(each).unit == "cpu"]
 
+    def refused(self, operators: Iterable[Operator]) -> list[Operator]:
+        """Those that the runtime will not run."""
+        return [operator for operator in operators if operator in self._refused]
+
     def attempt(self, edit: Edit | None) -> Trial | None:
-        """Estimates an edit without any compiler."""
+        """Estimates an edit, with the repairs that it would need, and without any compiler."""
         if edit is None or self.trials_left <= 0:
             return None
         self.trials_left -= 1
-        after = self._modelled(edit.graph)
+        given, after = edit, self._modelled(edit.graph)
+        if after.runnable is False and self.profile.runnable is not False:
+            for repair in repairs(edit.graph, self.target, accelerated(after)):
+                edit = edit.then(repair.edit)
+            after = after if edit is given else self._modelled(edit.graph)
+            if after.runnable is False:
+                return None
         correction_ms, handoff_correction_ms = self._corrections_ms(edit, after)
         if correction_ms:
             scale = 1 + correction_ms / _known_ms(after)
             times = after.latency.model_dump(include={"ms", "low_ms", "high_ms", "lower_bound_ms"})
             after.latency = Latency(basis="modelled", **{key: ms and ms * scale for key, ms in times.items()})
-        return Trial(edit, after, _handoff_ms(after.nodes) + handoff_correction_ms)
+        return Trial(
+            edit, after, _handoff_ms(after.nodes) + handoff_correction_ms, None if edit is given else given
+        )
 
     def compiled(self, trial: Trial) -> Trial:
         """The trial with the compiler's figures, if it takes the edited model."""
         after = estimate_graph(trial.edit.graph, self.target, self._options)
-        return (
-            Trial(trial.edit, after, _handoff_ms(after.nodes)) if after.latency.basis == "vendor" else trial
-        )
+        is_compiled = after.latency.basis == "vendor"
+        return replace(trial, profile=after, handoff_ms=_handoff_ms(after.nodes)) if is_compiled else trial
 
     def ends_a_fallback(self, trial: Trial) -> bool:
         return len(trial.profile.fallbacks) < len(self.profile.fallbacks)
@@ -142,6 +164,12 @@ class Lab:
 
     def _modelled(self, graph: Graph) -> Profile:
         return estimate_graph(graph, self.target, replace(self._options, compile=False))
+
+    @cached_property
+    def _refused(self) -> set[Operator]:
+        if self.profile.runnable:
+            return set()
+        return {each.operator for each in refused(self.graph, self.target, accelerated(self.profile))}
 
     @cached_property
     def _modelled_nodes(self) -> list[Node]:

@@ -5,30 +5,48 @@ from collections.abc import Collection, Iterator, Sequence
 from npuscope.analysis.advice import structure
 from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion
 from npuscope.analysis.advice.phrases import fallback_text, kinds_text
+from npuscope.analysis.advice.repairs import FIXED_SHAPES, INT32_INDICES, SIGNED, substitution
 from npuscope.analysis.advice.structure import is_learned
-from npuscope.graph.control import callees
-from npuscope.graph.edits.quantise import can_quantise, narrowed_to_int8, quantised
-from npuscope.graph.edits.rewrite import Edit, without
-from npuscope.graph.edits.substitutes import Substitute, substitute_for, substituted
+from npuscope.graph.edits.constants import unsettled, with_constant_shapes, with_int32_indices
+from npuscope.graph.edits.quantise import can_quantise, in_int8, quantisable, quantised
+from npuscope.graph.edits.rewrite import Edit
+from npuscope.graph.edits.steps import Substitute
+from npuscope.graph.edits.substitutes import apart, substituted, substitutes_for
+from npuscope.graph.edits.trim import without
 from npuscope.graph.model import Operator
-from npuscope.graph.operators import VIEWS
+from npuscope.graph.operators import VIEWS, Role, operands
 from npuscope.graph.work import macs
-from npuscope.units import format_bytes
+from npuscope.results.fit import Change
+from npuscope.units import format_bytes, format_ms
 
 
 def float_layers(lab: Lab) -> Iterator[Suggestion]:
-    operators = lab.graph.main.operators
-    layers = [operator for operator in operators if macs(operator) and can_quantise(operator)]
-    if not any(map(is_learned, layers)) or any(map(callees, operators)):
+    main = lab.graph.main
+    layers = [operator for operator in main.operators if macs(operator) and can_quantise(operator, main)]
+    if not any(map(is_learned, layers)):
         return
-    if trial := lab.attempt(quantised(lab.graph, list(filter(can_quantise, operators)))):
-        message = "Quantise the model to int8, with a representative data set and int8 inputs and outputs."
+    if trial := lab.attempt(in_int8(lab.graph, "float32")):
+        sentences = ["Quantise the model to int8, with `npuscope optimize` and samples of its input."]
         if lab.profile.engine == "cpu" and trial.profile.engine != "cpu":
-            message += f" Its float layers cannot use the {trial.profile.accelerator}."
+            sentences.append(
+                f"Its float layers cannot use the {trial.profile.accelerator}, where it would take about "
+                f"{format_ms(trial.ms)}."
+            )
         before, after = lab.graph.size_bytes, trial.edit.graph.size_bytes
         if after < 0.9 * before:
-            message += f" The file shrinks from {format_bytes(before)} to about {format_bytes(after)}."
-        yield Suggestion("quantise", f"{message} Check the accuracy afterwards.", layers, trial)
+            sentences.append(f"The file shrinks from {format_bytes(before)} to about {format_bytes(after)}.")
+        if lab.profile.memory.fits is False:
+            sentences.append("It then fits." if trial.profile.memory.fits else "It would still not fit.")
+        change = Change(code="quantise", message="Quantise the float layers to int8.", exact=False)
+        yield Suggestion("quantise", " ".join(sentences), layers, trial, change=change)
+
+
+def unsigned_layers(lab: Lab) -> Iterator[Suggestion]:
+    main = lab.graph.main
+    layers = [each for each in main.operators if macs(each) and can_quantise(each, main, "uint8")]
+    if layers and (trial := lab.attempt(in_int8(lab.graph, "uint8"))):
+        message = "Convert the uint8 layers to int8 with `npuscope optimize`, which needs no data for that."
+        yield Suggestion(SIGNED.code, message, layers, trial, change=SIGNED)
 
 
 def _on_cpu(lab: Lab) -> list[Operator]:
@@ -47,18 +65,19 @@ def _stretches(lab: Lab, operators: Sequence[Operator]) -> list[list[Operator]]:
 
 
 def _mending(
-    lab: Lab, fallen: Sequence[Operator], edit: Edit, remedy: str, *, needs_retraining: bool = False
+    lab: Lab, fallen: Sequence[Operator], edit: Edit | None, remedy: str, change: Change | None
 ) -> Suggestion | None:
+    """With no `change`, the edit needs retraining."""
     trial = lab.attempt(edit)
     if trial is None or lab.gain_ms(trial) <= (
         0 if lab.ends_a_fallback(trial) else FREE_SHARE * lab.total_ms
     ):
         return None
     message = f"{fallback_text(lab, fallen)} {remedy}"
-    return Suggestion("cpu_fallback", message, fallen, trial, needs_retraining, fallen=fallen)
+    return Suggestion("cpu_fallback", message, fallen, trial, change is None, fallen=fallen, change=change)
 
 
-def mended_fallbacks(lab: Lab) -> Iterator[Suggestion]:
+def mended_fallbacks(lab: Lab, *, retraining: bool = True) -> Iterator[Suggestion]:
     """The fallbacks for which we know a concrete change: another type, or another operator."""
     fallen, mended = _on_cpu(lab), set[Operator]()
     for retyping in filter(None, _retyped(lab, fallen)):
@@ -66,29 +85,45 @@ def mended_fallbacks(lab: Lab) -> Iterator[Suggestion]:
         yield retyping
     alike: dict[str, list[Substitute]] = {}
     for operator in fallen:
-        if operator not in mended and (substitute := substitute_for(operator, lab.graph.main)):
+        for substitute in substitutes_for(operator, lab.graph.main, retraining=retraining):
             alike.setdefault(substitute.what, []).append(substitute)
-    for what, group in alike.items():
-        if lab.trials_left <= 0:
-            return
+    mended |= unsettled(lab.graph) if alike else set()
+    for what, group in sorted(alike.items(), key=lambda pair: pair[1][0].fidelity == "retrained"):
+        group = apart([each for each in group if mended.isdisjoint(each.gone)])
+        if not group or lab.trials_left <= 0:
+            continue
         gone = [operator for each in group for operator in each.gone if lab.node(operator).unit == "cpu"]
-        is_exact = all(substitute.is_exact for substitute in group)
-        edit = substituted(lab.graph, group)
-        if suggestion := _mending(lab, gone, edit, f"Use {what}.", needs_retraining=not is_exact):
+        change = None if group[0].fidelity == "retrained" else substitution(group)
+        if suggestion := _mending(lab, gone, substituted(lab.graph, group), f"Use {what}.", change):
+            mended.update(gone)
             yield suggestion
 
 
 def _retyped(lab: Lab, fallen: Sequence[Operator]) -> Iterator[Suggestion | None]:
+    graph, main = lab.graph, lab.graph.main
+    sized = [each for each in fallen if not all(x.is_constant for x in operands(each, Role.PARAMETER))]
+    if sized:
+        yield _mending(lab, sized, with_constant_shapes(graph), FIXED_SHAPES.message, FIXED_SHAPES)
+    indexed = [
+        each
+        for each in fallen
+        if not macs(each) and any(x and x.dtype == "int64" for x in (*each.inputs, *each.outputs))
+    ]
+    # Only a model that cannot run otherwise gets an output of another type.
+    if indexed and (edit := with_int32_indices(graph, keep_outputs=True)):
+        yield _mending(lab, indexed, edit, INT32_INDICES.message, INT32_INDICES)
     wide = [each for each in fallen if any(tensor.dtype == "int16" for tensor in each.outputs)]
-    if any(map(is_learned, wide)):
-        remedy = "Quantise the activations to int8 instead of int16, and check the accuracy."
-        yield _mending(lab, wide, narrowed_to_int8(lab.graph), remedy)
+    if any(is_learned(each) and can_quantise(each, main, "int16") for each in wide):
+        remedy = "Quantise the activations to int8 instead of int16."
+        change = Change(code="int16_to_int8", message=remedy, exact=False)
+        yield _mending(lab, wide, in_int8(graph, "int16"), remedy, change)
     floats = [each for each in fallen if any(tensor.is_float for tensor in each.data_inputs + each.outputs)]
     for stretch in _stretches(lab, floats):
-        chosen = list(filter(can_quantise, stretch))
+        chosen = quantisable(main, among=stretch)
         if chosen and lab.trials_left > 0:
-            remedy = f"Let the converter quantise {kinds_text(chosen)} to int8, which it left in float."
-            yield _mending(lab, stretch, quantised(lab.graph, chosen), remedy)
+            remedy = f"Quantise {kinds_text(chosen)} to int8, which the converter left in float."
+            change = Change(code="quantise", message=remedy, exact=False)
+            yield _mending(lab, stretch, quantised(graph, chosen), remedy, change)
 
 
 def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Suggestion]:

@@ -52,4 +52,4 @@ def advise(
             write=write,
             progress=step,
         )
-    emit(advice, advice_view, as_json=as_json)
+    emit(advice, lambda result: advice_view(result, model), as_json=as_json)

@@ -1,1 +1,1 @@
-"""What-if changes to a graph, made to be estimated. New weights have the right size but were never trained."""
+"""Changes to a graph. `advise` and `fit` estimate the very edits that `optimize` writes."""

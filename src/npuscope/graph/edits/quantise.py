@@ -1,138 +1,317 @@
-"""Turns float and int16 operators into int8 ones, as post-training quantisation does."""
+"""Turns float, int16 and uint8 operators into int8 ones. The model's inputs and outputs keep their types.
 
-import random
-from collections.abc import Collection
+A float layer gets stand-in weights here, which serve an estimate. `optimize` puts the quantiser's in their place.
+"""
+
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
-from npuscope.graph import weights
+import numpy as np
+
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, rewrite
-from npuscope.graph.model import Graph, Operator, Quantisation, Tensor
-from npuscope.graph.operators import BUILTINS, LAYERS, Role, builtin_of, operand, position_of
+from npuscope.graph.edits.scales import Ranges, Scales, covering, fixed_scale, signed
+from npuscope.graph.model import Graph, Operator, Quantisation, Subgraph, Tensor
+from npuscope.graph.operators import BUILTINS, LAYERS, Kind, Role, builtin_of, operand, operands, position_of
+from npuscope.graph.shapes import ShapeError
+from npuscope.graph.values import Array, constant, levels_of, real_values, stored_values
 
-_GENERIC = Quantisation((1 / 16,), (0,))
-_LSTM_TYPES = {**dict.fromkeys(range(12, 16), "int32"), 19: "int16"}
+LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+TWIN_SUFFIX = "_int8"
+"""Ends the name of the int8 form of a tensor that is also kept in its own type."""
+
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+_CONVERTIBLE = ("float32", "int16", "int8", "uint8")
+_HIDDEN_STATE, _CELL_STATE = 18, 19
+_WHOLE = WeakKeyDictionary[Graph, dict[str, Edit]]()
 
 
-def can_quantise(operator: Operator) -> bool:
-    """Whether it works on floats, and TFLite has an int8 kernel for it."""
+def stored_constant(tensor: Tensor | None, main: Subgraph) -> Tensor | None:
+    """The constant behind a tensor, which may be kept as float16, int8 or sparse and be widened at run time."""
+    while tensor and (maker := main.producers.get(tensor.index)) and maker.op in ("DEQUANTIZE", "DENSIFY"):
+        tensor = maker.input(0)
+    return tensor if tensor and tensor.is_constant and not tensor.is_variable else None
+
+
+def constant_values(tensor: Tensor | None, main: Subgraph) -> Array:
+    """The real values of a tensor that has a `stored_constant`."""
+    stored = stored_constant(tensor, main)
+    if stored is None or (values := stored_values(stored)) is None:
+        raise ShapeError("a constant is stored in a form that cannot be read")
+    return real_values(values, stored.quantisation)
+
+
+def can_quantise(operator: Operator, main: Subgraph, dtype: str = "float32") -> bool:
+    """Whether it computes in `dtype`, and could in int8."""
     row = builtin_of(operator)
-    if row is None or not row.int8:
+    data = [each for each in operands(operator, Role.DATA) if not stored_constant(each, main)]
+    if row is None or not any(each.dtype == dtype and (each.is_float or each.quantisation) for each in data):
         return False
-    if Role.WEIGHTS in row.roles:
-        source = operand(operator, Role.DATA)
-        return source is not None and source.is_float and not source.is_constant
-    return any(tensor.is_float for tensor in operator.data_inputs)
+    learned = operands(operator, Role.WEIGHTS) + operands(operator, Role.BIAS)
+    if not all(stored_constant(tensor, main) for tensor in learned):
+        return False
+    if operator.op == LSTM:
+        return dtype == "float32" and _is_plain_lstm(operator)
+    if dtype == "uint8":  # whatever has a uint8 kernel has one for int8
+        return row.kind not in (Kind.CONVERT, Kind.CONTROL, Kind.RECURRENT) and Role.STATE not in row.roles
+    return bool(row.int8)
 
 
-def quantised(graph: Graph, chosen: Collection[Operator]) -> Edit:
-    """The graph with the chosen operators in int8. Inputs and outputs that only they use become int8 too."""
-    return _Quantiser(graph, set(chosen)).edit()
+def _is_plain_lstm(operator: Operator) -> bool:
+    present = {at for at, tensor in enumerate(operator.inputs) if tensor}
+    is_whole = present == {*range(9), *range(12, 16), _HIDDEN_STATE, _CELL_STATE}
+    return is_whole and all(state.is_variable for state in operands(operator, Role.STATE))
 
 
-def narrowed_to_int8(graph: Graph) -> Edit:
-    """The graph with int8 in place of int16 activations, and the int32 biases that go with them."""
-    twins: dict[Tensor, Tensor] = {}
-    for operator in graph.main.operators:
-        is_layer = operator.op in LAYERS
-        for tensor in filter(None, (*operator.inputs, *operator.outputs)):
-            if tensor.dtype == "int16" and not tensor.is_variable:
-                twins[tensor] = _retyped(tensor, "int8")
-            elif is_layer and tensor.dtype == "int64" and tensor.is_constant:
-                twins[tensor] = _retyped(tensor, "int32")
-    return rewrite(graph, graph.main.operators, aliases=twins)
+def quantisable(main: Subgraph, dtype: str = "float32", among: Sequence[Operator] = ()) -> list[Operator]:
+    """The operators that are better off in int8."""
+    chosen = [operator for operator in among or main.operators if can_quantise(operator, main, dtype)]
+    return [each for each in chosen if not (dtype == "float32" and _joins_unlike_results(each, main))]
 
 
-def _retyped(tensor: Tensor, dtype: str) -> Tensor:
-    twin = replace(tensor, dtype=dtype, buffer=0, sparsity=None)
-    return twin if tensor.data is None else replace(twin, data=tensor.data[: twin.size_bytes] or None)
+def _joins_unlike_results(operator: Operator, main: Subgraph) -> bool:
+    """Whether it puts probabilities beside other results, such as boxes in pixels. One scale would lose them."""
+    if operator.op != "CONCATENATION" or operator.outputs[0] not in main.outputs:
+        return False
+
+    def is_probability(tensor: Tensor) -> bool:
+        while (
+            (maker := main.producers.get(tensor.index)) and (row := builtin_of(maker)) and maker.data_inputs
+        ):
+            if row.int8 != "keeps":
+                return maker.op in ("LOGISTIC", "SOFTMAX")
+            tensor = maker.data_inputs[0]
+        return False
+
+    return len(set(map(is_probability, operator.data_inputs))) > 1
+
+
+def quantised(graph: Graph, chosen: Collection[Operator], ranges: Ranges | None = None) -> Edit:
+    """The graph with the chosen operators in int8, and conversions where they meet the rest."""
+    return _Quantiser(graph, set(chosen), ranges or {}).edit()
+
+
+def in_int8(graph: Graph, dtype: str) -> Edit:
+    """The whole model. `fit` asks for it once for each chip, so it is remembered."""
+    edits = _WHOLE.setdefault(graph, {})
+    if dtype not in edits:
+        edits[dtype] = quantised(graph, quantisable(graph.main, dtype))
+    return edits[dtype]
 
 
 class _Quantiser:
-    def __init__(self, graph: Graph, chosen: set[Operator]) -> None:
-        self._graph, self._chosen = graph, chosen
+    def __init__(self, graph: Graph, chosen: set[Operator], ranges: Ranges) -> None:
+        self._graph, self._main, self._chosen = graph, graph.main, chosen
+        self._scales = Scales(graph.main, chosen, ranges)
         self._operators: list[Operator] = []
         self._twins: dict[Tensor, Tensor] = {}
-        self._aliases: dict[Tensor, Tensor] = {}
-        # A DEQUANTIZE is written only when something still needs its floats.
-        self._deferred: dict[Tensor, Operator] = {}
-        self._stored_narrower: set[Tensor] = set()
+        # A conversion is written only once something needs its output.
+        self._conversions: dict[Tensor, Operator] = {}
+        self._written: set[Tensor] = set()
+        self._has_stand_ins = False
 
     def edit(self) -> Edit:
-        main = self._graph.main
-        for tensor in main.inputs:
-            if tensor.is_float and self._chosen.issuperset(main.consumers.get(tensor.index, ())):
-                self._aliases[tensor] = self._twins[tensor] = _int8(tensor, _GENERIC)
-        for operator in main.operators:
+        for operator in self._main.operators:
             self._take(operator)
-        outputs = [
-            self._twins.get(tensor, tensor)
-            if main.producers.get(tensor.index) in self._chosen
-            else self._float(tensor)
-            for tensor in main.outputs
-        ]
-        return rewrite(self._graph, self._operators, outputs=outputs, aliases=self._aliases)
+        for tensor in self._main.outputs:
+            self._in_own_type(tensor)
+        kept = self._written | set(self._main.inputs)
+        kept.update(tensor for each in self._operators for tensor in each.outputs)
+        renamed = {
+            twin: replace(twin, name=tensor.name + TWIN_SUFFIX)
+            for tensor, twin in self._twins.items()
+            if tensor in kept and twin.index == tensor.index
+        }
+        edit = rewrite(self._graph, self._operators, aliases=renamed)
+        chosen = [operator.index for operator in self._main.operators if operator in self._chosen]
+        has_stand_ins = self._has_stand_ins or self._scales.has_guessed
+        return replace(edit, quantised=chosen, has_stand_ins=has_stand_ins)
 
     def _take(self, operator: Operator) -> None:
         source = operator.input(0)
         if operator in self._chosen:
             self._operators.append(self._converted(operator))
-        elif operator.op == "DEQUANTIZE" and source:
-            self._deferred[operator.outputs[0]] = operator
-            if source.is_constant:
-                self._stored_narrower.add(operator.outputs[0])
-            elif source.dtype == "int8":
-                self._twins[operator.outputs[0]] = self._aliases.get(source, source)
-        elif operator.op == "QUANTIZE" and source in self._twins and operator.outputs[0].dtype == "int8":
-            self._aliases[operator.outputs[0]] = self._twins[source]
+        elif operator.op in ("DEQUANTIZE", "DENSIFY") and stored_constant(source, self._main):
+            self._conversions[operator.outputs[0]] = operator
+        elif operator.op in _CONVERSIONS and source and source.dtype in _CONVERTIBLE:
+            source, output = self._narrowest(source), operator.outputs[0]
+            if source is not output:
+                self._conversions[output] = replace(operator, inputs=(source,))
+                if output.dtype == "int8":
+                    self._in_own_type(output)
         else:
             for tensor in operator.data_inputs:
-                self._float(tensor)
+                self._in_own_type(tensor)
             self._operators.append(operator)
 
-    def _float(self, tensor: Tensor) -> Tensor:
-        if tensor in self._deferred:
-            self._operators.append(self._deferred.pop(tensor))
+    def _in_own_type(self, tensor: Tensor) -> Tensor:
+        if tensor in self._conversions and tensor not in self._written:
+            self._written.add(tensor)
+            for source in self._conversions[tensor].data_inputs:
+                self._in_own_type(source)
+            self._operators.append(self._conversions[tensor])
         return tensor
 
-    def _twin(self, tensor: Tensor, dtype: str = "int8") -> Tensor:
-        if tensor.is_float and tensor not in self._twins:
-            twin = replace(_int8(tensor, _GENERIC), dtype=dtype)
-            if tensor.is_constant or tensor in self._stored_narrower:
-                content = weights.random_levels(random.Random(0), (twin.size_bytes,)).tobytes()
-                twin = replace(twin, data=content or None)
-            elif not tensor.is_variable:
-                self._operators.append(new_operator("QUANTIZE", [self._float(tensor)], [twin]))
-            self._twins[tensor] = twin
-        return self._twins.get(tensor, tensor)
+    def _narrowest(self, tensor: Tensor) -> Tensor:
+        """The int8 tensor that this one is converted from, if any."""
+        source = self._conversions[tensor].input(0) if tensor in self._conversions else None
+        return source if source and source.dtype == "int8" and tensor.dtype != "int8" else tensor
+
+    def _twin(self, tensor: Tensor) -> Tensor:
+        """A computed tensor in int8."""
+        if not _is_wide(tensor):
+            return self._in_own_type(tensor)
+        if tensor not in self._twins:
+            source = self._conversions[tensor].data_inputs[0] if tensor in self._conversions else tensor
+            if source.dtype == "int8" and (tensor.dtype != "uint8" or source.quantisation == signed(tensor)):
+                self._twins[tensor] = source
+            else:
+                self._twins[tensor] = _int8(tensor, self._scales.of(tensor))
+                self._emit_quantize(self._in_own_type(source), self._twins[tensor])
+        return self._twins[tensor]
+
+    def _emit_quantize(self, source: Tensor, output: Tensor) -> Tensor:
+        self._operators.append(new_operator("QUANTIZE", [source], [output]))
+        return output
 
     def _converted(self, operator: Operator) -> Operator:
-        inputs = self._inputs(operator)
-        source = next(tensor for tensor in inputs if tensor and tensor.dtype == "int8")
-        quantisation: Quantisation | None = _GENERIC
-        if BUILTINS[operator.op].int8 == "keeps":
-            quantisation = source.quantisation
-        elif operator.op in ("SOFTMAX", "LOGISTIC"):
-            quantisation = weights.probability_quantisation("int8")
-        for tensor in operator.outputs:
-            if tensor.is_float:
-                self._twins[tensor] = _int8(tensor, quantisation)
-                self._deferred[tensor] = new_operator("DEQUANTIZE", [self._twins[tensor]], [tensor])
-        outputs = tuple(self._twins.get(tensor, tensor) for tensor in operator.outputs)
-        return replace(operator, inputs=tuple(inputs), outputs=outputs)
+        row, inputs = BUILTINS[operator.op], list(operator.inputs)
+        data = set(operands(operator, Role.DATA))
+        for at, tensor in enumerate(inputs):
+            if tensor and not stored_constant(tensor, self._main):
+                inputs[at] = self._twin(tensor) if tensor in data else self._in_own_type(tensor)
+        shared = self._shared_scale(operator, inputs) if row.int8 == "keeps" else None
+        for at, (old, new) in enumerate(zip(operator.inputs, inputs, strict=True)):
+            if not (old and new and old in data):
+                continue
+            if stored_constant(old, self._main):
+                inputs[at] = self._constant(old, shared, is_symmetric=operator.op == "BATCH_MATMUL")
+            elif shared and new.quantisation != shared:
+                rescaled = replace(_int8(new, shared), index=-1, name=f"{operator.name}/input_{at}")
+                inputs[at] = self._emit_quantize(new, rescaled)
+        outputs = tuple(self._output(operator, tensor, shared) for tensor in operator.outputs)
+        converted = replace(operator, inputs=tuple(inputs), outputs=outputs)
+        if operator.op == LSTM:
+            return self._lstm(converted)
+        return self._layer(operator, converted) if operator.op in LAYERS else converted
 
-    def _inputs(self, operator: Operator) -> list[Tensor | None]:
-        taps = operator.input(1)
-        if operator.op in LAYERS and taps and (taps.is_constant or taps in self._stored_narrower):
-            at = position_of(operator.op, Role.DATA) or 0
-            axis = 3 if operator.op == "DEPTHWISE_CONV_2D" else 0
-            source = self._twin(operator.inputs[at] or taps)
-            taps, bias = new_weights(taps.shape, source, axis)
-            return [operator.inputs[0], taps, source, bias] if at else [source, taps, bias]
-        types = _LSTM_TYPES if operator.op == "UNIDIRECTIONAL_SEQUENCE_LSTM" else {}
-        return [
-            tensor and self._twin(tensor, types.get(at, "int8")) for at, tensor in enumerate(operator.inputs)
-        ]
+    def _shared_scale(self, operator: Operator, inputs: list[Tensor | None]) -> Quantisation | None:
+        """The one scale of a kernel that cannot rescale. Of those, only a uint8 CONCATENATION could."""
+        output = operator.outputs[0]
+        if output.dtype == "uint8":
+            return signed(output) if operator.op == "CONCATENATION" else None
+        scales = {
+            each.quantisation for each in inputs if each and each.dtype == "int8" and not each.is_constant
+        }
+        joins_constants = operator.op in ("CONCATENATION", "PACK") and any(
+            stored_constant(tensor, self._main) for tensor in operator.inputs
+        )
+        return scales.pop() if len(scales) == 1 and not joins_constants else self._scales.of(output)
+
+    def _output(self, operator: Operator, tensor: Tensor, shared: Quantisation | None) -> Tensor:
+        if not _is_wide(tensor):
+            return tensor
+        required = shared or (None if tensor.dtype == "uint8" else fixed_scale(operator.op))
+        readers = self._main.consumers.get(tensor.index, [])
+        twin = readers[0].outputs[0] if [each.op for each in readers] == ["QUANTIZE"] else None
+        wanted = signed(tensor) if tensor.dtype == "uint8" else required
+        # An operator that is followed by a conversion to int8 can write that conversion's output.
+        is_last = twin and twin.dtype == "int8" and tensor not in self._main.outputs
+        if not (twin and is_last and wanted in (None, twin.quantisation)):
+            twin = _int8(tensor, wanted or self._scales.of(tensor))
+        self._twins[tensor] = twin
+        self._conversions[tensor] = new_operator(
+            "DEQUANTIZE" if tensor.is_float else "QUANTIZE", [twin], [tensor]
+        )
+        return twin
+
+    def _constant(self, tensor: Tensor, scale: Quantisation | None, *, is_symmetric: bool = False) -> Tensor:
+        if not _is_wide(tensor):
+            return self._in_own_type(tensor)
+        values = constant_values(tensor, self._main)
+        if scale is None:
+            finite = values[np.isfinite(values)]
+            reach = float(finite.min(initial=0)), float(finite.max(initial=0))
+            scale = signed(tensor) if tensor.dtype == "uint8" else covering(*reach, is_symmetric=is_symmetric)
+        return constant(levels_of(values, scale), "int8", tensor.name, scale)
+
+    def _layer(self, old: Operator, new: Operator) -> Operator:
+        taps, bias = operand(old, Role.WEIGHTS), operand(old, Role.BIAS)
+        before, source = operand(old, Role.DATA), operand(new, Role.DATA)
+        assert taps and before and source and source.quantisation
+        axis = 3 if old.op == "DEPTHWISE_CONV_2D" else 0
+        if before.quantisation is None or before.is_float:
+            self._has_stand_ins = True
+            stand_in, offsets = new_weights(taps.shape, source, axis)
+            return with_weights(
+                new, replace(stand_in, name=taps.name), replace(offsets, name=bias.name if bias else "")
+            )
+        levels = stored_values(taps)
+        if levels is None or taps.quantisation is None:
+            raise ShapeError("a layer's weights are stored in a form that cannot be read")
+        narrow = _symmetric(taps, levels, axis) if taps.dtype in ("uint8", "int16") else taps
+        assert narrow.quantisation
+        if bias and (sums := stored_values(bias)) is not None:
+            # A kernel takes a bias in steps of the input's scale times the weights', whatever the file says.
+            real = sums * before.quantisation.scales[0] * np.array(taps.quantisation.scales)
+            bias = _bias(bias, real, source.quantisation.scales[0] * np.array(narrow.quantisation.scales))
+        return with_weights(new, narrow, bias)
+
+    def _lstm(self, operator: Operator) -> Operator:
+        """The form with an int16 cell. Its gates need no ranges, as their kernels fix them."""
+        inputs, source, output = list(operator.inputs), operator.data_inputs[0], operator.outputs[0]
+        hidden, cell = inputs[_HIDDEN_STATE], inputs[_CELL_STATE]
+        assert hidden and cell and source.quantisation
+        for at, tensor in enumerate(inputs[:9]):
+            if at and tensor:
+                values = constant_values(tensor, self._main)
+                scale = covering(float(values.min()), float(values.max()), is_symmetric=True)
+                inputs[at] = constant(levels_of(values, scale), "int8", tensor.name, scale)
+        for gate in range(4):
+            taps, bias = inputs[1 + gate], inputs[12 + gate]
+            assert taps and taps.quantisation and bias
+            steps = source.quantisation.scales[0] * np.array(taps.quantisation.scales)
+            inputs[12 + gate] = _bias(bias, constant_values(bias, self._main), steps)
+        # Only the last step's cell is seen, so it gets twice the room. The kernel takes powers of two.
+        power = min(max(math.ceil(math.log2(2 * self._scales.largest(cell) + 1e-9)), 0), 6)
+        inputs[_HIDDEN_STATE] = replace(_int8(hidden, output.quantisation), is_variable=True)
+        inputs[_CELL_STATE] = replace(_int8(cell, Quantisation((2.0 ** (power - 15),), (0,))), dtype="int16")
+        gates = [Tensor(-1, f"{operator.name}/gate_{gate}", (0,), "float32") for gate in range(4)]
+        state = Tensor(-1, f"{operator.name}/hidden", (0,), "int8", output.quantisation)
+        return replace(operator, inputs=tuple(inputs), intermediates=(*gates, state))
+
+
+def with_weights(layer: Operator, taps: Tensor, bias: Tensor | None) -> Operator:
+    inputs = layer.inputs[: position_of(layer.op, Role.BIAS)]
+    return replace(layer, inputs=(inputs[0], taps, *inputs[2:], *filter(None, [bias])))
+
+
+def _is_wide(tensor: Tensor) -> bool:
+    return tensor.dtype == "float32" or (
+        tensor.dtype in ("int16", "uint8") and tensor.quantisation is not None
+    )
 
 
 def _int8(tensor: Tensor, quantisation: Quantisation | None) -> Tensor:
     return replace(tensor, dtype="int8", quantisation=quantisation, data=None, buffer=0, sparsity=None)
+
+
+def _symmetric(taps: Tensor, levels: Array, axis: int) -> Tensor:
+    """int8 kernels take no zero point for weights. Only a channel that then passes 127 is rounded again."""
+    assert taps.quantisation
+    centred = levels.astype(np.float32) - taps.quantisation.zero_points[0]
+    # Older runtimes have no per-channel kernels for matrices.
+    others = tuple(at for at in range(levels.ndim) if at != axis or levels.ndim == 2)
+    factors = np.maximum(np.abs(centred).max(others, keepdims=True) / 127, 1)
+    scales = (factors.ravel() * np.array(taps.quantisation.scales)).tolist()
+    if len(set(scales)) == 1:
+        scales, axis = scales[:1], 0
+    quantisation = Quantisation(tuple(scales), (0,) * len(scales), axis)
+    return constant(np.rint(centred / factors), "int8", taps.name, quantisation)
+
+
+def _bias(old: Tensor, real: Array, steps: Array) -> Tensor:
+    limits = np.iinfo(np.int32)
+    levels = np.clip(np.rint(real / steps), limits.min, limits.max)
+    return constant(levels, "int32", old.name, Quantisation(tuple(steps.tolist()), (0,) * len(steps)))

@@ -1,7 +1,7 @@
 """Puts an edited list of operators together as a graph."""
 
 import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,11 @@ from npuscope.graph.arena import OFFLINE_PLAN
 from npuscope.graph.model import Graph, Operator, Shape, Subgraph, Tensor
 from npuscope.graph.weights import Spread, layer_weights
 
+# These entries refer to tensors and operators by their numbers.
+_NUMBERING_METADATA = (OFFLINE_PLAN, "debug_metadata", "model_control_dependencies")
+_TABLE_BYTES = 64
+_SCALE_BYTES = 12
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -17,6 +22,14 @@ class Edit:
     """It has no `data` until `write_graph` makes some."""
     origins: Sequence[int]
     """For each main operator, its index before the edit, or -1 if it is new."""
+    quantised: Sequence[int] = ()
+    """The operators, by their old indices, that it turned into int8 ones."""
+    has_stand_ins: bool = False
+    """Whether it has ranges or weights that only samples and the quantiser can give."""
+
+    def then(self, later: "Edit") -> "Edit":
+        origins = [-1 if at < 0 else self.origins[at] for at in later.origins]
+        return replace(self, graph=later.graph, origins=origins)
 
 
 def new_operator(
@@ -34,8 +47,8 @@ def new_weights(shape: Shape, source: Tensor, axis: int = 0) -> tuple[Tensor, Te
 
 
 def with_subgraphs(graph: Graph, subgraphs: Iterable[Subgraph]) -> Graph:
-    """The graph with other content. A tool's memory plan was made for the old tensors, so it is dropped."""
-    metadata = {name: content for name, content in graph.metadata.items() if name != OFFLINE_PLAN}
+    """The graph with other content, less the metadata that was made for the old, such as a memory plan."""
+    metadata = {name: content for name, content in graph.metadata.items() if name not in _NUMBERING_METADATA}
     return replace(graph, subgraphs=tuple(subgraphs), data=b"", metadata=metadata)
 
 
@@ -46,11 +59,12 @@ def rewrite(
     inputs: Sequence[Tensor] | None = None,
     outputs: Sequence[Tensor] | None = None,
     aliases: Mapping[Tensor, Tensor] | None = None,
+    subgraph: int = 0,
 ) -> Edit:
-    """The graph with these main operators, renumbered. Each key of `aliases` gives way to its value."""
-    aliases = aliases or {}
-    inputs = graph.main.inputs if inputs is None else inputs
-    outputs = graph.main.outputs if outputs is None else outputs
+    """The graph with these operators in one subgraph, renumbered. Each key of `aliases` gives way to its value."""
+    old, aliases = graph.subgraphs[subgraph], aliases or {}
+    inputs = old.inputs if inputs is None else inputs
+    outputs = old.outputs if outputs is None else outputs
     listed = [*inputs, *outputs]
     for operator in operators:
         listed += [*filter(None, operator.inputs), *operator.outputs, *operator.intermediates]
@@ -77,25 +91,25 @@ def rewrite(
         )
         for at, each in enumerate(operators)
     )
-    main = Subgraph(graph.main.name, tuple(numbered.values()), renumbered, now(inputs), now(outputs))
-    edited = with_subgraphs(graph, (main, *graph.subgraphs[1:]))
-    size_bytes = max(graph.size_bytes - graph.weights_bytes, 0) + edited.weights_bytes
-    return Edit(replace(edited, size_bytes=size_bytes), [operator.index for operator in operators])
+    new = Subgraph(old.name, tuple(numbered.values()), renumbered, now(inputs), now(outputs))
+    edited = with_subgraphs(graph, (new if each is old else each for each in graph.subgraphs))
+    growth = edited.weights_bytes - graph.weights_bytes + _table_bytes(new) - _table_bytes(old)
+    edited = replace(edited, size_bytes=max(graph.size_bytes + growth, edited.weights_bytes))
+    return Edit(edited, [each.index for each in (graph.main.operators if subgraph else operators)])
 
 
-def replaced(graph: Graph, replacements: Mapping[Operator, Sequence[Operator]]) -> Edit:
-    return rewrite(graph, [new for old in graph.main.operators for new in replacements.get(old, [old])])
+def _table_bytes(subgraph: Subgraph) -> int:
+    """About what a file spends on describing it. A scale for each channel can be a fifth of a small model."""
+    scales = sum(len(tensor.quantisation.scales) for tensor in subgraph.tensors if tensor.quantisation)
+    names = sum(len(tensor.name) for tensor in subgraph.tensors)
+    return _TABLE_BYTES * (len(subgraph.tensors) + len(subgraph.operators)) + _SCALE_BYTES * scales + names
 
 
-def without(graph: Graph, removed: Collection[Operator]) -> Edit | None:
-    """The graph less some operators. What they read becomes an output, and what they wrote an input."""
-    main, gone = graph.main, set(removed)
-    kept = [operator for operator in main.operators if operator not in gone]
-    read = {tensor for operator in kept for tensor in operator.data_inputs}
-    written = {tensor for operator in kept for tensor in operator.outputs}
-    inputs = [*main.inputs, *(tensor for operator in removed for tensor in operator.outputs)]
-    handed_over = [tensor for operator in removed for tensor in operator.data_inputs]
-    outputs = [tensor for tensor in dict.fromkeys([*main.outputs, *handed_over]) if tensor in written]
-    if not outputs:
-        return None
-    return rewrite(graph, kept, inputs=[tensor for tensor in inputs if tensor in read], outputs=outputs)
+def replaced(
+    graph: Graph,
+    replacements: Mapping[Operator, Sequence[Operator]],
+    aliases: Mapping[Tensor, Tensor] | None = None,
+    subgraph: int = 0,
+) -> Edit:
+    operators = [new for old in graph.subgraphs[subgraph].operators for new in replacements.get(old, [old])]
+    return rewrite(graph, operators, aliases=aliases, subgraph=subgraph)

@@ -1,56 +1,93 @@
-"""Common operators that can stand in for ones that NPUs often lack."""
+"""The operators that can stand in for one that a runtime refuses, or that an NPU leaves to the CPU."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from npuscope.graph import schema
+from npuscope.graph.edits import arithmetic, layers, layouts
+from npuscope.graph.edits.constants import with_constant_shapes
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, replaced
+from npuscope.graph.edits.steps import Recipes, Steps, Substitute
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
-from npuscope.graph.operators import RELUS, Kind, of_kind
-from npuscope.graph.values import constant, value_of
+from npuscope.graph.operators import Kind, of_kind
+from npuscope.graph.shapes import NotKnownError, ShapeError
 
-_ACTIVATIONS = RELUS | of_kind(Kind.RECTIFY) | {"ELU", "GELU", "HARD_SWISH", "TANH"}
-# A stand-in convolution has weights for every pair of an input and an output channel.
-_MOST_CHANNEL_PAIRS = 2048 * 2048
-_FUSING = ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
-
-
-@dataclass(frozen=True)
-class Substitute:
-    what: str
-    """To follow "Use", as in "zero padding instead of MIRROR_PAD"."""
-    is_exact: bool
-    """Whether the model computes the same, and so needs no retraining."""
-    gone: Sequence[Operator]
-    """The operators that it stands in for."""
-    replacements: Mapping[Operator, list[Operator]]
-    """Of those, and of any neighbour that changes with them."""
+_CURVED = of_kind(Kind.RECTIFY) | {"ELU", "GELU", "HARD_SWISH", "TANH"}
+_WITH_NEIGHBOURS: dict[str, Callable[[Operator, Subgraph], Substitute | None]] = {
+    **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1"), layers.fused_relu),
+    **dict.fromkeys(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), layers.dilated),
+    "CAST": arithmetic.shifted_bytes,
+}
+_RETRAINED = Recipes()
+_NAMING_SIZES = ("BROADCAST_TO", "RESHAPE", "STRIDED_SLICE", "TRANSPOSE_CONV")
 
 
-def substituted(graph: Graph, substitutes: list[Substitute]) -> Edit:
-    return replaced(graph, {old: new for each in substitutes for old, new in each.replacements.items()})
+def substitutes_for(
+    operator: Operator, subgraph: Subgraph | None = None, *, repairing: bool = False, retraining: bool = False
+) -> Iterator[Substitute]:
+    """Best first. The flags add those that only make a model run, and those that need retraining."""
+    if len(operator.outputs) != 1 or operator.is_custom or not operator.outputs[0].elements:
+        return
+    pattern = _WITH_NEIGHBOURS.get(operator.op)
+    if repairing and operator.op in ("DEQUANTIZE", "DENSIFY"):
+        pattern = layers.stored_plainly
+    if subgraph and pattern and (found := pattern(operator, subgraph)):
+        yield found
+    for recipe in (
+        *layouts.RECIPES,
+        *layers.RECIPES,
+        *arithmetic.RECIPES,
+        *(_RETRAINED if retraining else ()),
+    ):
+        if (not recipe.ops or operator.op in recipe.ops) and (repairing or not recipe.is_repair):
+            steps, result = Steps(operator, recipe.fidelity), None
+            with suppress(NotKnownError, ShapeError, ZeroDivisionError):
+                result = recipe.spell(steps)
+            if result and result.elements == steps.output.elements:
+                what, replacements = recipe.what.format(op=operator.op), {operator: steps.finish(result)}
+                yield Substitute(
+                    recipe.spell.__name__, what, steps.fidelity, [operator], replacements, steps.aliases
+                )
+    if subgraph and retraining and (found := _plain_relu(operator, subgraph)):
+        yield found
 
 
-def substitute_for(operator: Operator, subgraph: Subgraph) -> Substitute | None:
-    source = operator.input(0)
-    if source is None or len(operator.outputs) != 1:
+def apart(substitutes: Sequence[Substitute]) -> list[Substitute]:
+    """Those that change no operator that an earlier one does."""
+    kept, changed = [], set[Operator]()
+    for substitute in substitutes:
+        if changed.isdisjoint(substitute.replacements):
+            kept.append(substitute)
+            changed.update(substitute.replacements)
+    return kept
+
+
+def substituted(graph: Graph, substitutes: Sequence[Substitute], subgraph: int = 0) -> Edit:
+    replacements = {old: new for each in substitutes for old, new in each.replacements.items()}
+    aliases = {old: new for each in substitutes for old, new in each.aliases.items()}
+    edit = replaced(graph, replacements, aliases, subgraph)
+    # A size that is spelled out holds for one batch size only.
+    names_sizes = any(new.op in _NAMING_SIZES for each in replacements.values() for new in each)
+    is_open = any(tensor.signature for tensor in graph.subgraphs[subgraph].inputs)
+    fixing = with_constant_shapes(edit.graph, subgraph) if names_sizes and is_open else None
+    return edit.then(fixing) if fixing else edit
+
+
+def _plain_relu(operator: Operator, subgraph: Subgraph) -> Substitute | None:
+    gate = _swish_gate(operator, subgraph)
+    helpers, source = ([gate], gate.data_inputs[0]) if gate else ([], operator.input(0))
+    if source is None or not (gate or operator.op in _CURVED):
         return None
-    if operator.op in _ACTIVATIONS:
-        return _fused_relu(operator, source, subgraph)
-    if swish := _swish(operator, subgraph):
-        return _fused_relu(operator, swish.data_inputs[0], subgraph, swish)
-    if operator.op == "BATCH_TO_SPACE_ND":
-        return _dilated(operator, subgraph)
-    if len(source.shape) != 4 and operator.op != "TRANSPOSE_CONV":
-        return None
-    found = _for_image(operator, source, operator.outputs[0])
-    return found and Substitute(
-        f"{found[0]} instead of {operator.op}", found[1], [operator], {operator: found[2]}
-    )
+    old, gone = "SiLU (LOGISTIC and MUL)" if gate else operator.op, [operator, *helpers]
+    if replacements := layers.fused(operator, source, subgraph, "RELU", *helpers):
+        return Substitute("plain_relu", f"a fused RELU instead of {old}", "retrained", gone, replacements)
+    replacements = {each: [] for each in helpers} | {
+        operator: [new_operator("RELU", [source], operator.outputs)]
+    }
+    return Substitute("plain_relu", f"RELU instead of {old}", "retrained", gone, replacements)
 
 
-def _swish(operator: Operator, subgraph: Subgraph) -> Operator | None:
+def _swish_gate(operator: Operator, subgraph: Subgraph) -> Operator | None:
     """The LOGISTIC of `x * sigmoid(x)`, if the operator is the MUL of one."""
     for tensor in operator.data_inputs if operator.op == "MUL" else ():
         gate = subgraph.producers.get(tensor.index)
@@ -60,97 +97,27 @@ def _swish(operator: Operator, subgraph: Subgraph) -> Operator | None:
     return None
 
 
-def _fused_relu(operator: Operator, source: Tensor, subgraph: Subgraph, *helpers: Operator) -> Substitute:
-    """`helpers` are further operators of the same activation, which go with it."""
-    dropped: dict[Operator, list[Operator]] = {each: [] for each in (operator, *helpers)}
-    old = "SiLU (LOGISTIC and MUL)" if helpers else operator.op
-    is_exact = operator.op in schema.ACTIVATION_CODES and operator.op != "TANH"
-    kind, layer = operator.op if is_exact else "RELU", subgraph.producers.get(source.index)
-    is_private = (
-        len(subgraph.consumers.get(source.index, ())) == len(dropped) and source not in subgraph.outputs
-    )
-    if layer and is_private and layer.op in _FUSING and layer.options.get("fusedActivationFunction") == 0:
-        options = layer.options | {"fusedActivationFunction": schema.ACTIVATION_CODES[kind]}
-        fused = replace(layer, outputs=operator.outputs, options=options)
-        return Substitute(
-            f"a fused {kind} instead of {old}", is_exact, list(dropped), dropped | {layer: [fused]}
-        )
-    alone = new_operator(kind, [source], operator.outputs)
-    return Substitute(f"{kind} instead of {old}", is_exact, list(dropped), dropped | {operator: [alone]})
+@_RETRAINED.on("RESIZE_BILINEAR", what="nearest-neighbour resizing instead of {op}", fidelity="retrained")
+def nearest_resize(steps: Steps) -> Tensor:
+    return steps.op("RESIZE_NEAREST_NEIGHBOR", steps.operator.inputs, steps.output)
 
 
-def _dilated(last: Operator, subgraph: Subgraph) -> Substitute | None:
-    """TensorFlow writes a dilated convolution as a plain one between SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND."""
-    layer = _private_producer(last, subgraph)
-    first = layer and _private_producer(layer, subgraph)
-    if not (layer and first and first.op == "SPACE_TO_BATCH_ND" and layer.op.endswith("CONV_2D")):
-        return None
-    source, output, blocks = first.inputs[0], last.outputs[0], value_of(first.input(1))
-    if source is None or blocks is None or blocks.size != 2 or source.shape[:3] != output.shape[:3]:
-        return None
-    down, across = blocks.ravel().tolist()
-    options = layer.options | {"dilationHFactor": down, "dilationWFactor": across, "padding": schema.SAME}
-    dilated = replace(layer, index=-1, inputs=(source, *layer.inputs[1:]), outputs=(output,), options=options)
-    what = "the convolution's own dilation instead of SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND around it"
-    return Substitute(what, True, [first, last], {first: [], layer: [], last: [dilated]})
+@_RETRAINED.on("MIRROR_PAD", what="zero padding instead of {op}", fidelity="retrained")
+def zero_padding(steps: Steps) -> Tensor:
+    return steps.op("PAD", steps.operator.inputs, steps.output)
 
 
-def _private_producer(operator: Operator, subgraph: Subgraph) -> Operator | None:
-    """What writes the operator's first input, if nothing else needs that tensor."""
-    source = operator.input(0)
-    if source is None or subgraph.consumers[source.index] != [operator] or source in subgraph.outputs:
-        return None
-    return subgraph.producers.get(source.index)
+@_RETRAINED.on("L2_POOL_2D", what="average pooling instead of {op}", fidelity="retrained")
+def average_pool(steps: Steps) -> Tensor:
+    return steps.op("AVERAGE_POOL_2D", steps.operator.inputs, **steps.operator.options)
 
 
-def _for_image(operator: Operator, source: Tensor, output: Tensor) -> tuple[str, bool, list[Operator]] | None:
-    second = operator.input(1)
-    if math.prod(source.shape[3:] + output.shape[3:]) > _MOST_CHANNEL_PAIRS:
-        return None
-    if operator.op == "RESIZE_BILINEAR":
-        return (
-            "nearest-neighbour resizing",
-            False,
-            [new_operator("RESIZE_NEAREST_NEIGHBOR", operator.inputs, [output])],
-        )
-    if operator.op == "MIRROR_PAD":
-        return "zero padding", False, [new_operator("PAD", operator.inputs, [output])]
-    if operator.op == "L2_POOL_2D":
-        return "average pooling", False, [replace(operator, index=-1, op="AVERAGE_POOL_2D")]
-    if operator.op == "PAD" and source.shape[:3] == output.shape[:3]:
-        taps = new_weights((output.shape[3], 1, 1, source.shape[3]), source)
-        layer = new_operator("CONV_2D", [source, *taps], [output], strideH=1, strideW=1)
-        return "a 1x1 convolution with identity weights", True, [layer]
-    if operator.op == "CONV_2D" and second and second.shape[3] != source.shape[3]:
-        taps = new_weights((*second.shape[:3], source.shape[3]), source)
-        layer = replace(operator, index=-1, inputs=(source, *taps))
-        return "an ordinary convolution with zeros between the groups", True, [layer]
-    if operator.op == "TRANSPOSE_CONV" and second and (image := operator.input(2)):
-        larger = replace(
-            image, index=-1, name=f"{operator.name}/larger", shape=(*output.shape[:3], image.shape[3])
-        )
-        resize = new_operator("RESIZE_NEAREST_NEIGHBOR", [image, constant(output.shape[1:3])], [larger])
-        layer = new_operator(
-            "CONV_2D", [larger, *new_weights(second.shape, larger)], [output], strideH=1, strideW=1
-        )
-        return "nearest-neighbour resizing and a convolution", False, [resize, layer]
-    if operator.op in ("MEAN", "REDUCE_MAX") and (axes := value_of(second)) is not None:
-        return _global_pool(operator, source, output) if sorted(axes.ravel() % 4) == [1, 2] else None
-    return None
-
-
-def _global_pool(operator: Operator, source: Tensor, output: Tensor) -> tuple[str, bool, list[Operator]]:
-    op = "AVERAGE_POOL_2D" if operator.op == "MEAN" else "MAX_POOL_2D"
-    batch, height, width, channels = source.shape
-    pooled = replace(
-        output, index=-1, name=f"{operator.name}/pooled", shape=(batch, 1, 1, channels), signature=None
-    )
-    window = {
-        "filterHeight": height,
-        "filterWidth": width,
-        "strideH": 1,
-        "strideW": 1,
-        "padding": schema.VALID,
-    }
-    flatten = new_operator("RESHAPE", [pooled, constant(output.shape)], [output])
-    return f"{op} over the whole image", True, [new_operator(op, [source], [pooled], **window), flatten]
+@_RETRAINED.on(
+    "TRANSPOSE_CONV",
+    what="nearest-neighbour resizing and a convolution instead of {op}",
+    fidelity="retrained",
+)
+def resized_convolution(steps: Steps) -> Tensor:
+    larger = steps.op("RESIZE_NEAREST_NEIGHBOR", [steps.source, steps.output.shape[1:3]])
+    learned = new_weights(steps.values(1).shape, larger)
+    return steps.op("CONV_2D", [larger, *learned], steps.output, strideH=1, strideW=1, padding=schema.SAME)

@@ -6,14 +6,15 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from npuscope.reports import wording
+from npuscope.reports.optimization import optimize_command, outlook_text
 from npuscope.reports.terminal.listing import Column, Listing
 from npuscope.reports.terminal.parts import VERDICT_STYLES, facts, findings_list, section, text
 from npuscope.results.advice import Advice, Sweep, SweepPoint
 from npuscope.units import format_bytes, format_count, format_ms
 
 
-def advice_view(advice: Advice) -> RenderableType:
-    return Group(facts(_header(advice)), *_sections(advice))
+def advice_view(advice: Advice, path: str | None = None) -> RenderableType:
+    return Group(facts(_header(advice)), *_sections(advice, path))
 
 
 def _header(advice: Advice) -> Iterator[tuple[str, str | Text]]:
@@ -30,9 +31,14 @@ def _header(advice: Advice) -> Iterator[tuple[str, str | Text]]:
         yield "Budget", format_ms(advice.budget_ms)
     if advice.budget_ms is not None or advice.verdict != "pass":
         yield "Verdict", text(advice.verdict, VERDICT_STYLES[advice.verdict]) + text(f". {advice.reason}")
+    if ahead := advice.optimized:
+        yield (
+            "Optimised",
+            text(ahead.verdict, VERDICT_STYLES[ahead.verdict]) + text(f". {outlook_text(ahead)}"),
+        )
 
 
-def _sections(advice: Advice) -> Iterator[RenderableType]:
+def _sections(advice: Advice, path: str | None) -> Iterator[RenderableType]:
     content: list[RenderableType] = [findings_list(advice.findings)]
     if not advice.findings:
         content = [text("No change that was tried gains enough to matter.")]
@@ -42,11 +48,19 @@ def _sections(advice: Advice) -> Iterator[RenderableType]:
         content.append(
             text(f"Wrote {advice.written}, without {len(advice.trimmable)} of the operators.", "bold")
         )
+        if advice.files[1:]:
+            content.append(text(f"What was cut is in {' and '.join(advice.files[1:])}."))
     elif advice.trimmable:
         content.append(text("--write FILE saves the model without the operators at its ends.", "dim"))
+    if advice.optimized:
+        command = optimize_command(
+            path or advice.model.name, advice.target, advice.optimized, advice.budget_ms
+        )
+        content.append(text(f"For the changes that need no retraining: {command}"))
     yield section("Findings", *content)
     if advice.sweep:
-        yield section("Input sizes", _points(advice.sweep, advice), *map(text, _notes(advice.sweep, advice)))
+        title = "Input sizes, in int8" if advice.sweep.is_quantised else "Input sizes"
+        yield section(title, _points(advice.sweep, advice), *map(text, _notes(advice.sweep, advice)))
     elif advice.budget_ms is not None:
         yield section(
             "Input sizes",
