@@ -56,11 +56,32 @@ def warning(profile, code):
     return next(each.message for each in profile.warnings if each.code == code)
 
 
-def test_a_run_gives_stages_accuracy_and_a_trace_and_can_be_gated(cli, model, images, truth, tmp_path):
+def test_a_runs_accuracy_can_be_gated(cli, model, images, truth):
+    flags = ["--images", images, "--ground-truth", truth, "--normalise", "0..1", "--verify"]
+    cli("run", model, *flags, "--runs", 3, "--name", "whole")
+    assert cli("check", "whole", "--min-accuracy", "top1=0.5", "--verified").code == 0
+    assert cli("check", "whole", "--min-accuracy", "top5=0.8").code == 1
+
+
+def test_classes_named_by_ultralytics_yaml_are_scored(shared):
+    cases = shared / "cases"
+    files = {"ground_truth": cases / "truth_names.csv", "labels": cases / "labels_ultralytics.yaml"}
+    profile = run_pipeline(cases / "rgb.tflite", images=cases / "images", **files, **QUICK)
+    assert profile.accuracy["top1"] == 0.8
+
+
+def test_fewer_frames_than_images_score_the_first_that_are_sound(model, images, truth):
+    (images / "cut.jpg").write_bytes((images / "red.jpg").read_bytes()[:-20])
+    profile = run_pipeline(model, images=images, ground_truth=truth, frames=2, verify=True, **QUICK)
+    assert (profile.settings["scored_images"], profile.pipeline.skipped) == (2, ["cut.jpg"])
+    assert "more/blue.png, red.jpg" in warning(profile, "images_not_reached")
+
+
+def test_a_run_gives_stages_accuracy_and_a_trace(cli, model, images, truth, tmp_path):
     (images / "cut.jpg").write_bytes((images / "red.jpg").read_bytes()[:-20])
     (images / "empty.png").touch()
     flags = ["--images", images, "--ground-truth", truth, "--depth", 2, "--frames", 200, "--verify"]
-    outcome = cli("run", model, *flags, "--runs", 7, "--name", "piped", "--json")
+    outcome = cli("run", model, *flags, "--normalise", "0..1", "--runs", 7, "--name", "piped", "--json")
     profile, pipeline = outcome.json, outcome.json["pipeline"]
     assert (pipeline["frames"], pipeline["depth"], pipeline["skipped"]) == (200, 2, ["cut.jpg", "empty.png"])
     assert "Running the pipeline at depth 2" in outcome.err
@@ -74,8 +95,8 @@ def test_a_run_gives_stages_accuracy_and_a_trace_and_can_be_gated(cli, model, im
     assert len(pipeline["spans"]) == 64 * len(STAGES)
     assert len(profile["latency"]["samples_ms"]) == 7
     assert profile["accuracy"].items() >= {"top1": 0.5, "top5": 0.75, "verify_passed": 1}.items()
-    assert cli("check", "piped", "--min-accuracy", "top1=0.5", "--verified").code == 0
-    assert cli("check", "piped", "--min-accuracy", "top5=0.8").code == 1
+    # The skipped images might have changed the accuracy.
+    assert cli("check", "piped", "--min-accuracy", "top1=0.5").code == 4
     assert cli("export", "piped", "--format", "perfetto", "-o", tmp_path / "trace").code == 0
     assert all(stage.encode() in (tmp_path / "trace").read_bytes() for stage in STAGES)
 
@@ -151,7 +172,9 @@ def test_other_answers_than_the_references_fail_verification(cli, model, images,
 def test_an_npu_that_is_fast_and_wrong_is_caught_over_ssh(model, images, truth, tmp_path):
     with ssh_board(tmp_path / "board", "imx8mp") as board:
         board.add_to(None, "evk")
-        profile = run_pipeline(model, device="evk", images=images, ground_truth=truth, verify=True, runs=3)
+        profile = run_pipeline(
+            model, device="evk", backend="npu", images=images, ground_truth=truth, verify=True, runs=3
+        )
         board.wait_until_clean()
     assert (profile.engine, profile.pipeline.depth, profile.pipeline.frames) == ("npu", 1, 4)
     assert (profile.accuracy["verify_passed"], profile.accuracy["verify_similarity"]) == (0, 0)

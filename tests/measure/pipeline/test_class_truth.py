@@ -85,10 +85,19 @@ def test_a_bare_list_follows_the_order_of_names(score):
         "\ufeffn01440764 tench, Tinca tinca\r\nn01443537 gold_fish\r\nn01484850 white shark, Shark\r\n\r\n",
         "0: tench\n2: shark\n1: gold fish\n",
         "background\ntench\ngold fish\nshark",
+        "names:\n  0: tench\n  2: shark  # great white\n  1: 'gold fish'\n",
+        "\ufeff# Fish\r\npath: ../fish\r\nnc: 3\r\nnames: ['tench', gold fish,\r\n  shark]\r\ndownload: |\r\n  a: b\r\n",
+        "task: classify\nimgsz:\n- 8\n- 8\nnames:\n- tench\n- gold fish\n- shark\n",
+        "names:\n\t0: tench\n\t1: gold fish\n\t2: shark\n",
     ],
 )
 def test_classes_may_be_named(score, labels):
     assert score("a.jpg tench\nb 2.JPG shark\ncaf\u00e9.png Gold fish", labels=labels).accuracy["top1"] == 1
+
+
+def test_a_yaml_name_that_looks_like_another_type_stays_a_name(score):
+    scores = score("a.jpg,no\nb 2.JPG,null\ncaf\u00e9.png,on", labels="names: [no, on, null]")
+    assert scores.accuracy["top1"] == 1
 
 
 def test_names_come_from_the_model_if_it_carries_them(score):
@@ -140,6 +149,8 @@ def test_images_on_one_side_only_are_named_and_left_out(score):
         ("a.jpg,cat", {"labels": "x\ny\nz"}, "no class 'cat'"),
         ("a.jpg,crane", {"labels": "crane\ny\ncrane"}, "both class 0 and class 2"),
         ("a.jpg,x", {"labels": "x\ny"}, "names 2 classes, but the model has 3"),
+        ("a.jpg,x", {"labels": "nc: 3\nnames: [x, y\nval: z: 1"}, "line 3: not valid YAML"),
+        ("a.jpg,x", {"labels": "nc: 3\nnames: data/x.names\nval: z"}, "has no list of class names"),
         ("1.jpg,0", {"names": ["cats/1.jpg", "dogs/1.jpg"]}, "could be cats/1.jpg or dogs/1.jpg"),
         ("x.jpg,0\ny.jpg,1\nz.jpg,2", {}, "no class for any image"),
         ("", {}, "no class for any image"),

@@ -122,3 +122,14 @@ def test_a_sweep_recommends_the_least_depth_with_the_best_rate_in_budget(budget_
         each.code for each in pipeline_warnings(pipeline, budget_ms) + pipeline_findings(pipeline, budget_ms)
     ]
     assert said == ["over_budget" if budget_ms == 5 else "recommended_depth", "pipeline_limit"]
+
+
+@pytest.mark.parametrize(
+    ("frames", "sent"), [(1, "a"), (2, "abc"), (3, "abcd"), (4, "abcde"), (None, "abcde")]
+)
+def test_only_the_images_that_the_frames_reach_are_sent(tmp_path, frames, sent):
+    save_images(tmp_path, {f"{name}.png": RED for name in "acde"})
+    (tmp_path / "b.png").write_bytes(b"damaged")
+    plan = Plan(passthrough((1, 4, 4, 3)), PipelineOptions(tmp_path, "auto", frames), None)
+    assert "".join(path.stem for path in plan.files().values()) == sent
+    assert plan.params(2)["images"] == len(sent)

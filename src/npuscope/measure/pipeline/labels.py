@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from npuscope.errors import InputError
 from npuscope.files import decode_text, read_limited
 from npuscope.graph.model import Graph
@@ -32,6 +34,7 @@ COCO_NAMES = {80: [name for name in COCO_90 if name], 90: COCO_90, 91: ["", *COC
 _SAME_CLASS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
 _BACKGROUND = ("background", "???", "dummy", "unlabeled")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;]\s*|\s+)(\S.*)")
+_YAML_NAMES = re.compile(r"""^\s*["']?names["']?\s*:""", re.MULTILINE)
 _SYNSET = re.compile(r"(n\d{8})\s+(.*)")
 
 
@@ -60,7 +63,9 @@ def class_names(graph: Graph, class_count: int | None, path: Path | None) -> Cla
     if path is None:
         lists = (_line_up(_parse(text), class_count) for text in _embedded_texts(graph))
         return next((ClassNames(names) for names in lists if names), None)
-    names = _parse(decode_text(read_limited(path, LIMIT_BYTES, "a list of class names")))
+    text = decode_text(read_limited(path, LIMIT_BYTES, "a list of class names"))
+    is_yaml = path.suffix.lower() in (".yaml", ".yml", ".json") or _YAML_NAMES.search(text)
+    names = _parse_yaml(text, path) if is_yaml else _parse(text)
     if lined_up := _line_up(names, class_count):
         return ClassNames(lined_up)
     has = "" if class_count is None else f", but the model has {class_count} classes"
@@ -73,8 +78,30 @@ def _parse(text: str) -> list[str]:
     if numbered and all(numbered):
         by_number = {int(match[1]): match[2] for match in numbered if match}
         if len(by_number) == len(numbered):
-            return [by_number.get(number, "") for number in range(min(by_number), max(by_number) + 1)]
+            return _in_order(by_number)
     return lines
+
+
+def _parse_yaml(text: str, path: Path) -> list[str]:
+    """Ultralytics' data.yaml or metadata.yaml, whose `names` is a list or is keyed by number. JSON is YAML too."""
+    try:
+        # This loader makes only strings, so classes such as "no", "on" and "007" keep their names.
+        document = yaml.load(text.expandtabs(), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        cause = getattr(error, "problem", None) or "it cannot be read"
+        raise InputError(f"{where}: not valid YAML ({cause}). Correct it.") from None
+    names = document.get("names", document) if isinstance(document, dict) else document
+    if isinstance(names, dict) and names and all(re.fullmatch("[0-9]{1,6}", key) for key in names):
+        names = _in_order({int(number): name for number, name in names.items()})
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{path} has no list of class names. Write 'names: [cat, dog]', or one name a line.")
+    return names
+
+
+def _in_order(by_number: dict[int, str]) -> list[str]:
+    return [by_number.get(number, "") for number in range(min(by_number), max(by_number) + 1)]
 
 
 def _line_up(names: list[str], class_count: int | None) -> list[str] | None:

@@ -1,12 +1,13 @@
 """One pipeline run: what the probe is asked to do, and what its reply adds to the profile."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
 from npuscope.errors import InputError
 from npuscope.graph.model import Graph
 from npuscope.measure.pipeline.figures import pipeline_findings, pipeline_warnings, read_pipeline
-from npuscope.measure.pipeline.folder import list_images, listed, storable
+from npuscope.measure.pipeline.folder import ImageFolder, list_images, listed, storable
 from npuscope.measure.pipeline.heads import DETECTORS, Head, find_head
 from npuscope.measure.pipeline.inputs import (
     ImageTensor,
@@ -19,6 +20,7 @@ from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.measure.pipeline.scores import Prediction, Scores
 from npuscope.measure.pipeline.truth import read_truth, score_run
 from npuscope.measure.pipeline.verification import choose_reference, compared_outputs, judge
+from npuscope.probe.pipeline.runner import SkipFrame
 from npuscope.profile import Notice, Profile
 
 # An application drops weak detections, whereas mAP needs the whole precision-recall curve.
@@ -39,12 +41,14 @@ class Plan:
         self._reference = choose_reference(graph, reference) if options.verify else None
         image = find_image_input(graph) if self._folder else None
         self._head = find_head(graph, image, options.decoder)
+        spec = image and self._plan_input(image)
+        self._images = _images_reached(self._folder, options.frames, spec) if self._folder else []
         self._params: dict[str, Any] = {
             "depth": options.depth,
             "frames": options.frames,
             "workers": options.workers,
-            "images": len(self._folder.names) if self._folder else 0,
-            "input": image and self._plan_input(image),
+            "images": len(self._images),
+            "input": spec,
             "decoder": image and self._plan_decoder(self._head),
             "outputs": _output_specs(graph),
             "keep_predictions": options.ground_truth is not None,
@@ -61,11 +65,7 @@ class Plan:
         return {**self._params, "cores": cores}
 
     def files(self) -> dict[str, Path | bytes]:
-        files: dict[str, Path | bytes] = {}
-        if self._folder:
-            files = {
-                f"images/{item}": self._folder.root / name for item, name in enumerate(self._folder.names)
-            }
+        files: dict[str, Path | bytes] = {f"images/{item}": path for item, path in enumerate(self._images)}
         if self._reference:
             files["reference.tflite"] = self._reference.data
         return files
@@ -158,6 +158,23 @@ class Plan:
             profile.warn("neutron_mode_changed", message)
         if refused := reply.get("refused"):
             profile.warn("sweep_cut_short", f"Depth {refused['depth']} would not start: {refused['reason']}")
+
+
+def _images_reached(folder: ImageFolder, frames: int | None, spec: Any) -> list[Path]:
+    """The images that `frames` frames take. A damaged one gives no frame, so the next is needed too."""
+    paths = [folder.root / name for name in folder.names]
+    if frames is None or frames >= len(paths):
+        return paths
+    from npuscope.probe.pipeline.images import ImageInput
+
+    reader, sound = ImageInput(spec), 0
+    for count, path in enumerate(paths, 1):
+        with contextlib.suppress(OSError, SkipFrame):
+            reader.decode(path.read_bytes())
+            sound += 1
+        if sound == frames:
+            return paths[:count]
+    return paths
 
 
 def _output_specs(graph: Graph) -> list[dict[str, Any]]:
