@@ -134,8 +134,8 @@ def _check_callees(operator: Operator, graph: Graph) -> None:
 
 
 def _check_order(subgraph: Subgraph) -> None:
-    """Each activation is written once, before it is read."""
-    ready = set(subgraph.inputs)
+    """Each activation is written once, before it is read. Only Vela's nodes share one, as parts of a concatenation."""
+    ready, from_vela = set(subgraph.inputs), set()
     for operator in subgraph.operators:
         for tensor in operator.data_inputs:
             if tensor not in ready and not tensor.is_variable:
@@ -146,9 +146,12 @@ def _check_order(subgraph: Subgraph) -> None:
                         f"{describe(operator)} reads tensor {tensor.index} before it has a value"
                     )
         for tensor in operator.outputs:
-            if (tensor in ready or tensor.is_constant) and not tensor.is_variable:
+            is_shared = operator.op == "ethos-u" and tensor in from_vela
+            if (tensor in ready or tensor.is_constant) and not (tensor.is_variable or is_shared):
                 raise DamageError(f"{describe(operator)} overwrites tensor {tensor.index}")
             ready.add(tensor)
+            if operator.op == "ethos-u":
+                from_vela.add(tensor)
 
 
 def _called_operators(

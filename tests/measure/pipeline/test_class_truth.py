@@ -86,7 +86,7 @@ def test_a_bare_list_follows_the_order_of_names(score):
         "0: tench\n2: shark\n1: gold fish\n",
         "background\ntench\ngold fish\nshark",
         "names:\n  0: tench\n  2: shark  # great white\n  1: 'gold fish'\n",
-        "\ufeff# Fish\r\npath: ../fish\r\nnc: 3\r\nnames: ['tench', gold fish,\r\n  shark]\r\ndownload: |\r\n  a: b\r\n",
+        "\ufeff# Fish\r\npath: .\r\nnc: 3\r\nnames: ['tench', gold fish,\r\n  shark]\r\ndownload: |\r\n  a: b\r\n",
         "task: classify\nimgsz:\n- 8\n- 8\nnames:\n- tench\n- gold fish\n- shark\n",
         "names:\n\t0: tench\n\t1: gold fish\n\t2: shark\n",
     ],
