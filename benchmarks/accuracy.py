@@ -50,8 +50,9 @@ class Score:
         return half_width(factor, self.shares) + math.log(self.row.widening)
 
     def held(self, factor):
-        width, other = self.width(factor), math.log(self.row.other_runtime)
-        return min(-width, other) <= -math.log1p(self.error) <= max(width, other)
+        ends = [-self.width(factor), self.width(factor), math.log(self.row.other_runtime)]
+        ends += [math.log(each * side) for each in self.row.other_releases for side in (1 / factor, factor)]
+        return min(ends) <= -math.log1p(self.error) <= max(ends)
 
 
 def priors():

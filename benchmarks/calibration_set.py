@@ -9,6 +9,7 @@ from rebuilt_models import RECIPES, rebuilt
 
 from npuscope.estimators.cost import Prices
 from npuscope.estimators.fitting import Observation
+from npuscope.estimators.neutron.releases import other_releases
 from npuscope.estimators.options import Options
 from npuscope.estimators.scenario import prepare
 from npuscope.estimators.schedule import schedule
@@ -40,6 +41,8 @@ class Row:
     """The factor by which unmeasured work widens its range."""
     other_runtime: float
     """Its time on the other kind of runtime, to which its range reaches, over its own."""
+    other_releases: list[float]
+    """The same for each placement that another Neutron converter may choose."""
     vela_ms: float | None
 
 
@@ -75,13 +78,14 @@ def load() -> list[Row]:
             raise SystemExit(f"{name}: {plan.warnings[0].message}")
         ms = Prices(scenario.target).total_ms(plan.steps)
         other_runtime = (other_runtime_ms(scenario, plan) or ms) / ms
-        return scenario.target, plan, unmeasured_work(plan.steps, scenario.target)[0], other_runtime
+        releases = [other_ms / ms for other_ms in other_releases(scenario, plan).totals_ms]
+        return scenario.target, plan, unmeasured_work(plan.steps, scenario.target)[0], other_runtime, releases
 
     def row(fields):
         name, threads, is_layer = fields["model"], int(fields.get("threads", 1)), "operator" in fields
         places = {key: fields.get(key, "auto") for key in ("arena", "weights")}
         options = Options(fields["engine"], threads, vendor_tools=False, **places)
-        target, plan, widening, other_runtime = planned(name, fields["target"], options)
+        target, plan, widening, other_runtime, releases = planned(name, fields["target"], options)
         exact = fields.get("exact", "1") == "1"
         observation = Observation(
             [plan.steps[int(fields["operator"])]] if is_layer else plan.steps,
@@ -102,6 +106,7 @@ def load() -> list[Row]:
             cpu_owner=owner(target, "cpu"),
             widening=widening,
             other_runtime=other_runtime,
+            other_releases=releases,
             vela_ms=plan.settings["vela_cycles"] / 1e6 if "vela_cycles" in plan.settings else None,
         )
 

@@ -10,6 +10,7 @@ UNKNOWN = "unknown"
 _QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(\S*)\s*", re.IGNORECASE)
 _MS = {"": 1, "ms": 1, "s": 1e3, "us": 1e-3, "\u00b5s": 1e-3, "\u03bcs": 1e-3, "ns": 1e-6}
 _HZ = {"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
+_RATES = {"fps": 1, "hz": 1, "khz": 1e3}
 # Chip data sheets write KB and MB for powers of two.
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: 1024**power for power, prefix in enumerate("kmg", 1) for suffix in ("", "b", "ib")
@@ -19,6 +20,14 @@ _BYTES = {"": 1, "b": 1} | {
 def parse_ms(value: str | float, what: str = "budget") -> float:
     """A positive time in milliseconds. A bare number is already in milliseconds."""
     return _parse(value, _MS, what, "10ms, 500us or 1.5s", zero=False)
+
+
+def parse_budget(value: str | float, what: str = "budget") -> float:
+    """A time in milliseconds, or a rate such as 30fps, which allows each inference one period."""
+    example = "10ms, 1.5s or 30fps"
+    if isinstance(value, str) and value.strip().lower().endswith(("fps", "hz")):
+        value = 1e3 / _parse(value, _RATES, what, example, zero=False)
+    return _parse(value, _MS, what, example, zero=False)
 
 
 def parse_bytes(value: str | int, what: str = "size") -> int:

@@ -117,7 +117,7 @@ def test_the_reserve_comes_off_the_ram_to_the_byte():
     spare = get_target("mcxn94x").memory.ram_bytes - free.arena_bytes
     assert modelled(graph, "mcxn94x", reserve_bytes=spare).memory.fits
     over = modelled(graph, "mcxn94x", reserve_bytes=spare + 1)
-    assert (over.memory.fits, codes(over)) == (False, ["ram_exceeded"])
+    assert (over.memory.fits, codes(over)) == (False, ["release_assumed", "ram_exceeded"])
 
 
 def test_a_loop_costs_its_body_for_each_trip_or_gives_a_lower_bound():

@@ -1,10 +1,8 @@
-import os
-import subprocess
-import sys
-
 import pytest
 from pytest import approx
 
+import npuscope
+from npuscope.errors import InputError
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.builder import ModelBuilder
@@ -59,12 +57,59 @@ def test_no_estimate_is_below_the_compilers_own_figure(install_compiler, target)
     assert latency.basis == "vendor" and latency.ms > 900_000 / get_target(target).npu.clock_hz * 1e3
 
 
-@pytest.mark.parametrize(
-    "options", [{"vendor_tools": False}, {"compile": False}, {"engine": "cpu"}, {"weights": "flash"}]
-)
+@pytest.mark.parametrize("options", [{"vendor_tools": False}, {"compile": False}, {"engine": "cpu"}])
 def test_the_compiler_is_not_run_where_it_is_unwanted_or_cannot_help(install_compiler, options):
     installed = install_compiler(compiler_log(), CONVERTED)
     assert (estimate(**options).latency.basis, installed.calls) == ("modelled", [])
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "flags"),
+    [
+        ("imxrt700", {}, ""),
+        ("imxrt700", {"weights": "flash"}, "--fetch-constants-to-sram "),
+        ("imxrt700", {"reserve": "7678KiB"}, "--fetch-constants-to-sram "),
+        ("imxrt700", {"compiler_flags": "--use-sequencer"}, "--use-sequencer "),
+        (
+            "imxrt700",
+            {"weights": "flash", "compiler_flags": ["--fetch-constants-to-sram"]},
+            "--fetch-constants-to-sram ",
+        ),
+        ("mcxn94x", {"weights": "flash"}, ""),
+        ("imx95", {"compiler_flags": "--optimization-level 'OOpt'"}, "--optimization-level OOpt "),
+    ],
+)
+def test_the_compiler_gets_the_flag_for_weights_in_flash_and_the_users_own(
+    install_compiler, target, options, flags
+):
+    installed = install_compiler(compiler_log(), CONVERTED)
+    profile = npuscope.estimate(MODEL, target, save=False, **options)
+    assert installed.calls[0].endswith(f"--target {target} {flags}--dump-statistics-file")
+    assert (profile.latency.basis, profile.settings.get("compiler_flags", "")) == ("vendor", flags.strip())
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "cause"),
+    [
+        ("imxrt700", {"weights": "flash", "compiler_flags": "--use-sequencer"}, "cannot combine"),
+        (
+            "imxrt700",
+            {"weights": "ram", "compiler_flags": "--fetch-constants-to-sram"},
+            "is for weights in flash",
+        ),
+        ("imxrt700", {"compiler_flags": "--target=imx95"}, "Leave out --target"),
+        ("imxrt700", {"compiler_flags": "--verbose 'open"}, "No closing quotation"),
+        ("imx93", {"compiler_flags": "--verbose"}, "does not run"),
+    ],
+)
+def test_flags_that_cannot_apply_are_refused(target, options, cause):
+    with pytest.raises(InputError, match=cause):
+        npuscope.estimate(MODEL, target, save=False, **options)
+
+
+def test_flags_with_no_compiler_are_not_dropped_silently(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "compiler_unused" in codes(estimate(compiler_flags=("--verbose",)))
 
 
 def test_each_graph_keeps_its_own_cycles_and_added_operators_are_costed(install_compiler):
@@ -164,17 +209,3 @@ def test_the_real_log_of_a_dropped_graph_never_gives_its_tiny_figure(install_com
     install_compiler(log.read_bytes(), (shared / "models/yolov8n-int8_neutron_imx95.tflite").read_bytes())
     profile = estimate(load_graph(shared / "models/yolov8n-int8.tflite"), "imx95")
     assert profile.latency.ms > 100 and "graph_dropped" in codes(profile)
-
-
-def test_an_estimate_without_the_compiler_loads_no_importer():
-    script = (
-        "import sys\n"
-        "from npuscope.api.estimating import estimate\n"
-        "from npuscope.graph.builder import ModelBuilder\n"
-        "model = ModelBuilder()\n"
-        "estimate(model.build(model.dense(model.input([1, 8]), 4)), target='mcxn94x', save=False)\n"
-        "print(*sys.modules)"
-    )
-    environment = os.environ | {"PATH": "", "NPUSCOPE_NEUTRON_COMPILER": ""}
-    loaded = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
-    assert "npuscope.estimators.neutron.vendor" in loaded and "npuscope.importers" not in loaded

@@ -9,7 +9,7 @@ from npuscope.api.runs import RunSource, load_run
 from npuscope.errors import InputError
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
-from npuscope.units import parse_bytes, parse_ms, parse_share
+from npuscope.units import parse_budget, parse_bytes, parse_share
 
 
 def diff(a: RunSource, b: RunSource) -> Diff:
@@ -40,7 +40,7 @@ def check(
     if min_fps is not None and not 0 < min_fps < math.inf:
         raise InputError(f"Cannot use {min_fps!r} as the least frame rate. Write it like 30.")
     limits = Limits(
-        budget_ms=None if budget is None else parse_ms(budget),
+        budget_ms=None if budget is None else parse_budget(budget),
         max_arena_bytes=None if max_arena is None else parse_bytes(max_arena, "arena limit"),
         max_flash_bytes=None if max_flash is None else parse_bytes(max_flash, "flash limit"),
         max_regression=None if max_regression is None else parse_share(max_regression, "regression limit"),

@@ -6,13 +6,15 @@ from npuscope.analysis.advice import quick_findings
 from npuscope.analysis.fit import fit_chips
 from npuscope.api.models import ModelSource, load_model
 from npuscope.api.runs import finish_run
+from npuscope.compilers.neutron import parse_flags
 from npuscope.estimators.options import ArenaPlace, Options, Placement
 from npuscope.estimators.run import estimate_graph
+from npuscope.graph.load import load_graph
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import Fit
 from npuscope.targets.catalog import all_targets, get_target
-from npuscope.units import parse_bytes, parse_ms
+from npuscope.units import parse_budget, parse_bytes
 
 
 def estimate(
@@ -27,7 +29,9 @@ def estimate(
     weights: Placement = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
+    converted: ModelSource | None = None,
     vendor_tools: bool = True,
+    compiler_flags: str | Sequence[str] = (),
     name: str | None = None,
     save: bool = True,
     progress: Progress = quiet,
@@ -35,8 +39,9 @@ def estimate(
     """Estimate a model's latency, layers and memory on a chip, with no board.
 
     `engine` is the NPU by default, where the chip has one. `reserve` is RAM kept for the application. `clock`
-    and `sram` replace the engine's own. `weights` and `arena` say where they lie on an MCU. `vendor_tools`
-    lets NXP's Neutron compiler run when it is installed.
+    and `sram` replace the engine's own. `weights` and `arena` say where they lie on an MCU. `converted` is
+    your own Neutron conversion of the model, which then gives the placement and the sizes. Without it,
+    `vendor_tools` lets NXP's compiler run when it is installed, with your further `compiler_flags`.
     """
     chip = get_target(target)
     options = Options.parse(
@@ -48,10 +53,12 @@ def estimate(
         weights=weights,
         arena=arena,
         vendor_tools=vendor_tools,
+        compiler_flags=parse_flags(compiler_flags),
     )
     graph = load_model(model, input_shapes=input_shapes, progress=progress)
-    profile = estimate_graph(graph, chip, options, progress)
-    profile.findings = quick_findings(graph, chip, options, profile)
+    conversion = None if converted is None else load_graph(converted)
+    profile = estimate_graph(graph, chip, options, progress, conversion)
+    profile.findings = [] if conversion else quick_findings(graph, chip, options, profile)
     return finish_run(profile, name=name, save=save, graph=graph)
 
 
@@ -65,7 +72,7 @@ def fit(
     progress: Progress = quiet,
 ) -> Fit:
     """Judge every chip, smallest first. With no `budget` the verdict is about memory alone. Saves no runs."""
-    budget_ms = None if budget is None else parse_ms(budget)
+    budget_ms = None if budget is None else parse_budget(budget)
     reserve_bytes = None if reserve is None else parse_bytes(reserve, "reserve")
     graph = load_model(model, input_shapes=input_shapes, progress=progress)
     return fit_chips(

@@ -15,7 +15,7 @@ from npuscope.measure.pipeline.options import PipelineOptions, parse_depth
 from npuscope.measure.pipeline.plan import Plan
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
-from npuscope.units import parse_ms
+from npuscope.units import parse_budget
 
 _Path = str | os.PathLike[str]
 _STEPS = {
@@ -70,7 +70,7 @@ def run_pipeline(
         depth=None if depth is None else parse_depth(depth),
         frames=frames,
         workers=workers,
-        budget_ms=None if budget is None else parse_ms(budget),
+        budget_ms=None if budget is None else parse_budget(budget),
         resize=resize,
         normalise=normalise,
         bgr=bgr,

@@ -16,7 +16,9 @@ Engine = Annotated[
     str | None, typer.Option(metavar="npu|cpu|gpu", help="The NPU by default, where the chip has one.")
 ]
 Threads = Annotated[int, typer.Option(min=1, metavar="N", help="CPU threads.")]
-Budget = Annotated[str | None, typer.Option(metavar="TIME", help="The latency to meet, such as 10ms.")]
+Budget = Annotated[
+    str | None, typer.Option(metavar="TIME", help="The latency to meet, such as 10ms or 30fps.")
+]
 Reserve = Annotated[
     str | None,
     typer.Option(metavar="SIZE", help="RAM that the rest of the application needs, such as 64KiB."),
@@ -40,6 +42,16 @@ Name = Annotated[str | None, typer.Option("--name", metavar="TEXT", help="A labe
 NoSave = Annotated[bool, typer.Option("--no-save", help="Keep the run out of the history.")]
 Hub = Annotated[bool, typer.Option("--hub", help="Do the work on the hub of 'npuscope login'.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Converted = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="Your own Neutron conversion of the model, for its placement and sizes."
+    ),
+]
+CompilerFlags = Annotated[
+    str | None,
+    typer.Option(metavar="FLAGS", help="Further flags for NXP's Neutron compiler, as one quoted string."),
+]
 NoVendorTools = Annotated[
     bool,
     typer.Option("--no-vendor-tools", help="Do not run NXP's Neutron compiler, even if it is installed."),

@@ -1,18 +1,19 @@
-"""Runs NXP's Neutron compiler, which is proprietary and so is used only where the user has installed it.
-
-Every estimate looks for it, so what only a compile needs is imported when one starts.
-"""
+"""Runs NXP's Neutron compiler, which is proprietary and so is used only where the user has installed it."""
 
 import os
 import re
+import shlex
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from npuscope.compilers.cache import Files, cached
+from npuscope.compilers.neutron_report import read_version
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES
+from npuscope.graph.writer import write_graph
 from npuscope.process import run_child
 from npuscope.process.cleanup import scratch_folder
 from npuscope.progress import Progress, quiet
@@ -21,6 +22,9 @@ from npuscope.targets.schema import Target
 SETTING = "NPUSCOPE_NEUTRON_COMPILER"
 # NXP renamed the converter in 3.2.2, and its wheels and archives spell each name differently.
 NAMES = ("neutron-compiler", "neutron_compiler", "neutron-converter", "neutron_converter")
+# Two modes of the RT700, which the eIQ user's guide says cannot be combined.
+FETCH_WEIGHTS, SEQUENCER = "--fetch-constants-to-sram", "--use-sequencer"
+_OUR_FLAGS = ("--input", "--output", "--target")
 # NXP's own wrapper allows 300 s. Large models for the i.MX 95 are known to take half of that.
 TIME_LIMIT_S = 600.0
 MEMORY_LIMIT_BYTES = 16 << 30
@@ -48,6 +52,24 @@ def find_compiler() -> Path | None:
     return Path(found).absolute() if found else None
 
 
+def parse_flags(given: str | Sequence[str]) -> tuple[str, ...]:
+    """A user's flags for the compiler, as a list or as they would be typed in a shell."""
+    try:
+        flags = shlex.split(given) if isinstance(given, str) else given
+    except ValueError as error:
+        raise InputError(f"Cannot read the compiler's flags {given!r}: {error}.") from None
+    if ours := [flag for flag in flags if flag.partition("=")[0] in _OUR_FLAGS]:
+        raise InputError(f"npuscope sets the compiler's {', '.join(_OUR_FLAGS)} itself. Leave out {ours[0]}.")
+    return tuple(flags)
+
+
+def command_line(model_name: str, target: Target, flags: Sequence[str] = ()) -> str:
+    """What a user types to convert a model. Before 3.2.2 the program is called neutron-converter."""
+    program, output = find_compiler(), f"{Path(model_name).stem}_neutron.tflite"
+    files = ["--input", model_name, "--output", output]
+    return shlex.join([str(program or NAMES[0]), *files, "--target", target.compiler_target, *flags])
+
+
 def compile_for_board(
     graph: Graph, target: Target, *, profiling: bool = False, progress: Progress = quiet
 ) -> bytes:
@@ -61,17 +83,20 @@ def compile_for_board(
 
 
 def convert(
-    graph: Graph, target: Target, *, profiling: bool = False, progress: Progress = quiet
+    graph: Graph,
+    target: Target,
+    flags: Sequence[str] = (),
+    *,
+    profiling: bool = False,
+    progress: Progress = quiet,
 ) -> Converted:
-    from npuscope.graph.writer import write_graph
-
     if target.npu is None or target.npu.family != "neutron":
         raise InputError(f"The {target.name} has no Neutron, so NXP's compiler cannot compile for it.")
     program = find_compiler()
     if program is None:
         raise ToolError(f"NXP's Neutron compiler is not installed. Put it on PATH, or name it in {SETTING}.")
     model = graph.data or write_graph(graph)
-    flags = ["--target", target.npu.compiler_target or target.id, *["--use-profiling"] * profiling]
+    flags = ["--target", target.compiler_target, *flags, *["--use-profiling"] * profiling]
 
     def compile_model() -> Files:
         progress("Compiling with NXP's Neutron compiler")
@@ -87,10 +112,7 @@ def convert(
     )
 
 
-def _run(program: Path, model: bytes, flags: list[str]) -> Files:
-    from npuscope.importers.capture import clean
-    from npuscope.importers.neutron_log import read_version
-
+def _run(program: Path, model: bytes, flags: Sequence[str]) -> Files:
     try:
         with scratch_folder("neutron") as folder:
             asked = run_child(
@@ -108,7 +130,7 @@ def _run(program: Path, model: bytes, flags: list[str]) -> Files:
                 memory_bytes=MEMORY_LIMIT_BYTES,
             )
             if not finished.ok:
-                last = clean(finished.stderr or finished.stdout).strip().rpartition("\n")[2][:200]
+                last = "".join((finished.stderr or finished.stdout).strip().splitlines()[-1:])[:200]
                 cause = f" ({last})" if last and not finished.exceeded else ""
                 raise ToolError(f"NXP's Neutron compiler {finished.outcome}{cause}.", raw_log=finished.log)
             files = {"log": finished.log.encode(), "version": version.encode()}

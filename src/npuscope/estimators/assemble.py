@@ -1,15 +1,19 @@
 """Prices a schedule and writes it up as a profile."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from npuscope.estimators.cost import Cost, Prices, Step
 from npuscope.estimators.memory import estimate_memory
-from npuscope.estimators.refusal import notices
+from npuscope.estimators.neutron.releases import other_releases
+from npuscope.estimators.refusal import Refusal, notices
 from npuscope.estimators.runnable import is_runnable, refusals
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.estimators.uncertainty import range_factor, unmeasured_work
 from npuscope.estimators.xnnpack.runtimes import other_runtime_ms, other_runtime_note
+from npuscope.graph.compiled import COMPILED_OPS
+from npuscope.graph.model import Operator
 from npuscope.graph.work import macs
 from npuscope.profile import FELL_BACK, Latency, Node, Notice, Profile, Unit
 from npuscope.version import __version__
@@ -33,6 +37,7 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
     engine: Unit = scenario.engine if any(step.unit != "cpu" for step in plan.steps) else "cpu"
     latency = Latency(basis=plan.basis)
     widening, notes = unmeasured_work(plan.steps, target)
+    releases = other_releases(scenario, plan)
     if any(step.unknown for step in plan.steps) or not elapsed_ms:
         latency.lower_bound_ms = elapsed_ms or None
     else:
@@ -43,14 +48,23 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         if other_ms and not latency.low_ms <= other_ms <= latency.high_ms:
             latency.low_ms, latency.high_ms = min(latency.low_ms, other_ms), max(latency.high_ms, other_ms)
             notes.append(other_runtime_note(target, other_ms))
-    accelerated = {step.operator for step in plan.steps if step.operator and step.unit != "cpu"}
-    refused = refusals(scenario.graph, target, accelerated)
-    memory, memory_warnings = estimate_memory(scenario, plan, accelerated)
+        for ms in releases.totals_ms:
+            spread = target.engines[scenario.engine].evidence.range_factor
+            latency.low_ms, latency.high_ms = (
+                min(latency.low_ms, ms / spread),
+                max(latency.high_ms, ms * spread),
+            )
+    accelerated = _accelerated(plan)
+    refused = [
+        _at_its_node(each, plan) for each in refusals(plan.converted or scenario.graph, target, accelerated)
+    ]
+    memory, memory_warnings = estimate_memory(scenario, plan, accelerated, releases.may_fall_back)
     warnings = [
         *notices(refused),
         *plan.warnings,
         *_caveats(scenario, plan, engine),
         *notes,
+        *releases.notices,
         *scenario.graph.warnings,
         *memory_warnings,
     ]
@@ -71,13 +85,28 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         accelerator=target.accelerator_name(engine),
         model=scenario.graph.info,
         settings=settings | plan.settings,
-        runnable=is_runnable(refused, warnings),
+        runnable=is_runnable(bool(refused) or releases.may_not_run, warnings),
         latency=latency,
         memory=memory,
         nodes=nodes,
         warnings=warnings,
         raw_log=plan.raw_log,
     )
+
+
+def _accelerated(plan: Schedule) -> set[Operator]:
+    """The operators that need no kernel, of the file that ships."""
+    if plan.converted:
+        return {
+            each for part in plan.converted.subgraphs for each in part.operators if each.op in COMPILED_OPS
+        }
+    return {step.operator for step in plan.steps if step.operator and step.unit != "cpu"}
+
+
+def _at_its_node(refusal: Refusal, plan: Schedule) -> Refusal:
+    """A converted file numbers its operators otherwise than the profile does."""
+    node_id = plan.node_ids.get(refusal.operator)
+    return refusal if node_id is None else replace(refusal, operator=replace(refusal.operator, index=node_id))
 
 
 def _node(position: int, step: Step, start_ms: float, ms: float, scenario: Scenario, prices: Prices) -> Node:

@@ -1,6 +1,6 @@
 """The memory that a scenario needs, against the chip's."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
@@ -15,32 +15,49 @@ from npuscope.units import format_bytes
 # These two are fitted to 12 of NXP's conversions for MCX N and the RT700, so as to be under none of them.
 # A NeutronGraph's records and its driver's context:
 _PARTITION_BYTES = 768
+# The context alone. It leaves 400 bytes to spare in the two arenas that NXP's examples print for the RT700.
+_CONTEXT_BYTES = 448
 # A converted file has padded weights and microcode in place of the layers' tables:
 _WEIGHTS_GROWTH, _MICROCODE_BYTES, _MICROCODE_BYTES_PER_OPERATOR = 1.03, 8192, 280
 
 
 def estimate_memory(
-    scenario: Scenario, plan: Schedule, converted: Collection[Operator]
+    scenario: Scenario, plan: Schedule, converted: Set[Operator], disputed: Set[Operator]
 ) -> tuple[Memory, list[Notice]]:
-    """`converted` holds the operators that the accelerator takes."""
-    graph = scenario.graph
+    """`converted` holds the operators that the accelerator takes, of the file that ships.
+
+    There must be room for the `disputed` ones among them on the CPU too.
+    """
+    graph = plan.converted or scenario.graph
     memory = Memory(
-        activation_bytes=plan_arena(graph).head_bytes,
-        weights_bytes=plan.weights_bytes or graph.weights_bytes,
+        activation_bytes=plan_arena(scenario.graph).head_bytes,
+        weights_bytes=graph.weights_bytes,
         ram_limit_bytes=scenario.ram_limit_bytes,
         flash_limit_bytes=scenario.target.memory.flash_bytes,
         peak_tensors=scenario.arena.peak_tensors,
     )
     if scenario.target.kind == "linux":
         # Linux maps the whole model into RAM.
-        memory.arena_bytes = plan.arena_bytes or scenario.arena.head_bytes
-        flash_bytes = plan.weights_bytes or graph.size_bytes
+        memory.arena_bytes = max(plan.arena_bytes or 0, plan_arena(graph).head_bytes)
+        flash_bytes = graph.size_bytes
+        memory.flash_bytes = flash_bytes if plan.converted else None
         ram = {"arena": memory.arena_bytes, "model": flash_bytes}
     else:
         npu = scenario.accelerator if converted else None
-        on_cpu = (each for part in graph.subgraphs for each in part.operators if each not in converted)
-        shipped_bytes = plan.weights_bytes or _shipped_bytes(graph, converted)
-        memory.arena_bytes = _mcu_arena_bytes(scenario, converted, plan.arena_bytes)
+        certain = converted - disputed
+        on_cpu = (each for part in graph.subgraphs for each in part.operators if each not in certain)
+        if plan.converted:
+            shipped_bytes = graph.size_bytes
+            head_bytes = max(plan.arena_bytes or 0, micro_arena.plan(graph).head_bytes)
+            memory.arena_bytes = micro_arena.starting_bytes(graph, head_bytes) + _CONTEXT_BYTES * len(
+                converted
+            )
+        else:
+            shipped_bytes = _shipped_bytes(graph, converted)
+            placements = (converted, certain) if disputed else (converted,)
+            memory.arena_bytes = max(
+                _mcu_arena_bytes(scenario, each, plan.arena_bytes) for each in placements
+            )
         if (memory.activation_bytes or 0) > memory.arena_bytes:
             # CMSIS-NN needs far less scratch than the reference kernel.
             memory.activation_bytes = scenario.arena.head_bytes
@@ -49,7 +66,7 @@ def estimate_memory(
         ram = {"arena": memory.arena_bytes}
         if scenario.options.weights == "ram":
             ram["model"] = shipped_bytes
-        elif npu and npu.flash_buffer_bytes and scenario.weights_in_flash:
+        elif npu and scenario.fetches_weights:
             ram["buffer for weights from flash"] = npu.flash_buffer_bytes
     memory.fits = sum(ram.values()) <= scenario.ram_limit_bytes
     memory.fits &= flash_bytes <= (memory.flash_limit_bytes or flash_bytes)

@@ -26,6 +26,10 @@ class Options:
     """Where an MCU's arena lies. `auto` is on-chip RAM, with the time of SDRAM if it is too large for that."""
     vendor_tools: bool = True
     """Whether to use NXP's Neutron compiler when it is installed."""
+    compiler_flags: tuple[str, ...] = ()
+    """The user's further flags for that compiler."""
+    converters: Literal["assumed", "known", "oldest"] = "known"
+    """Which of NXP's converters the range covers. `oldest` adds one that failed on large tensors."""
     compile: bool = True
     """Whether any compiler may run, Vela included. Without one the estimate is modelled, in milliseconds."""
 

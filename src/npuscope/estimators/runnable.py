@@ -6,6 +6,7 @@ from npuscope.estimators.refusal import Problem, Refusal
 from npuscope.estimators.tflite_micro import support as micro
 from npuscope.estimators.tflite_micro.kernels import KERNELS
 from npuscope.estimators.xnnpack import support as linux
+from npuscope.graph.compiled import COMPILED_OPS, compiler_text
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.operators import DETECTION
 from npuscope.profile import Notice
@@ -30,21 +31,21 @@ def refusals(graph: Graph, target: Target, accelerated: Collection[Operator] = (
         if (
             problem := _load_problem(operator, target)
             if operator in accelerated
-            else _problem(operator, graph, target)
+            else cpu_problem(operator, graph, target)
         )
     ]
 
 
-def is_runnable(found: Sequence[Refusal], warnings: Sequence[Notice]) -> bool | None:
+def is_runnable(is_in_doubt: bool, warnings: Sequence[Notice]) -> bool | None:
     if any(warning.effect == "cannot_run" for warning in warnings):
         return False
-    return None if found else True
+    return None if is_in_doubt else True
 
 
-def _problem(operator: Operator, graph: Graph, target: Target) -> Problem | None:
+def cpu_problem(operator: Operator, graph: Graph, target: Target) -> Problem | None:
     is_micro = target.cpu.family == "cmsis-nn"
     if operator.is_custom and operator.op not in (KERNELS if is_micro else _LITERT_CUSTOM):
-        return _foreign(operator)
+        return _foreign(operator, graph)
     if is_micro:
         return micro.problem(operator, graph)
     return None if operator.is_custom else linux.problem(operator)
@@ -56,7 +57,10 @@ def _load_problem(operator: Operator, target: Target) -> Problem | None:
     return linux.load_problem(operator) if is_vx else None
 
 
-def _foreign(operator: Operator) -> Problem:
+def _foreign(operator: Operator, graph: Graph) -> Problem:
+    if operator.op in COMPILED_OPS:
+        cause = f"the file is compiled by {compiler_text(graph)}"
+        return Problem("other_accelerator", cause, "Use the original .tflite file, from before the compile.")
     for start, accelerator in _OTHER_ACCELERATORS.items():
         if operator.op.startswith(start):
             return Problem(

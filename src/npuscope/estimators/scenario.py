@@ -1,15 +1,18 @@
 """A model, a chip and the user's options, checked against each other."""
 
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from npuscope.compilers.neutron import FETCH_WEIGHTS
 from npuscope.errors import InputError
 from npuscope.estimators.cpu import CpuModel
 from npuscope.estimators.options import Options
 from npuscope.estimators.tflite_micro import arena as micro_arena
 from npuscope.estimators.tflite_micro.cost import Places
 from npuscope.graph.arena import ArenaPlan, plan_arena
+from npuscope.graph.compiled import compiler_text
 from npuscope.graph.model import Graph
 from npuscope.profile import Unit
 from npuscope.targets.schema import Accelerator, Target
@@ -77,9 +80,16 @@ class Scenario:
             return False
         if self.options.weights == "flash" or "ram_cycles_per_byte" not in self.target.npu.coefficients:
             return True
+        if FETCH_WEIGHTS in self.options.compiler_flags:
+            return True
         margin = self.application_bytes if self.options.reserve_bytes is None else 0
         needed = self.graph.size_bytes + self.arena.head_bytes + margin
         return self.options.weights == "auto" and needed > self.ram_limit_bytes
+
+    @property
+    def fetches_weights(self) -> bool:
+        """Whether the NPU's weights come from flash through a buffer in RAM."""
+        return bool(self.accelerator and self.accelerator.flash_buffer_bytes and self.weights_in_flash)
 
 
 def _block_bytes(target: Target, options: Options) -> int | None:
@@ -88,17 +98,21 @@ def _block_bytes(target: Target, options: Options) -> int | None:
     return blocks.get(options.arena, memory.largest_block_bytes)
 
 
-def require_original(graph: Graph) -> None:
-    if graph.compilation:
-        compiler = {"vela": "Vela", "neutron": "NXP's Neutron compiler"}[graph.compilation.compiler]
-        raise InputError(
-            f"{graph.name} is already compiled by {compiler}, so its layers are gone.\n"
-            "Give the original .tflite file, from before the compile."
-        )
+def how_to_estimate(compiled: Graph) -> str:
+    """The way to a time, for a file whose layers are gone."""
+    made = compiled.compilation
+    if made and made.compiler == "neutron":
+        flags = shlex.join(["--target", made.target or "CHIP", "--converted", compiled.name])
+        return f"Give the original .tflite file too: npuscope estimate ORIGINAL {flags}"
+    return "Give the original .tflite file, from before the compile."
 
 
 def prepare(graph: Graph, target: Target, options: Options) -> Scenario:
-    require_original(graph)
+    if graph.compilation:
+        raise InputError(
+            f"{graph.name} is already compiled by {compiler_text(graph)}, so its layers are gone.\n"
+            + how_to_estimate(graph)
+        )
     engine = target.resolve_engine(options.engine)
     if not 1 <= options.threads <= target.cpu.cores:
         usable = f"1 to {target.cpu.cores} threads" if target.cpu.cores > 1 else "one thread"
@@ -106,6 +120,10 @@ def prepare(graph: Graph, target: Target, options: Options) -> Scenario:
     _check_places(target, engine, options)
     scenario = Scenario(graph, _adjusted(target, engine, options), engine, options)
     if options.weights == "ram" and scenario.weights_in_flash:
+        if FETCH_WEIGHTS in options.compiler_flags:
+            raise InputError(
+                f"{FETCH_WEIGHTS} is for weights in flash. Leave it out, or leave out --weights."
+            )
         raise InputError(f"The Neutron of the {target.name} is modelled with its weights in flash only.")
     return scenario
 

@@ -13,6 +13,7 @@ from npuscope.estimators.neutron import cost as neutron
 from npuscope.estimators.neutron.support import fallback_reasons
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.vx import cost as vx
+from npuscope.graph.model import Graph, Operator
 from npuscope.graph.precision import dtype_of, float_share, is_float_model
 from npuscope.profile import Basis, Notice
 from npuscope.progress import Progress, quiet
@@ -33,9 +34,14 @@ class Schedule:
     raw_log: str | None = None
     range_factor: float = 1.0
     """Doubt beyond the target's own, as a factor either way."""
+    is_release_assumed: bool = False
+    """Whether another release of NXP's converter may place the operators otherwise."""
+    converted: Graph | None = None
+    """The file that ships, if a compiler's output is at hand."""
+    node_ids: dict[Operator, int] = field(default_factory=dict)
+    """The step of each operator that `converted` has on the CPU."""
     arena_bytes: int | None = None
-    weights_bytes: int | None = None
-    """A compiler's figures, which replace the arena that we plan and the size of the unconverted file."""
+    """The compiler's own figure for the activations."""
 
 
 def schedule(scenario: Scenario, progress: Progress = quiet) -> Schedule:
@@ -48,7 +54,10 @@ def schedule(scenario: Scenario, progress: Progress = quiet) -> Schedule:
         return _float_model(scenario, accelerator)
     if accelerator.family == "ethos-u":
         return _ethos_u(scenario, accelerator, progress)
-    return neutron_schedule(scenario, accelerator, fallback_reasons(main, accelerator))
+    plan = neutron_schedule(scenario, accelerator, fallback_reasons(main, accelerator))
+    plan.is_release_assumed = True
+    plan.settings["neutron_release"] = accelerator.release
+    return plan
 
 
 def neutron_schedule(scenario: Scenario, npu: Accelerator, reasons: list[str | None]) -> Schedule:

@@ -4,11 +4,13 @@ import re
 import struct
 from collections.abc import Mapping, Sequence
 
-from npuscope.graph.model import Compilation, Operator, Subgraph
+from npuscope.graph.model import Compilation, Graph, Operator, Subgraph
 
 COMPILED_OPS = {"NeutronGraph": "Neutron", "NeutronOp": "Neutron", "ethos-u": "Ethos-U"}
 """The custom operators that hold an NPU's compiled share of a model, with the name of that NPU."""
 
+_FAMILIES = {"vela": "ethos-u", "neutron": "neutron"}
+_NAMES = {"vela": "Vela", "neutron": "NXP's Neutron compiler"}
 _NEUTRON_VERSION = re.compile(r"(?:neutron-(?:converter|compiler) |Version: )(\d[\w.+-]*\w)")
 _NEUTRON_TARGET = re.compile(r"Target: (\w+)|for NXP (.{1,40}?) (?:MCU|MPU) target")
 _VELA_VERSION = re.compile(r"Vela (\d[\w.]*)")
@@ -26,6 +28,20 @@ def find_compilation(
             if operator.is_custom and operator.op in ("NeutronGraph", "NeutronOp"):
                 return _neutron(description)
     return None
+
+
+def compiled_for(made: Compilation, family: str, target: str) -> bool:
+    """Whether a file suits an NPU of this family and this name in its compiler, as far as the file says."""
+    return family == _FAMILIES[made.compiler] and made.target in (None, target)
+
+
+def compiler_text(graph: Graph) -> str:
+    """Such as "Vela 3.7.0 for ethos-u65-256"."""
+    made = graph.compilation
+    if made is None:
+        return "an NPU's compiler"
+    release = made.version and made.version.partition("+")[0]
+    return " ".join(filter(None, (_NAMES[made.compiler], release, made.target and f"for {made.target}")))
 
 
 def _neutron(description: str) -> Compilation:

@@ -1,29 +1,28 @@
 """The Neutron compiler's own estimate as a profile. It is a simulation, and covers the NPU only."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from pydantic import JsonValue
-
+from npuscope.compilers import neutron_report
+from npuscope.compilers.neutron_report import Conversion, conversion_settings, conversion_warnings
 from npuscope.errors import InputError
 from npuscope.importers import neutron_log
 from npuscope.importers.capture import file_name
-from npuscope.importers.limits import check_record_count
-from npuscope.importers.neutron_log import Conversion, TickTable
+from npuscope.importers.limits import check_node_count, check_record_count
+from npuscope.importers.neutron_log import TickTable
 from npuscope.importers.nodes import add_node, apply_clock
 from npuscope.importers.reading import Reading
-from npuscope.profile import Latency, Memory, Node, Notice, Profile
+from npuscope.profile import Latency, Memory, Node, Profile
 
 _START = "Converting model with the following options"
-_WARNINGS_SHOWN = 20
 
 
 def recognises(text: str) -> bool:
-    found = neutron_log.has_conversion(text) or neutron_log.has_tick_table(text)
-    return found or ("neutron" in text and neutron_log.read_version(text) is not None)
+    found = neutron_report.has_conversion(text) or neutron_log.has_tick_table(text)
+    return found or ("neutron" in text and neutron_report.read_version(text) is not None)
 
 
 def read(text: str) -> Reading:
-    version = neutron_log.read_version(text)
+    version = neutron_report.read_version(text)
     profile = Profile(
         type="simulated",
         engine="npu",
@@ -36,7 +35,7 @@ def read(text: str) -> Reading:
         "CPU operators and hand-offs; 'npuscope estimate' covers the whole model.",
     )
     conversion = None
-    if neutron_log.has_conversion(text):
+    if neutron_report.has_conversion(text):
         conversion, text = _one_conversion(profile, text)
         _add_conversion(profile, conversion, neutron_log.read_tick_tables(text))
     elif tables := neutron_log.read_tick_tables(text):
@@ -45,7 +44,7 @@ def read(text: str) -> Reading:
         release = "+".join(filter(None, version or ()))
         raise InputError(
             f"This is only the Neutron compiler's version, {release}, with no conversion.\n"
-            + neutron_log.RECAPTURE
+            + neutron_report.RECAPTURE
         )
     if version:
         profile.settings["neutron_compiler"] = version[0]
@@ -54,9 +53,10 @@ def read(text: str) -> Reading:
 
 def _one_conversion(profile: Profile, text: str) -> tuple[Conversion, str]:
     """The conversion and its text. A log may hold it several times, but no other."""
-    check_record_count(text.count(_START))
+    check_record_count(sum(map(text.count, (_START, "= ", "WARNING"))))
+    check_node_count(text.count("Statistics for NeutronGraph"))
     runs = [_START + run for run in text.split(_START)[1:]] or [text]
-    conversions = [neutron_log.read_conversion(run) for run in runs]
+    conversions = [neutron_report.read_conversion(run) for run in runs]
     count = text.count("Operator conversion ratio")
     if count > len(runs) or any(each != conversions[0] for each in conversions):
         raise InputError(f"The log holds {count} runs of the Neutron compiler. Give each a file of its own.")
@@ -97,7 +97,7 @@ def _add_tables(profile: Profile, tables: list[TickTable]) -> None:
 def _add_conversion(profile: Profile, conversion: Conversion, tables: list[TickTable]) -> None:
     if conversion.cycles and not conversion.graphs:
         raise InputError(
-            f"The Neutron compiler's log is truncated: its beginning is missing. {neutron_log.RECAPTURE}"
+            f"The Neutron compiler's log is truncated: its beginning is missing. {neutron_report.RECAPTURE}"
         )
     profile.target = conversion.target
     profile.model.name = file_name(conversion.input) if conversion.input else None
@@ -119,41 +119,6 @@ def _add_conversion(profile: Profile, conversion: Conversion, tables: list[TickT
         profile.warn(
             "no_cycles", "This compiler prints no cycles, so the latency is unknown. 3.0 and later do."
         )
-
-
-def conversion_settings(conversion: Conversion) -> dict[str, JsonValue]:
-    graphs = conversion.graphs
-    facts = {
-        "operators_imported": conversion.imported,
-        "operators_optimised": conversion.optimised,
-        "operators_extracted": conversion.extracted,
-        "operators_converted": conversion.converted,
-        "operators_total": conversion.total,
-        "conversion_ratio": conversion.converted / conversion.total if conversion.total else None,
-        "neutron_graphs": conversion.graph_count,
-        "neutron_operators": sum(graph.neutron_operators or 0 for graph in graphs) if graphs else None,
-        "scratch_bytes": max((graph.scratch_bytes or 0 for graph in graphs), default=None),
-    }
-    return {key: value for key, value in facts.items() if value is not None}
-
-
-def conversion_warnings(conversion: Conversion) -> Iterator[Notice]:
-    """The conversion ratio and the compiler's own warnings. Its cycles mean little without them."""
-    converted, total = conversion.converted, conversion.total
-    if conversion.dropped:
-        yield Notice(
-            code="graph_dropped",
-            message=f"The compiler de-extracted {', '.join(conversion.dropped[:5])}: it failed on that part "
-            "and left it on the CPU, which can take hundreds of times longer than the NPU's share.",
-        )
-    if converted < total:
-        yield Notice(
-            code="low_conversion" if conversion.is_low else "conversion_ratio",
-            message=f"The compiler converted {converted} / {total} operators ({converted / total:.0%}), "
-            f"counted after its own rewrites, and left {total - converted} on the CPU.",
-        )
-    for warning in conversion.warnings[:_WARNINGS_SHOWN]:
-        yield Notice(code="compiler_warning", message=f"Neutron compiler: {warning}")
 
 
 def _add_graph(profile: Profile, name: str, cycles: int) -> Node:

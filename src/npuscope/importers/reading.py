@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from npuscope.importers.neutron_log import Conversion
+from npuscope.compilers.neutron_report import Conversion
 from npuscope.importers.placement import Placement
 from npuscope.profile import Profile
 

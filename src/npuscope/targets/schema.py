@@ -86,6 +86,12 @@ class Accelerator(Engine):
     """Memory of its own. With none, it works in the chip's RAM."""
     operators: tuple[str, ...] = ()
     """The operators that it runs, within its family's limits. With none, those that its family has."""
+    release: str | None = None
+    """The release of the vendor's compiler that `operators` stands for."""
+    disputed: tuple[str, ...] = ()
+    """The operators that another release, or the vendor's table, places otherwise than `operators` does."""
+    disputed_int16: tuple[str, ...] = ()
+    """Those that the vendor's table lists with int16, though `types` lacks it."""
     constant_operand_only: tuple[str, ...] = ()
     """The operators that it runs only when one operand is a constant."""
     types: tuple[str, ...] = ("int8", "uint8")
@@ -149,6 +155,10 @@ class Target(_Section):
         """The chip's engines, the default one first."""
         every: dict[Unit, Engine | None] = {"npu": self.npu, "cpu": self.cpu, "gpu": self.gpu}
         return {unit: engine for unit, engine in every.items() if engine}
+
+    @property
+    def compiler_target(self) -> str:
+        return (self.npu and self.npu.compiler_target) or self.id
 
     def resolve_engine(self, name: str | None) -> Unit:
         if name is None:

@@ -62,7 +62,7 @@ def test_many_layers_that_need_one_change_give_one_warning():
 
 
 def test_an_operator_that_neutron_takes_needs_no_kernel():
-    graph = models.around(lambda builder, x: builder.op("NEG", [x]))
+    graph = models.convolutions(8, dtype="uint8")
     assert [modelled(graph, "imxrt700", engine).runnable for engine in ("npu", "cpu")] == [True, False]
 
 

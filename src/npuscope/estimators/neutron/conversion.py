@@ -4,26 +4,26 @@ The compiler's cycles cover only what it converted, and it drops a graph that fa
 warning. So its figure is used only together with a placement that accounts for every operator.
 """
 
-from dataclasses import dataclass, field
-
 from npuscope.compilers.neutron import Converted
+from npuscope.compilers.neutron_report import (
+    Conversion,
+    conversion_settings,
+    conversion_warnings,
+    read_conversion,
+)
 from npuscope.errors import InputError
 from npuscope.estimators.cost import Cost, Prices, Step, work
+from npuscope.estimators.neutron.converted_file import Split, split_of, split_schedule
+from npuscope.estimators.neutron.support import fallback_reasons
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule, neutron_schedule
-from npuscope.graph.compiled import COMPILED_OPS
-from npuscope.graph.matching import is_graph, match_converted
-from npuscope.graph.model import Graph, Operator
+from npuscope.graph.matching import is_graph
+from npuscope.graph.model import Graph
 from npuscope.graph.reader import read_graph
 from npuscope.graph.work import macs
-from npuscope.importers.capture import clean
-from npuscope.importers.neutron import conversion_settings, conversion_warnings
-from npuscope.importers.neutron_log import Conversion, read_conversion
 from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 
-_LEFT = "NXP's compiler left it on the CPU"
-_ADDED = "NXP's compiler added it, on the CPU"
 _UNPLACED = "NXP's compiler left much on the CPU, and did not say what"
 # The compiler's count of CPU operators includes those that it adds, such as a PAD before and a SLICE after.
 _ADDED_OPERATORS = 2
@@ -32,21 +32,10 @@ _PEAK_DOUBT = 2.0
 _UNPLACED_RANGE = 2.0
 
 
-@dataclass
-class _Placement:
-    reasons: list[str | None]
-    """For each of the model's operators, why it is on the CPU, if it is."""
-    graphs: list[tuple[Operator, list[int]]] = field(default_factory=list)
-    """Each compiled graph, with the operators that it replaced."""
-    added: list[Operator] = field(default_factory=list)
-
-
-def converted_schedule(
-    scenario: Scenario, npu: Accelerator, converted: Converted, ours: list[str | None]
-) -> Schedule:
-    """`ours` holds, for each operator, the reason why we would expect it on the CPU, if any."""
+def converted_schedule(scenario: Scenario, npu: Accelerator, converted: Converted) -> Schedule:
+    ours = fallback_reasons(scenario.graph.main, npu)
     try:
-        conversion = read_conversion(clean(converted.log))
+        conversion = read_conversion(converted.log)
     except InputError:
         plan = neutron_schedule(scenario, npu, _all_on_cpu(ours) if "De-extracted" in converted.log else ours)
         message = (
@@ -64,14 +53,13 @@ def converted_schedule(
 def _from_conversion(
     scenario: Scenario, npu: Accelerator, conversion: Conversion, model: bytes | None, ours: list[str | None]
 ) -> Schedule:
-    placement = _compilers_placement(scenario.graph, model, conversion, ours)
+    split = _compilers_split(scenario.graph, model, conversion)
     left = conversion.total - conversion.converted
     as_expected = not conversion.dropped and left <= sum(map(bool, ours)) + _ADDED_OPERATORS
-    if placement is None and not as_expected:
+    if split is None and not as_expected:
         return _unplaced(scenario, npu, conversion, ours)
-    plan = neutron_schedule(scenario, npu, placement.reasons if placement else ours)
-    if placement:
-        plan.steps += (scenario.cpu.step(operator, _ADDED) for operator in placement.added)
+    plan = split_schedule(scenario, npu, split) if split else neutron_schedule(scenario, npu, ours)
+    plan.is_release_assumed = split is None
     on_npu = [step for step in plan.steps if step.unit == "npu"]
     if not on_npu:
         return plan
@@ -85,14 +73,14 @@ def _from_conversion(
             f"The compiler's {conversion.cycles:,} cycles are too few for this model. The times are modelled."
         )
         return _noted(plan, "compiler_implausible", message)
-    for steps, cycles in _by_graph(plan, placement, conversion) or [(on_npu, conversion.cycles)]:
+    for steps, cycles in _by_graph(plan, split, conversion) or [(on_npu, conversion.cycles)]:
         _share_cycles(scenario, npu, steps, cycles)
     plan.basis, plan.arena_bytes = "vendor", conversion.data_bytes
     plan.settings |= {
         "neutron_cycles": conversion.cycles,
         "converted_weights_bytes": conversion.weights_bytes,
     }
-    if placement is None:
+    if split is None:
         message = "The compiler wrote no model that matches its log, so the CPU's share is modelled."
         _noted(plan, "placement_modelled", message)
     message = "This use of NXP's compiler is tested on replayed logs only, not on the compiler or a board."
@@ -121,45 +109,27 @@ def _unplaced(
     return _noted(plan, "placement_unknown", f"{cause} This estimate is modelled, and may be too low.")
 
 
-def _compilers_placement(
-    graph: Graph, model: bytes | None, conversion: Conversion, ours: list[str | None]
-) -> _Placement | None:
+def _compilers_split(graph: Graph, model: bytes | None, conversion: Conversion) -> Split | None:
     """None unless the converted file agrees with both the log and the original."""
     try:
-        converted = read_graph(model or b"", "the converted model")
+        split = split_of(graph, read_graph(model or b"", f"{graph.name}, converted"))
     except InputError:
         return None
-    match = match_converted(converted, graph)
-    placement = _Placement([reason or _LEFT for reason in ours])
-    for operator, indices in zip(converted.main.operators, match.operators, strict=True):
-        if operator.op in COMPILED_OPS:
-            placement.graphs.append((operator, indices))
-            for index in indices:
-                placement.reasons[index] = None
-        elif not indices:
-            placement.added.append(operator)
-    on_cpu = len(converted.main.operators) - len(placement.graphs)
-    agrees = (
-        all(indices for _, indices in placement.graphs)
-        and not any(macs(graph.main.operators[index]) for index in match.homeless)
-        and not any(macs(operator) for operator in placement.added)
-        and bool(placement.graphs) == bool(conversion.converted)
-        and conversion.total - conversion.converted <= on_cpu + _ADDED_OPERATORS
-    )
-    return placement if agrees else None
+    if split is None or bool(split.graphs) != bool(conversion.converted):
+        return None
+    on_cpu = len(split.kept) + len(split.added)
+    return split if conversion.total - conversion.converted <= on_cpu + _ADDED_OPERATORS else None
 
 
-def _by_graph(
-    plan: Schedule, placement: _Placement | None, conversion: Conversion
-) -> list[tuple[list[Step], int]]:
+def _by_graph(plan: Schedule, split: Split | None, conversion: Conversion) -> list[tuple[list[Step], int]]:
     """Each graph's steps with its own cycles. Empty if the log's graphs are not those of the file."""
     shares = [
         ([plan.steps[index] for index in indices], logged.cycles)
-        for operator, indices in (placement.graphs if placement else [])
+        for operator, indices in (split.graphs.items() if split else [])
         for logged in conversion.graphs
         if is_graph(operator, logged.name)
     ]
-    whole = placement and len(shares) == len(placement.graphs)
+    whole = split and len(shares) == len(split.graphs)
     return shares if whole and sum(cycles for _, cycles in shares) == conversion.cycles else []
 
 
@@ -168,7 +138,7 @@ def _share_cycles(scenario: Scenario, npu: Accelerator, steps: list[Step], cycle
     prices = Prices(scenario.target)
     weights = [prices.ms(prices.paid(step)) - prices.ms(step.handoff) for step in steps]
     total = sum(weights)
-    # The compiler is not told that the weights outgrow the RAM, so reading them from flash stays as a floor.
+    # The compiler does not know the flash's speed, so reading the weights from there stays as a floor.
     spills = scenario.weights_in_flash and "ram_cycles_per_byte" in npu.coefficients
     # A fit may scale the compiler's cycles up, but no board is taken to beat them.
     paid_cycles = cycles / min(npu.coefficients["compiler_slowdown"].value, 1)

@@ -14,7 +14,7 @@ from npuscope.estimators.offload import folds_into_reader, offload
 from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.precision import dtype_of
-from npuscope.graph.work import weight_bytes
+from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Accelerator
 
 
@@ -63,6 +63,8 @@ def _compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
             return results + work("npu", depthwise_cycles_per_tap=passes * layer.taps * _halo(operator))
         dots = passes * layer.taps * round_up(layer.depth, npu.input_lanes) / npu.input_lanes
         return results + work("npu", cycles_per_dot=dots)
+    if kind is Kind.RECURRENT:
+        return work("npu", cycles_per_dot=(macs(operator) or 0) / (npu.input_lanes * npu.output_lanes))
     channels = max(1, *operator.outputs[0].shape[-1:], 1)
     passes = _passes(Matmul(-(-kinds.touched_elements(operator) // channels), channels, 1, 1), npu)
     if kind in (Kind.POOL, Kind.REDUCE):

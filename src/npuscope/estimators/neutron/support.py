@@ -1,10 +1,11 @@
 """Which operators NXP's compiler puts on a Neutron.
 
 The limits are those that NXP's ExecuTorch backend states for SDK 3.2.0 on the RT700. No others are public, so
-they stand for the whole family. Each chip's file lists its operators.
+they stand for the whole family. Each chip's file lists its operators, and those on which NXP's sources disagree.
 """
 
 import math
+from collections.abc import Sequence
 
 from npuscope.estimators import kinds
 from npuscope.estimators.offload import precomputed
@@ -12,18 +13,49 @@ from npuscope.estimators.rules import Rules, largest, over_limit, unsupported
 from npuscope.graph.model import Operator, Shape, Subgraph
 from npuscope.graph.operators import LAYERS, POOLS, RESIZES, VIEWS, Kind, Role, kind_of, operand
 from npuscope.graph.partitions import partitions
-from npuscope.graph.precision import activation
+from npuscope.graph.precision import activation, dtype_of
 from npuscope.targets.schema import Accelerator
 
 _MAX_WINDOW = 4096
 _MAX_DOT_LENGTH = 65535
 _RESIZE_SCALES = (1, 2, 4, 8)
+_INT8_ONLY = ("MAXIMUM", "PRELU", "STRIDED_SLICE", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 _RULES = Rules[Accelerator]()
+_STRICTER_RULES = Rules[Accelerator]()
+"""The further limits of some releases: those of NXP's table, and of its ExecuTorch backend's release 1.2.0."""
+
+Reasons = list[str | None]
+"""For each operator, why it is on the CPU, if it is."""
 
 
-def fallback_reasons(subgraph: Subgraph, npu: Accelerator) -> list[str | None]:
+def fallback_reasons(subgraph: Subgraph, npu: Accelerator) -> Reasons:
+    """With the release that the chip's file assumes."""
+    return _settled(subgraph, [_RULES.reason(operator, npu) for operator in subgraph.operators])
+
+
+def most_fallbacks(subgraph: Subgraph, npu: Accelerator, reasons: Sequence[str | None]) -> Reasons:
+    """`reasons`, with every operator on the CPU that some release may leave there."""
+    most = [reasons[each.index] or _STRICTER_RULES.reason(each, npu) for each in subgraph.operators]
+    return most if most == reasons else _settled(subgraph, most)
+
+
+def fewest_fallbacks(subgraph: Subgraph, npu: Accelerator, reasons: Sequence[str | None]) -> Reasons:
+    """`reasons`, with every operator on the NPU that some release may take."""
+    wider = npu.model_copy(update={"operators": (*npu.operators, *npu.disputed), "constant_operand_only": ()})
+    with_int16 = wider.model_copy(update={"types": (*npu.types, "int16")})
+    int16_ops = {*npu.disputed_int16, *VIEWS}
+    fewest = [
+        reasons[each.index] and _RULES.reason(each, with_int16 if each.op in int16_ops else wider)
+        for each in subgraph.operators
+    ]
+    return fewest if fewest == reasons else _settled(subgraph, fewest)
+
+
+def _settled(subgraph: Subgraph, reasons: Reasons) -> Reasons:
+    """A compiler folds arithmetic on shapes, and makes no call for reshapes alone."""
     free = precomputed(subgraph)
-    reasons = [None if operator in free else _RULES.reason(operator, npu) for operator in subgraph.operators]
+    for operator in free:
+        reasons[operator.index] = None
     for partition in partitions(subgraph, [reason is None for reason in reasons]):
         if all(operator in free or kind_of(operator) is Kind.VIEW for operator in partition.operators):
             for operator in partition.operators:
@@ -143,3 +175,40 @@ def _padded_axes(operator: Operator, npu: Accelerator) -> str | None:
 def _image_mean(operator: Operator, _: Accelerator) -> str | None:
     rank = len(_shape(operator))
     return None if rank == 4 else f"the rank is {rank}; it must be 4"
+
+
+@_STRICTER_RULES.on()
+def _disputed(operator: Operator, npu: Accelerator) -> str | None:
+    return f"some releases have no {operator.op}" if operator.op in npu.disputed else None
+
+
+@_STRICTER_RULES.on(*_INT8_ONLY)
+def _signed(operator: Operator, _: Accelerator) -> str | None:
+    return "NXP's table lists it without uint8" if dtype_of(operator) == "uint8" else None
+
+
+@_STRICTER_RULES.on("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", *POOLS)
+def _one_image(operator: Operator, _: Accelerator) -> str | None:
+    return over_limit("the batch size", _shape(operator)[0], 1)
+
+
+@_STRICTER_RULES.on("CONCATENATION", "PRELU", *RESIZES)
+def _whole_lanes(operator: Operator, npu: Accelerator) -> str | None:
+    """Seen on the MCUs. The i.MX 95's compiler pads the channels."""
+    counts = (math.prod(tensor.shape[-1:]) for tensor in operator.data_inputs)
+    if npu.pads_channels or not any(count % npu.output_lanes for count in counts):
+        return None
+    return f"some releases need a multiple of {npu.output_lanes} channels"
+
+
+@_STRICTER_RULES.on(*RESIZES)
+def _small_scale(operator: Operator, _: Accelerator) -> str | None:
+    before, after = _shape(operator)[1], operator.outputs[0].shape[1]
+    return None if after in (2 * before, 4 * before) else "some releases scale only by 2 or 4"
+
+
+@_STRICTER_RULES.on("QUANTIZE")
+def _whole_rows(operator: Operator, npu: Accelerator) -> str | None:
+    """Release 1.2.0 left those of a single channel."""
+    is_narrow = not npu.pads_channels and _shape(operator)[-1:] == (1,)
+    return "some releases need more than one channel" if is_narrow else None

@@ -19,7 +19,7 @@ from npuscope.results import hub as bodies
 from npuscope.results.advice import Advice
 from npuscope.results.fit import Fit
 from npuscope.results.targets import TargetList
-from npuscope.units import parse_bytes, parse_ms
+from npuscope.units import parse_budget, parse_bytes
 
 router = APIRouter(tags=["Chips"])
 
@@ -41,13 +41,15 @@ class Question(bodies.Request):
 class FitRequest(Question):
     action = "fit"
 
-    budget: bodies.Label | float | None = Field(None, description="Such as 10ms. A number is milliseconds")
+    budget: bodies.Label | float | None = Field(
+        None, description="Such as 10ms or 30fps. A number is milliseconds"
+    )
     reserve: bodies.Label | int | None = Field(None, description="RAM kept for the application")
     input_shapes: bodies.Shapes | None = None
 
     def options(self) -> dict[str, Any]:
         options = super().options()
-        for key, parse in (("budget", parse_ms), ("reserve", parse_bytes)):
+        for key, parse in (("budget", parse_budget), ("reserve", parse_bytes)):
             if options.get(key) is not None:
                 options[key] = parse(options[key], key)
         return options
