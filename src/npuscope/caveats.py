@@ -114,6 +114,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("machine_busy", "doubtful", TIME, "The hub did other work during the run"),
     ("xnnpack_forced", "doubtful", TIME, "The library applied XNNPACK unasked"),
     ("version_mismatch", "doubtful", TIME, "The Neutron converter and driver are of different releases"),
+    ("delegate_unused", "note", TIME, "XNNPACK took no operator, so TFLite's own kernels ran the model"),
     ("unit_assumed", "note", LAYERS, "An unknown delegate is taken to drive an NPU"),
     ("ignored_flags", "note", TIME, "Some options had no effect on the run"),
     ("zero_copy_failed", "note", TIME, "The run was repeated without Neutron's zero-copy mode"),

@@ -74,6 +74,7 @@ class LiveTensor(Record):
 
 class Memory(Record):
     arena_bytes: int | None = Field(None, description="On an MCU, a size with which the model starts")
+    arena_planned: bool = Field(False, description="A measured run's arena is worked out from the model")
     activation_bytes: int | None = Field(None, description="TFLite Micro's plan for the unconverted graph")
     weights_bytes: int | None = None
     code_bytes: int | None = Field(None, description="The runtime and the kernels that the model needs")

@@ -1,4 +1,4 @@
-"""Brings the warnings of a profile that release 0.1 saved up to today's table.
+"""Brings a profile that release 0.1 saved up to date.
 
 That release gave one code to warnings of unlike effect, which only their messages tell apart.
 """
@@ -28,6 +28,7 @@ def upgrade(profile: Profile) -> None:
     profile.warnings = [Notice(code=_code(each), message=each.message) for each in profile.warnings]
     if profile.pipeline and profile.settings.get("decoder") == "none":
         profile.warn("no_decoder", "The outputs were not decoded, so an application's frame rate is lower.")
+    profile.memory.arena_planned = profile.settings.get("arena") == "planned"
     profile.runnable = is_runnable(profile)
 
 
