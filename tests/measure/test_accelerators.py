@@ -6,8 +6,11 @@ import struct
 
 import pytest
 
+from npuscope.compilers.vela import compile_for_board
 from npuscope.errors import InputError, ToolError
+from npuscope.graph.builder import ModelBuilder
 from npuscope.graph.schema import OPERATOR_CODES
+from npuscope.targets.catalog import get_target
 from tests.importers.logs import compiler_log, driver_run, ethos_u_record, tick_table
 from tests.support import models
 from tests.support.measuring import neutron_model, quick_run, small_model, warnings_of
@@ -151,6 +154,18 @@ def test_imx93_compiles_with_vela_and_names_the_plain_models_operators(become, s
         >= {"sram_read_bytes": 112, "sram_write_bytes": 48}.items()
     )
     assert ["enable_cycle_counter" in log for log in logs_of(profile)] == [False, True]
+
+
+def test_vela_nodes_that_write_parts_of_one_tensor_are_inspected_and_run(become, cli, tmp_path):
+    builder = ModelBuilder()
+    early = builder.conv(builder.input((1, 8, 8, 8)), 16)
+    late = builder.conv(models.float_island(builder, early), 16)
+    graph = builder.build(builder.concat([builder.conv(early, 16), late], axis=1))
+    (tmp_path / "vela.tflite").write_bytes(compile_for_board(graph, get_target("imx93")))
+    operators = cli("inspect", tmp_path / "vela.tflite", "--json").json["subgraphs"][0]["operators"]
+    assert set(operators[0]["outputs"]) & set(operators[-1]["outputs"])
+    become("imx93")
+    assert placed(quick_run(graph)) == [("npu", []), ("cpu", [1]), ("cpu", [2]), ("cpu", [3]), ("npu", [])]
 
 
 @pytest.mark.parametrize(("chip", "target"), [("imx95", "imx95"), ("imx94", "imx943"), ("imx952", "imx952")])

@@ -18,9 +18,11 @@ from npuscope.api.runs import history, raw_log
 from npuscope.cli.commands import run as run_command
 from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.graph.builder import ModelBuilder
+from npuscope.graph.reader import read_graph
 from npuscope.measure.bench import open_bench
 from npuscope.measure.inputs import read_inputs
 from npuscope.measure.options import RunOptions
+from tests.graph import zoo
 from tests.support.measuring import quick_run, small_model, warnings_of
 from tests.support.sshd import wait_until
 from tests.support.tflite import c_library, compile_library
@@ -82,10 +84,28 @@ def test_a_library_that_cannot_be_loaded_is_not_passed_over(monkeypatch):
         quick_run(small_model())
 
 
-def test_a_model_that_only_the_python_interpreter_loads_still_runs():
-    builder = ModelBuilder(dtype="float32")
-    graph = builder.build(builder.add(builder.input((1, 4)), builder.tensor((1, 4), is_variable=True)))
-    profile = quick_run(graph)
+@pytest.fixture
+def python_only(tmp_path, monkeypatch):
+    """A board's library that lacks the C API leaves the probe with the Python interpreter."""
+    (tmp_path / "usr/lib").mkdir(parents=True)
+    (tmp_path / "usr/lib/libtensorflow-lite.so.2").write_bytes(compile_library("int nothing;"))
+    monkeypatch.setenv("NPUSCOPE_BOARD_ROOT", str(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["lstm", "svdf"])
+def test_a_recurrent_model_has_layer_times(name):
+    graph = read_graph(zoo.model_bytes(name), name)
+    (node,) = quick_run(graph).nodes
+    assert (node.op, node.operators, node.ms is not None) == (graph.main.operators[0].op, [0], True)
+
+
+def test_a_real_quantised_lstm_has_layer_times(shared):
+    profile = quick_run(shared / "models/micro_speech_lstm.tflite")
+    assert (profile.nodes[0].op, profile.nodes[0].ms > 0) == ("UNIDIRECTIONAL_SEQUENCE_LSTM", True)
+
+
+def test_the_python_interpreter_gives_a_time_and_no_layers(python_only):
+    profile = quick_run(small_model())
     assert "Python" in profile.settings["runtime"]
     assert profile.latency.runs == 3
     assert "no profiler" in warnings_of(profile)["no_layers"]

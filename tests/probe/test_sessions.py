@@ -3,13 +3,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from npuscope.graph.builder import ModelBuilder
+from npuscope.graph.reader import read_graph
 from npuscope.probe.delegates import Delegate
 from npuscope.probe.errors import ProbeError
 from npuscope.probe.passes import Extent, typical_events
 from npuscope.probe.runtimes import open_session
 from npuscope.probe.session import Event
+from tests.graph import zoo
 from tests.support.measuring import small_model
 from tests.support.tflite import c_library, compile_library
 
@@ -65,6 +68,21 @@ def test_seeded_inputs_depend_on_the_seed_alone(opened):
             seen.append(np.frombuffer(session.input_view(0), np.float32).tolist())
     assert seen[0] == seen[2] != seen[1]
     assert seen[0][0] == pytest.approx(0.134364244)
+
+
+def test_an_lstm_keeps_its_state_from_one_inference_to_the_next(opened):
+    graph = read_graph(zoo.model_bytes("lstm"), "lstm")
+    reference = Interpreter(model_content=graph.data)
+    reference.allocate_tensors()
+    ones = np.ones(graph.main.inputs[0].shape, np.float32)
+    with opened(graph) as session:
+        for _ in range(2):
+            session.write(0, ones)
+            session.invoke()
+            reference.set_tensor(graph.main.inputs[0].index, ones)
+            reference.invoke()
+            expected = reference.get_tensor(graph.main.outputs[0].index).ravel()
+            assert np.frombuffer(session.read(0), np.float32) == pytest.approx(expected, abs=1e-5)
 
 
 def test_an_input_of_the_wrong_size_is_refused(opened):

@@ -47,7 +47,14 @@ def match_converted(converted: Graph, original: Graph) -> Match:
         Step(operator.op, tuple(tensor.name for tensor in operator.outputs), operator.op in COMPILED_OPS)
         for operator in converted.main.operators
     ]
-    return match_operators(steps, original, all_outputs=True)
+    match = match_operators(steps, original, all_outputs=True)
+    writers = converted.main.producers
+    if any(writers[tensor.index] is not each for each in converted.main.operators for tensor in each.outputs):
+        # Several of Vela's nodes write parts of one tensor, and no name shows which holds which branch.
+        for step, covered in zip(steps, match.operators, strict=True):
+            if step.opaque:
+                covered.clear()
+    return match
 
 
 def match_operators(steps: Sequence[Step], graph: Graph, *, all_outputs: bool) -> Match:

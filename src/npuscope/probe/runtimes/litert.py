@@ -6,6 +6,7 @@ import ctypes
 import functools
 import importlib
 import importlib.util
+import mmap
 import os
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from ..delegates import Delegate
 from ..errors import RuntimeRefusedError
 from ..session import TYPE_NAMES, Event, Session, TensorInfo, view_of
+from .recurrent import recurrent_bytes
 
 # The library's arguments and option names change silently between releases.
 _TESTED_RELEASES = ("2.3.", "2.4.")
@@ -66,7 +68,7 @@ class LiteRtSession(Session):
             raise RuntimeRefusedError(f"Cannot load LiteRT: {error}") from None
         self.runtime = {"name": "LiteRT", "version": importlib.import_module("ai_edge_litert").__version__}
         self._environment = self._create("Environment", "CreateEnvironment", 0, None)
-        loaded = self._create("Model", "CreateModelFromFile", self._environment, model.encode())
+        loaded = self._load(model)
         options = self._create("Options", "CreateOptions")
         self._call("SetOptionsHardwareAccelerators", options, _CPU)
         kernels = 'kernel_mode = "builtin"\n' if delegate.kind == "none" else ""
@@ -122,6 +124,24 @@ class LiteRtSession(Session):
 
     def output_view(self, position: int) -> memoryview:
         return self._output_views[position]
+
+    def _load(self, path: str) -> c_void_p:
+        """LiteRT's loader refuses an LSTM's special tensors, but the interpreter that it then builds runs them.
+
+        Both read the same buffer, so in a private copy they are hidden from the loader alone.
+        """
+        with open(path, "rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        self._content = (ctypes.c_ubyte * len(content)).from_buffer(content)
+        hidden = recurrent_bytes(content)
+        for position in hidden:
+            content[position] = 0
+        loaded = self._create(
+            "Model", "CreateModelFromBuffer", self._environment, self._content, c_size_t(len(content))
+        )
+        for position, value in hidden.items():
+            content[position] = value
+        return loaded
 
     def _signature_of(self, model: c_void_p, subgraph: c_void_p) -> tuple[c_size_t, c_void_p]:
         for index in map(c_size_t, range(self._get("GetNumModelSignatures", model, result=c_size_t).value)):
