@@ -18,6 +18,8 @@ from .recurrent import recurrent_bytes
 
 # The library's arguments and option names change silently between releases.
 _TESTED_RELEASES = ("2.3.", "2.4.")
+# Their name in 2.3, and in 2.4. Each release ignores the other's.
+_CPU_OPTIONS = (b"xnnpack", b"cpu_options")
 _LIBRARY_NAMES = ("libLiteRt.so", "libLiteRt.dylib", "libLiteRt.dll", "LiteRt.dll")
 _CPU = 1
 _LOCK_READ_WRITE = 2
@@ -72,7 +74,7 @@ class LiteRtSession(Session):
         options = self._create("Options", "CreateOptions")
         self._call("SetOptionsHardwareAccelerators", options, _CPU)
         kernels = 'kernel_mode = "builtin"\n' if delegate.kind == "none" else ""
-        self._payloads = {b"cpu_options": f"num_threads = {threads}\n{kernels}".encode()}
+        self._payloads = dict.fromkeys(_CPU_OPTIONS, f"num_threads = {threads}\n{kernels}".encode())
         if profile:
             self._payloads[b"runtime_options_string"] = b"enable_profiling = true\n"
         for identifier, payload in self._payloads.items():
