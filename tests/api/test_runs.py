@@ -6,7 +6,15 @@ import json
 import pytest
 
 from npuscope.api.models import load_model
-from npuscope.api.runs import delete_run, failed_run, finish_run, history, load_run, raw_log, stored_model
+from npuscope.api.runs import (
+    delete_run,
+    finish_run,
+    history,
+    keeping_the_log,
+    load_run,
+    raw_log,
+    stored_model,
+)
 from npuscope.errors import InputError, NotFoundError, ToolError
 from npuscope.profile import ModelInfo
 from npuscope.store import models
@@ -161,7 +169,10 @@ def test_a_file_that_is_no_usable_profile_is_refused_with_the_cause(tmp_path, te
 
 
 def fail(error, save=True):
-    return failed_run(error, name="night", save=save, model=ModelInfo(name="net.tflite"), device="evk")
+    facts = {"model": ModelInfo(name="net.tflite"), "device": "evk", "target": "imx93"}
+    with pytest.raises(ToolError) as raised, keeping_the_log(name="night", save=save, **facts):
+        raise error
+    return raised.value
 
 
 def test_a_failed_board_run_keeps_its_log_and_has_no_profile():

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from npuscope import ModelBuilder, load_model
 from npuscope.api.advice import advise
 from npuscope.api.exporting import FORMATS
-from npuscope.api.runs import failed_run, finish_run
+from npuscope.api.runs import finish_run, keeping_the_log
 from npuscope.api.targets import list_targets
 from npuscope.api.tokens import create_token, revoke_token
 from npuscope.errors import ToolError
@@ -300,13 +300,9 @@ def test_a_command_line_run_is_rerun_through_a_form_with_its_own_model_or_none(h
 
 def test_users_text_stays_text_on_every_page(hub, page, save):
     run = save(hostile().model_copy(update={"raw_log": HOSTILE}))
-    failed_run(
-        ToolError(HOSTILE, raw_log=HOSTILE),
-        name=HOSTILE,
-        save=True,
-        model=ModelInfo(name=HOSTILE),
-        device=HOSTILE,
-    )
+    facts = {"name": HOSTILE, "model": ModelInfo(name=HOSTILE), "device": HOSTILE, "target": None}
+    with pytest.raises(ToolError), keeping_the_log(save=True, **facts):
+        raise ToolError(HOSTILE, raw_log=HOSTILE)
     failed = hub.get("/runs")["runs"][0]["id"]
     model = hub.upload(MODEL, "<img src=x onerror=window.hit=1>")
     for path in (

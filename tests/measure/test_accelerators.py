@@ -1,7 +1,6 @@
 """The NPU paths, through the real TFLite library, with a stand-in for each delegate and its driver's output."""
 
 import json
-import os
 import struct
 
 import pytest
@@ -112,6 +111,8 @@ def test_a_delegate_that_takes_nothing_is_a_cpu_run_and_says_so_first(become, st
     profile = quick_run(small_model(), backend="npu")
     assert (profile.engine, profile.warnings[0].code) == ("cpu", "fell_back_to_cpu")
     assert all(node.unit == "cpu" and node.fallback_reason for node in profile.nodes)
+    assert (profile.accelerator, profile.settings["delegate"]) == ("Cortex-A53", "xnnpack")
+    assert "vx" not in str(profile.settings)
 
 
 def test_a_crash_in_the_layer_pass_keeps_the_latency_but_claims_no_npu(become, stand_in):
@@ -156,6 +157,14 @@ def test_imx93_compiles_with_vela_and_names_the_plain_models_operators(become, s
     assert ["enable_cycle_counter" in log for log in logs_of(profile)] == [False, True]
 
 
+def test_a_model_that_vela_cannot_compile_runs_on_the_cpu_unless_the_npu_is_asked_for(become, shared):
+    become("imx93")
+    profile = quick_run(shared / "models/trained_lstm.tflite")
+    assert (profile.engine, "Vela exited" in warnings_of(profile)["fell_back_to_cpu"]) == ("cpu", True)
+    with pytest.raises(ToolError, match="Vela exited"):
+        quick_run(shared / "models/trained_lstm.tflite", backend="npu")
+
+
 def test_vela_nodes_that_write_parts_of_one_tensor_are_inspected_and_run(become, cli, tmp_path):
     builder = ModelBuilder()
     early = builder.conv(builder.input((1, 8, 8, 8)), 16)
@@ -182,7 +191,6 @@ def test_a_neutron_model_selects_neutron(become, chip, target):
     [
         ("imx95", "6.18.2", {"target": "mcxn94x"}, "converted for mcxn94x"),
         ("imx95", "6.12.34", {"version": "3.0.1"}, "the board's driver is 2.x"),
-        ("imx93", "6.18.2", {}, "has no Neutron delegate"),
     ],
 )
 def test_a_model_for_other_hardware_is_refused_before_it_is_sent(become, chip, kernel, model, words):
@@ -280,36 +288,6 @@ def test_a_real_converted_model_is_checked_and_runs(become, shared):
     assert (profile.engine, profile.settings["compiler"]) == ("npu", "neutron 3.0.1+0Xd5d7918e")
     assert all(node.operators for node in profile.nodes)
     assert "version_mismatch" not in warnings_of(profile)
-
-
-@pytest.fixture
-def perf(become, monkeypatch):
-    """An i.MX 95 whose `perf` runs this script."""
-    root = become("imx95")
-    root.write("/sys/bus/event_source/devices/imx9_ddr0/type", "9")
-    monkeypatch.setenv("PATH", f"{root.at('/bin')}{os.pathsep}{os.environ['PATH']}")
-    return lambda script: root.write("/bin/perf", f"#!/bin/sh\n{script}\n", executable=True)
-
-
-def test_ddr_traffic_is_counted_in_bytes(perf):
-    perf(
-        "cat; echo '3000000;;imx9_ddr0/read/;1;100.00;;' >&2; echo '1000000;;imx9_ddr0/write/;1;100.00;;' >&2"
-    )
-    profile = quick_run(neutron_model(), layers=False)
-    counted, ddr = json.loads(profile.raw_log)["latency"]["ddr"], profile.settings["ddr"]
-    assert ddr["read_bytes_per_inference"] == 96_000_000 // counted["runs"]
-    assert ddr["write_bytes_per_inference"] == 32_000_000 // counted["runs"]
-    assert ddr["bytes_per_s"] == pytest.approx(128e6 / (counted["ns"] / 1e9))
-
-
-@pytest.mark.parametrize(
-    "script", ["echo 'Access is limited' >&2; exit 255", "cat; echo '<not supported>;;imx9_ddr0/read/;0' >&2"]
-)
-def test_a_perf_that_cannot_count_costs_only_the_bandwidth(perf, script):
-    perf(script)
-    profile = quick_run(neutron_model(), layers=False)
-    assert (profile.latency.runs, "ddr" in profile.settings) == (3, False)
-    assert "perf could not count" in warnings_of(profile)["no_ddr_bandwidth"]
 
 
 @pytest.mark.parametrize(

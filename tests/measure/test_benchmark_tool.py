@@ -92,6 +92,25 @@ def test_real_logs_of_the_imx8mp_replay(become, shared, backend, mean_ms):
     assert any(flag.endswith("/usr/lib/libvx_delegate.so") for flag in calls()[0])
 
 
+@pytest.mark.parametrize("layers", [True, False])
+def test_an_xnnpack_that_took_nothing_is_not_named(become, layers):
+    declined = (
+        "Though XNNPACK delegate is explicitly applied, the model graph will not be executed by the delegate."
+    )
+    rows = [(each.op, f"[{each.name}]:{each.index}", 0.25) for each in small_model().main.operators]
+    install(become("imx8mp"), benchmark_log((), before=[declined] * (not layers)), benchmark_log(rows))
+    profile = by_tool(small_model(), backend="cpu", layers=layers)
+    assert (profile.settings["delegate"], "delegate_unused" in warnings_of(profile)) == ("none", True)
+
+
+def test_an_npus_delegate_that_took_nothing_is_not_named(become):
+    counted = "INFO: NeutronDelegate delegate: 0 nodes delegated out of 2 nodes with 0 partitions."
+    install(become("imx95"), benchmark_log((), before=[counted]))
+    profile = by_tool(neutron_model(), layers=False)
+    assert (profile.fell_back, "neutron_mode" in profile.settings) == (True, False)
+    assert profile.settings.get("delegate") is None
+
+
 def test_a_real_failure_gives_its_cause_and_keeps_the_log(become, shared):
     log = (shared / "logs/linux/imx93_deeplab_npu_failed.log").read_text()
     install(become("imx8mp"), log)

@@ -73,7 +73,7 @@ def test_the_variable_selects_the_c_library_whose_arena_is_measured(monkeypatch)
     monkeypatch.chdir(c_library().parent)
     monkeypatch.setenv("TFLITE_LIBRARY_PATH", c_library().name)
     profile = quick_run(small_model(), delegate="none")
-    assert (profile.settings["runtime"], profile.settings["arena"]) == ("TFLite 2.17.1", "measured")
+    assert (profile.settings["runtime"], profile.memory.arena_planned) == ("TFLite 2.17.1", False)
     assert profile.memory.arena_bytes >= profile.memory.activation_bytes
     assert [node.hardware_op for node in profile.nodes] == [None] * 4
 
@@ -109,6 +109,20 @@ def test_the_python_interpreter_gives_a_time_and_no_layers(python_only):
     assert "Python" in profile.settings["runtime"]
     assert profile.latency.runs == 3
     assert "no profiler" in warnings_of(profile)["no_layers"]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "layers"), [("LiteRT", True), ("LiteRT", False), ("C", True), ("C", False), ("Python", False)]
+)
+def test_a_run_is_called_xnnpacks_only_if_that_took_a_node(runtime, layers, request, monkeypatch):
+    if runtime == "C":
+        monkeypatch.setenv("TFLITE_LIBRARY_PATH", str(c_library()))
+    elif runtime == "Python":
+        request.getfixturevalue("python_only")
+    left = quick_run(read_graph(zoo.model_bytes("svdf"), "svdf"), layers=layers)
+    taken = quick_run(small_model(), layers=layers)
+    assert (left.settings["delegate"], list(warnings_of(left))) == ("none", ["delegate_unused"])
+    assert (taken.settings["delegate"], list(warnings_of(taken))) == ("xnnpack", [])
 
 
 def test_a_real_external_delegate_runs(tmp_path, monkeypatch):
@@ -165,7 +179,6 @@ def test_an_array_gives_the_same_bytes_however_it_was_stored(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--backend", "npu"], "no NPU backend"),
         (["--backend", "tpu"], "Unknown backend"),
         (["--delegate", "xnpack"], "Unknown delegate"),
         (["--delegate", "./absent.so"], "does not exist"),
@@ -174,7 +187,6 @@ def test_an_array_gives_the_same_bytes_however_it_was_stored(tmp_path):
         (["--threads", "-1"], "--threads"),
         (["--timeout", "soon"], "time limit"),
         (["--input", "a", "--input", "b"], "one --input for each"),
-        (["--image", "2026 Q1"], "not 2026 Q1"),
         (["--target", "imx95"], "npuscope estimate"),
         (["--device", "evk"], "No device is named"),
     ],

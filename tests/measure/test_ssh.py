@@ -74,7 +74,7 @@ def test_an_address_needs_no_set_up_and_the_run_records_the_board(cli, board, mo
 
 def test_another_image_is_refused_before_anything_is_sent(cli, board):
     outcome = cli("run", "sample:kws", "--device", "evk", "--image", "2025 Q4")
-    assert outcome.code == 2
+    assert outcome.code == 3
     assert "evk runs 2026 Q1 (LF6.18.2_1.0.0), not 2025 Q4" in outcome.err
     assert "Sending" not in outcome.err
 
@@ -183,7 +183,7 @@ def test_a_board_that_hears_nothing_more_ends_the_run_and_frees_itself(board, mo
     """As after a pulled cable, no connection closes: the board expects beats sooner than they come."""
     monkeypatch.setattr(ssh, "SILENCE_S", 1)
     transport = connect(find_device("evk", None), UNWATCHED)
-    transport.survey()
+    transport.survey({})
     with transport.workspace() as folder:
         with contextlib.suppress(ToolError):
             assert transport.run(folder, ["sleep", "600"], timeout_s=60).exceeded is None
@@ -232,8 +232,8 @@ def test_on_a_board_without_flock_this_users_runs_still_take_turns(board):
     board.add_to(None, "bare", check=False, env={"PATH": str(board.root.at("/bin"))})
     device = find_device("bare", None)
     first, second = connect(device, UNWATCHED), connect(device, Watcher(impatient=True))
-    first.survey()
-    second.survey()
+    first.survey({})
+    second.survey({})
     with first.workspace(), pytest.raises(CancelledError, match="bare is busy"), second.workspace():
         pass
 
@@ -241,7 +241,7 @@ def test_on_a_board_without_flock_this_users_runs_still_take_turns(board):
 def test_a_run_that_waits_for_a_board_can_be_cancelled(board):
     cancel = threading.Event()
     transport = connect(find_device("evk", None), UNWATCHED)
-    transport.survey()
+    transport.survey({})
     with transport.workspace(), pytest.raises(CancelledError):
         quick_run(small_model(), device="evk", cancel=cancel, progress=lambda s: "Wait" in s and cancel.set())
     board.wait_until_clean()

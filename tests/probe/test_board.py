@@ -1,5 +1,6 @@
 import pytest
 
+from npuscope.measure.chips import known_chips
 from npuscope.probe.board import DELEGATE_LIBRARIES, conditions, describe
 from npuscope.probe.delegates import choose, installed
 from npuscope.probe.errors import ProbeError
@@ -9,10 +10,10 @@ THERMAL, POLICY = "/sys/class/thermal", "/sys/devices/system/cpu/cpufreq/policy0
 
 def board(chip=None, kinds=tuple(DELEGATE_LIBRARIES), **files):
     """By default every delegate is installed, as in an image for several chips."""
-    snapshot = {DELEGATE_LIBRARIES[kind]: "" for kind in kinds} | files
+    snapshot = {f"/usr/lib/{DELEGATE_LIBRARIES[kind]}": "" for kind in kinds} | files
     if chip:
         snapshot["/sys/firmware/devicetree/base/compatible"] = f"maker,board\n{chip}"
-    return describe(snapshot, root="", cores=4, library=None)
+    return describe(snapshot, known_chips(), root="", cores=4, library=None)
 
 
 def chosen(on, backend=None, delegate="auto", compiler=None, options=()):
@@ -40,6 +41,11 @@ def test_auto_falls_back_to_xnnpack_without_the_library():
     assert chosen(board("fsl,imx95", kinds=["vx"])) == ("xnnpack", "cpu")
 
 
+def test_an_imx_with_no_chip_file_gets_only_a_gpu_whose_driver_is_loaded():
+    assert list(installed(board("fsl,imx8qm", **{"/dev/galcore": ""}))) == ["gpu", "cpu"]
+    assert list(installed(board("fsl,imx91"))) == ["cpu"]
+
+
 def test_another_makers_chip_gets_the_library_that_it_has():
     assert chosen(board("amlogic,a311d", kinds=["vx"])) == ("vx", "npu")
 
@@ -62,27 +68,42 @@ def test_flags_pick_among_the_delegates(asked, expected):
 
 
 @pytest.mark.parametrize(
-    ("on", "asked", "words"),
+    ("chip", "kinds", "asked", "words"),
     [
-        (board("fsl,imx93"), {"backend": "gpu"}, "no GPU backend. Use --backend npu or cpu"),
-        (board("fsl,imx95", kinds=[]), {"backend": "npu"}, "libneutron_delegate.so, which its image lacks"),
-        (board(kinds=[]), {"compiler": "neutron"}, "compiled for Neutron, but this device has no"),
-        (board("fsl,imx95"), {"compiler": "neutron", "backend": "cpu"}, "runs only on that NPU"),
-        (board("fsl,imx95"), {"compiler": "vela"}, "no Ethos-U delegate"),
-        (board("fsl,imx95"), {"delegate": "xnnpack", "backend": "npu"}, "does not run on the NPU"),
-        (board("fsl,imx95"), {"delegate": "none", "options": {"a": "b"}}, "uses none"),
+        ("fsl,imx93", DELEGATE_LIBRARIES, {"backend": "gpu"}, "no GPU backend. Use --backend npu or cpu"),
+        ("fsl,imx95", [], {"backend": "npu"}, "libneutron_delegate.so, which its image lacks"),
+        ("fsl,imx95", [], {"delegate": "neutron"}, "has no Neutron delegate"),
+        (None, [], {"compiler": "neutron"}, "compiled for Neutron, but this device has no"),
+        ("fsl,imx95", DELEGATE_LIBRARIES, {"compiler": "vela"}, "no Ethos-U delegate"),
     ],
 )
-def test_what_the_board_cannot_do_is_refused(on, asked, words):
+def test_what_the_board_lacks_is_its_own_fault(chip, kinds, asked, words):
     with pytest.raises(ProbeError, match=words) as refusal:
-        chosen(on, **asked)
+        chosen(board(chip, kinds), **asked)
+    assert not refusal.value.bad_input
+
+
+@pytest.mark.parametrize(
+    ("asked", "words"),
+    [
+        ({"compiler": "neutron", "backend": "cpu"}, "runs only on that NPU"),
+        ({"delegate": "xnnpack", "backend": "npu"}, "does not run on the NPU"),
+        ({"delegate": "none", "options": {"a": "b"}}, "uses none"),
+    ],
+)
+def test_options_that_contradict_each_other_are_the_users_fault(asked, words):
+    with pytest.raises(ProbeError, match=words) as refusal:
+        chosen(board("fsl,imx95"), **asked)
     assert refusal.value.bad_input
 
 
 def test_the_newest_tflite_is_found_and_the_variable_overrides_it():
     snapshot = {f"/usr/lib/libtensorflow-lite.so.{version}": "" for version in ("2.9.1", "2.19.0")}
-    assert describe(snapshot, root="", cores=1, library="").library == "/usr/lib/libtensorflow-lite.so.2.19.0"
-    assert describe(snapshot, root="", cores=1, library="/opt/mine.so").library == "/opt/mine.so"
+    assert (
+        describe(snapshot, {}, root="", cores=1, library="").library
+        == "/usr/lib/libtensorflow-lite.so.2.19.0"
+    )
+    assert describe(snapshot, {}, root="", cores=1, library="/opt/mine.so").library == "/opt/mine.so"
 
 
 def test_the_temperature_is_the_cpus_whichever_zone_that_is():

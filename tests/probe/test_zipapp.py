@@ -43,7 +43,7 @@ def test_the_exported_probe_runs_on_the_standard_library_and_its_output_imports(
     [
         (["absent.tflite"], 2, "absent.tflite"),
         (["npuscope-probe.pyz"], 2, "not a .tflite model"),
-        (["neutron.tflite"], 2, "compiled for Neutron"),
+        (["neutron.tflite"], 3, "compiled for Neutron"),
         (["small.tflite", "--input", "small.tflite"], 2, "takes 768 bytes"),
         (["small.tflite", "-o", "./small.tflite"], 2, "would be lost"),
         (["small.tflite", "--input", "neutron.tflite", "-o", "neutron.tflite"], 2, "would be lost"),
@@ -74,7 +74,7 @@ def test_a_board_with_no_runtime_is_told_what_to_install(by_hand):
 
 def test_the_probe_has_python_3_9_syntax_and_imports_nothing_of_ours():
     archive = zipfile.ZipFile(io.BytesIO(build_zipapp()))
-    for name in set(archive.namelist()) - {"__main__.py"}:
+    for name in set(archive.namelist()) - {"__main__.py", "npuscope_probe/chips.json"}:
         nodes = list(ast.walk(ast.parse(archive.read(name), name, feature_version=(3, 9))))
         modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
         modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]

@@ -24,7 +24,7 @@ class FakeRoot:
             self.write("/sys/firmware/devicetree/base/compatible", f"fsl,{chip}-evk\0fsl,{chip}\0")
             self.write("/sys/firmware/devicetree/base/model", f"NXP {chip} EVK board\0")
         if kind := DELEGATES.get(chip):
-            self.write(DELEGATE_LIBRARIES[kind], stand_in_delegate(kind))
+            self.write(f"/usr/lib/{DELEGATE_LIBRARIES[kind]}", stand_in_delegate(kind))
             self.write(DRIVER_NODES[kind], "")
 
     def at(self, path):

@@ -10,9 +10,11 @@ from npuscope.api.runs import finish_run, keeping_the_log
 from npuscope.errors import InputError
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.measure.bench import OnEvent, open_bench
+from npuscope.measure.device_file import find_device
 from npuscope.measure.options import RunOptions
 from npuscope.measure.pipeline.options import PipelineOptions, parse_depth
 from npuscope.measure.pipeline.plan import Plan
+from npuscope.measure.survey import expected_target
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.units import parse_budget
@@ -85,10 +87,18 @@ def run_pipeline(
     bench_options = RunOptions(**run_options)
     graph = load_graph(model, input_shapes)
     plan = Plan(graph, options, None if reference is None else load_graph(reference, input_shapes))
+    found = find_device(device, device_file)
+    chip = expected_target(found, bench_options.target)
     with (
-        keeping_the_log(name=name, save=save, model=graph.info, device=device),
+        keeping_the_log(name=name, save=save, model=graph.info, device=found.name, target=chip) as attempt,
         open_bench(
-            graph, device, bench_options, device_file=device_file, progress=progress, cancel=cancel
+            graph,
+            device,
+            bench_options,
+            device_file=device_file,
+            progress=progress,
+            cancel=cancel,
+            attempt=attempt,
         ) as bench,
     ):
         profile = bench.measure(on_event=on_event)

@@ -14,6 +14,7 @@ from npuscope.measure.device_file import DeviceFile, find_device
 from npuscope.measure.locks import Watcher
 from npuscope.measure.mcu.runner import measure_mcu
 from npuscope.measure.options import RunOptions
+from npuscope.measure.survey import expected_target
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.devices import Comparison, DeviceFailure
@@ -73,12 +74,19 @@ def run(
     )
     found = find_device(device, device_file)
     graph = load_graph(model, input_shapes)
-    with keeping_the_log(name=name, save=save, model=graph.info, device=found.name):
+    chip = expected_target(found, target)
+    with keeping_the_log(name=name, save=save, model=graph.info, device=found.name, target=chip) as attempt:
         if found.address.is_mcu:
             profile = measure_mcu(graph, found, options, Watcher(progress, cancel))
         else:
             with open_bench(
-                graph, device, options, device_file=device_file, progress=progress, cancel=cancel
+                graph,
+                device,
+                options,
+                device_file=device_file,
+                progress=progress,
+                cancel=cancel,
+                attempt=attempt,
             ) as bench:
                 profile = bench.measure(on_event=on_event)
     return finish_run(profile, name=name, save=save, graph=graph)

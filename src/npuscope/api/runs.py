@@ -68,42 +68,42 @@ def surviving_a_failed_save(profile: Profile) -> Iterator[None]:
         profile.warn("not_saved", f"This run was not saved when it was made. {error}".replace("\n", " "))
 
 
-def failed_run(
-    error: ToolError, *, name: str | None, save: bool, model: ModelInfo, device: str | None
-) -> ToolError:
+def _failed_run(error: ToolError, attempt: RunSummary, *, save: bool) -> ToolError:
     """Keep what a board printed as a run with no profile. Returns the error to raise, which says where the log is."""
     if not save or not error.raw_log:
         return error
     from npuscope.store import database, runs
 
-    run = RunSummary(
-        name=name or None,
-        type="on_device",
-        status="cancelled" if isinstance(error, CancelledError) else "failed",
-        error=str(error),
-        device=device,
-        model=model,
-    )
+    attempt.error = str(error)
+    if isinstance(error, CancelledError):
+        attempt.status = "cancelled"
     try:
-        runs.save_failure(database.open_database(), _encodable(run), error.raw_log)
+        runs.save_failure(database.open_database(), _encodable(attempt), error.raw_log)
     except NpuscopeError:  # the board's failure is the one that the user must hear of
         return error
-    kind = CancelledError if run.status == "cancelled" else ToolError
-    return kind(with_hint(str(error), f"For its log: npuscope show {run.id} --raw"), raw_log=error.raw_log)
+    kind = CancelledError if attempt.status == "cancelled" else ToolError
+    return kind(
+        with_hint(str(error), f"For its log: npuscope show {attempt.id} --raw"), raw_log=error.raw_log
+    )
 
 
 @contextmanager
-def keeping_the_log(*, name: str | None, save: bool, model: ModelInfo, device: str | None) -> Iterator[None]:
-    """Keep the log of a board run that fails, or is ended by Ctrl-C."""
+def keeping_the_log(
+    *, name: str | None, save: bool, model: ModelInfo, device: str, target: str | None
+) -> Iterator[RunSummary]:
+    """Keep the log of a board run that fails, or is ended by Ctrl-C. Gives the run as it would then be stored."""
+    attempt = RunSummary(
+        name=name or None, type="on_device", status="failed", target=target, device=device, model=model
+    )
     try:
-        yield
+        yield attempt
     except CancelledError:  # the program that cancelled it has the log
         raise
     except ToolError as error:
-        raise failed_run(error, name=name, save=save, model=model, device=device) from error.__cause__
+        raise _failed_run(error, attempt, save=save) from error.__cause__
     except Interrupted as stop:
         cancelled = CancelledError(str(stop), raw_log=f"{stop.raw_log}{stop}\n")
-        kept = failed_run(cancelled, name=name, save=save, model=model, device=device)
+        kept = _failed_run(cancelled, attempt, save=save)
         raise Interrupted(str(kept), raw_log=stop.raw_log) from None
 
 

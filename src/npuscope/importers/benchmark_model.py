@@ -8,7 +8,7 @@ from npuscope.errors import InputError
 from npuscope.importers import linux_run, op_table
 from npuscope.importers.capture import REAL, WHOLE, ends, line_at, phrase
 from npuscope.importers.nodes import add_node, mark_fallbacks
-from npuscope.importers.placement import Placement, read_placement
+from npuscope.importers.placement import Placement, mentions_xnnpack, name_cpu_delegate, read_placement
 from npuscope.importers.reading import Reading
 from npuscope.profile import Latency, Profile, Unit
 
@@ -162,6 +162,8 @@ def _add_nodes(reading: Reading, text: str, placement: Placement) -> None:
         profile.warn(
             "merged_rows", "benchmark_model adds up the XNNPACK kernels that share a name and a number."
         )
+    if placement.engine == "cpu" and mentions_xnnpack(ends(text)):
+        name_cpu_delegate(profile, is_applied=True)
     if placement.refusal:
         mark_fallbacks(profile, "The delegate took no part of the model")
     elif placement.engine != "cpu":

@@ -11,7 +11,7 @@ from npuscope.importers.capture import REAL, ends, file_name, line_at
 from npuscope.importers.failures import find_failure
 from npuscope.importers.limits import check_record_count
 from npuscope.importers.nodes import warn_of_other_failure, warn_of_partial, warn_untried_format
-from npuscope.importers.placement import Placement
+from npuscope.importers.placement import Placement, mentions_xnnpack, name_cpu_delegate
 from npuscope.profile import FELL_BACK, Latency, Profile
 
 _NAME = re.compile(r"Graph: \[([^\n]{1,1000}?)\]|Loaded model ([^\n]{1,1000}?\.tflite|[^\n]{1,1000}(?=\n))")
@@ -80,15 +80,25 @@ def describe_run(profile: Profile, text: str, placement: Placement) -> None:
     if size := _SIZE.search(own):
         # Six digits of decimal megabytes: exact below 1 MB, and within a few bytes above.
         profile.model.size_bytes = round(float(size[1]) * 1e6) or None
-    profile.settings |= {key: found[1] for key, each in _SETTINGS.items() if (found := each.search(own))}
     facts = {
-        "delegate": placement.delegate,
         "delegation": placement.extent,
         "delegated_nodes": placement.delegated_nodes,
         "total_nodes": placement.total_nodes,
         "partitions": placement.partitions,
     }
     profile.settings |= {key: value for key, value in facts.items() if value is not None}
+    if placement.engine == "cpu":
+        declined = "Though XNNPACK delegate" in own
+        name_cpu_delegate(profile, is_applied=mentions_xnnpack(own), took_nodes=False if declined else None)
+    else:
+        _describe_delegate(profile, own, placement)
+    if (position := own.find("Microcode version mismatch")) >= 0:
+        profile.warn("version_mismatch", line_at(own, position))
+
+
+def _describe_delegate(profile: Profile, own: str, placement: Placement) -> None:
+    profile.settings["delegate"] = placement.delegate
+    profile.settings |= {key: found[1] for key, each in _SETTINGS.items() if (found := each.search(own))}
     if "Neutron delegate version: " in own:
         # The delegate's "zerocp" only echoes this variable. Sharing DMA-BUFs has a line of its own.
         enabled = "zerocp enabled" in own
@@ -96,8 +106,6 @@ def describe_run(profile: Profile, text: str, placement: Placement) -> None:
             "NEUTRON_ENABLE_ZERO_COPY": "1" if enabled else "0",
             "neutron_mode": "zero-copy" if enabled and "dmabuf discovery mapped" in own else "staging",
         }
-    if (position := own.find("Microcode version mismatch")) >= 0:
-        profile.warn("version_mismatch", line_at(own, position))
 
 
 def add_driver_output(

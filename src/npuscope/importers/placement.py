@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from npuscope.importers.capture import WHOLE, ends, line_at, phrase
-from npuscope.profile import Unit
+from npuscope.profile import Notice, Profile, Unit
 
 # Each delegate: its name here, its hardware, and text that only it puts into a log.
 _DELEGATES = (
@@ -31,6 +31,9 @@ _NNAPI_REFERENCE = re.compile(r"NNAPI accelerator(?: name|s available): \[nnapi-
 _REFUSED = phrase(r"Fallback unsupported op (\d{1,6}) to")
 # The VX delegate serves the NPU and the GPU alike. Only the GPU lacks the vision instructions (EVIS).
 _ON_VIVANTE_GPU = ("Unsupported evis version", "USE_GPU_INFERENCE=1")
+_XNNPACK_UNUSED = Notice(
+    code="delegate_unused", message="XNNPACK took no operator, so TFLite's own kernels ran the whole model."
+)
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,26 @@ class Placement:
     """The builtin codes of the operators that the VX delegate says it left."""
 
 
+def mentions_xnnpack(text: str) -> bool:
+    return "XNNPACK" in text or "XNNPack" in text
+
+
+def name_cpu_delegate(profile: Profile, *, is_applied: bool, took_nodes: bool | None = None) -> None:
+    """For a run on the CPU. `is_applied` says that XNNPACK was given the model; the nodes show what it took."""
+    if profile.nodes:
+        took_nodes = any(node.hardware_op or "xnnpack" in node.op.lower() for node in profile.nodes)
+    if took_nodes is not None:
+        profile.settings["delegate"] = "xnnpack" if took_nodes else "none"
+    elif is_applied:
+        profile.settings.setdefault("delegate", "xnnpack")
+    if is_applied and took_nodes is False and _XNNPACK_UNUSED not in profile.warnings:
+        profile.warnings.append(_XNNPACK_UNUSED)
+
+
 def read_placement(text: str) -> Placement:
     text = ends(text)
     found = next((entry for entry in _DELEGATES if any(mark in text for mark in entry[2])), None)
-    on_cpu = "xnnpack" if "XNNPACK" in text or "XNNPack" in text else None
+    on_cpu = "xnnpack" if mentions_xnnpack(text) else None
     if (mistyped := _MISTYPED.search(text)) and not _LOADED.search(text):
         cause = f"no delegate was loaded, as the tool does not know the flag {mistyped[1]}"
         return Placement("cpu", delegate=on_cpu, refusal=cause)

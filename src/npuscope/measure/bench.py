@@ -24,6 +24,7 @@ from npuscope.probe.protocol import parse_line
 from npuscope.probe.request import make_request
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
+from npuscope.results.history import RunSummary
 
 OnEvent = Callable[[dict[str, Any]], None]
 
@@ -47,8 +48,12 @@ def open_bench(
     device_file: DeviceFile = None,
     progress: Progress = quiet,
     cancel: Event | None = None,
+    attempt: RunSummary | None = None,
 ) -> Iterator["Bench"]:
-    """Survey the device, prepare the model for it, wait until it is free, and send it what the run needs."""
+    """Survey the device, prepare the model for it, wait until it is free, and send it what the run needs.
+
+    `attempt` is what the history keeps if the run fails. It learns the chip as soon as that is known.
+    """
     found = find_device(device, device_file)
     if found.address.is_mcu:
         raise InputError(f"{found.name} is an MCU, which can only time a model. Use a Linux board for this.")
@@ -56,6 +61,8 @@ def open_bench(
     if found.address.kind != "local":
         progress(f"Connecting to {found.name}")
     board = survey_device(found, Watcher(progress, cancel), options.target)
+    if attempt:
+        attempt.target = board.target
     board.require_image(options.image)
     runner = _choose_runner(board, options)
     deployment = deploy(graph, board, options, progress)
@@ -66,12 +73,12 @@ def open_bench(
 def _choose_runner(board: Surveyed, options: RunOptions) -> str:
     name, python, tool = board.device.name, board.survey.python, board.survey.board.benchmark_model
     if options.runner == "benchmark_model" and not tool:
-        raise ToolError(f"{name} has no benchmark_model. Leave out --runner, or install imx-image-full.")
+        raise board.fault(f"{name} has no benchmark_model. Leave out --runner, or install imx-image-full.")
     if options.runner == "benchmark_model" or (options.runner == "auto" and not python and tool):
         return "benchmark_model"
     if not python:
         lacks = "no Python 3.9 with ctypes" + ("" if tool else ", and no benchmark_model")
-        raise ToolError(f"{name} has {lacks}. Install imx-image-full, or set NPUSCOPE_PYTHON in its env.")
+        raise board.fault(f"{name} has {lacks}. Install imx-image-full, or set NPUSCOPE_PYTHON in its env.")
     return "probe"
 
 

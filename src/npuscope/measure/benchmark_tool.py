@@ -12,6 +12,7 @@ from npuscope.importers.capture import clean
 from npuscope.importers.detect import read_log
 from npuscope.importers.failures import find_failure
 from npuscope.importers.nodes import lay_out
+from npuscope.importers.placement import name_cpu_delegate
 from npuscope.importers.probe.board import describe_device, neutron_settings
 from npuscope.importers.probe.caveats import warn_of_threads
 from npuscope.importers.probe.finish import finish_profile
@@ -57,7 +58,11 @@ def measure(
         for node in profile.nodes:
             node.unit = "gpu" if node.unit == "npu" else node.unit
     profile.settings |= tool.settings()
-    profile.memory.arena_bytes, profile.settings["arena"] = plan_arena(deployment.graph).head_bytes, "planned"
+    if profile.engine == "cpu" and delegate.kind != "none":
+        name_cpu_delegate(profile, is_applied=delegate.kind == "xnnpack")
+    else:
+        profile.settings |= tool.delegate_settings()
+    profile.memory.arena_bytes, profile.memory.arena_planned = plan_arena(deployment.graph).head_bytes, True
     profile.raw_log = "".join(tool.logs)
     warn_of_threads(profile, options.threads, board.cores)
     describe_device(profile, board.facts, before, after)
@@ -114,17 +119,19 @@ class _Tool:
 
     def settings(self) -> dict[str, JsonValue]:
         """Those that the probe would state."""
-        kind = self._deployment.delegate.kind
         version = re.search(
             r"tensorflow-lite-([0-9.]+)/examples", str(self._board.survey.board.benchmark_model)
         )
-        settings: dict[str, JsonValue] = {
+        return {
             "runner": "benchmark_model",
             "runtime": f"TFLite {version[1]}" if version else "TFLite",
-            "delegate": kind,
             "threads": self._options.threads,
             "inputs": "files" if self._inputs else "random",
         }
+
+    def delegate_settings(self) -> dict[str, JsonValue]:
+        kind = self._deployment.delegate.kind
+        settings: dict[str, JsonValue] = {"delegate": kind}
         if kind == "neutron":
             variable = self._environment.get(ZERO_COPY)
             settings |= neutron_settings(self._board.facts, variable, "".join(self.logs))

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from npuscope.errors import InputError
+from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.files import decode_text, read_limited
 from npuscope.graph.model import Graph
 from npuscope.graph.precision import float_share
@@ -56,7 +56,12 @@ def deploy(graph: Graph, board: Surveyed, options: RunOptions, progress: Progres
         )
         compiled.warnings.append(Notice(code="float_model", message=message))
     elif delegate.kind == "ethos-u":
-        compiled = for_ethos_u(graph, board.chip, progress)
+        try:
+            compiled = for_ethos_u(graph, board.chip, progress)
+        except ToolError as error:
+            if not chosen_by_us or isinstance(error, CancelledError):
+                raise
+            delegate, fallback = _CPU, str(error)
     elif delegate.kind == "neutron":
         driver = neutron_driver(board.facts)
         ticks = options.layers and driver_gives_ticks(driver)
@@ -94,7 +99,7 @@ def _choose(graph: Graph, board: Surveyed, options: RunOptions) -> Delegate:
             compiler=graph.compilation.compiler if graph.compilation else None,
         )
     except ProbeError as error:
-        raise InputError(str(error)) from None
+        raise (InputError if error.bad_input else board.fault)(str(error)) from None
 
 
 def _zero_copy(board: Surveyed, options: RunOptions, warnings: list[Notice]) -> dict[str, str]:

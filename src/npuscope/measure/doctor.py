@@ -16,8 +16,7 @@ from npuscope.measure.status import describe, detect
 from npuscope.measure.survey import Surveyed, survey_device
 from npuscope.measure.zipapp import FILE_NAME, build_zipapp
 from npuscope.probe.board import DRIVER_NODES
-from npuscope.probe.ddr import can_count
-from npuscope.probe.delegates import TITLES, chip_accelerators
+from npuscope.probe.delegates import TITLES
 from npuscope.probe.inventory import inventory
 from npuscope.probe.protocol import parse_line
 from npuscope.results.devices import Checkup, Tool
@@ -85,7 +84,7 @@ def _board_tools(board: Surveyed, loaded: dict[str, Any]) -> list[Tool]:
         ]
     if found.compatible or not local:
         tools.append(_tool("benchmark_model", found.benchmark_model, "Runs with no Python", _FULL_IMAGE))
-    for kind in dict.fromkeys(chip_accelerators(found).values()):
+    for kind in dict.fromkeys(found.accelerators.values()):
         adds, node = f"Runs through {TITLES[kind]}", DRIVER_NODES[kind]
         tools.append(_tool(f"{TITLES[kind]} delegate", found.delegates.get(kind), adds, _FULL_IMAGE))
         tools.append(
@@ -105,9 +104,14 @@ def _board_tools(board: Surveyed, loaded: dict[str, Any]) -> list[Tool]:
                 _tool("Neutron 3.0.1+", driver_gives_ticks(driver) and driver, "Per-tick times", step)
             )
     if found.compatible and loaded:
-        step = "Install perf." if can_count(found) else "No DDR counters are known on this chip or kernel."
+        step = "Install perf." if found.ddr_events else "No DDR counters are known on this chip or kernel."
         tools.append(
-            _tool("perf and DDR counters", can_count(found) and loaded["perf"], "DDR bandwidth", step)
+            _tool(
+                "perf and DDR counters",
+                found.ddr_events is not None and loaded["perf"],
+                "DDR bandwidth",
+                step,
+            )
         )
     return tools
 

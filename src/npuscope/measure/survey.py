@@ -1,11 +1,13 @@
 """What a Linux board or a PC is, as found by asking it."""
 
+import json
 import re
 from dataclasses import dataclass
 
-from npuscope.errors import InputError
+from npuscope.errors import InputError, ToolError
 from npuscope.importers.probe.board import image_of, release_of, resolve_target, target_id
 from npuscope.importers.probe.report import BoardFacts
+from npuscope.measure.chips import known_chips
 from npuscope.measure.device_file import Detected, Device
 from npuscope.measure.locks import Watcher
 from npuscope.measure.transports import connect
@@ -49,9 +51,13 @@ class Surveyed:
         image, release = image_of(self.facts), release_of(self.facts)
         if wanted and not image_matches(wanted, image, release):
             runs = f"{image} ({release})" if release else image or "an unknown image"
-            raise InputError(
+            raise self.fault(
                 f"{self.device.name} runs {runs}, not {wanted}. Use another board, or leave out --image."
             )
+
+    def fault(self, message: str) -> ToolError:
+        """The board lacks something. What it said of itself is the failed run's log."""
+        return ToolError(message, raw_log=f"{json.dumps(self.survey.board._asdict())}\n{message}\n")
 
 
 def survey_device(device: Device, watcher: Watcher, target: str | None = None) -> Surveyed:
@@ -59,13 +65,20 @@ def survey_device(device: Device, watcher: Watcher, target: str | None = None) -
     named = target or device.entry.target
     stated = get_target(named) if named else None
     transport = connect(device, watcher)
-    survey = transport.survey()
+    survey = transport.survey(known_chips(stated))
     facts = BoardFacts.model_validate(survey.board._asdict())
     if stated and (stated.kind == "mcu" or not facts.compatible):
         raise InputError(
             f"{device.name} is not an {stated.name}. Give that board's --device, or use 'npuscope estimate'."
         )
     return Surveyed(device, transport, survey, facts, resolve_target(facts, stated))
+
+
+def expected_target(device: Device, stated: str | None) -> str | None:
+    """The chip, as far as it is known before the device answers."""
+    if named := stated or device.entry.target:
+        return get_target(named).id
+    return device.entry.detected.target if device.entry.detected else None
 
 
 def image_matches(wanted: str, image: str | None, release: str | None) -> bool:

@@ -10,30 +10,38 @@ import contextlib
 import glob
 import os
 import platform
+import posixpath
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from .chips import STATED, Chip, Chips
+
 Snapshot = dict[str, str]
 
 DELEGATE_LIBRARIES = {
-    "neutron": "/usr/lib/libneutron_delegate.so",
-    "vx": "/usr/lib/libvx_delegate.so",
-    "ethos-u": "/usr/lib/libethosu_delegate.so",
+    "neutron": "libneutron_delegate.so",
+    "vx": "libvx_delegate.so",
+    "ethos-u": "libethosu_delegate.so",
 }
+"""The usual name for each kind of delegate. A chip's file may give another."""
 DRIVER_NODES = {"neutron": "/dev/neutron0", "vx": "/dev/galcore", "ethos-u": "/dev/ethosu0"}
-TFLITE_LIBRARIES = (
-    "/usr/lib/libtensorflowlite_c.so*",
-    "/usr/lib/libtensorflow-lite.so*",
-    "/usr/local/lib/libtensorflowlite_c.so*",
-    "/usr/lib/*-linux-gnu*/libtensorflow-lite.so*",
-)
-NEUTRON_DRIVER = "/usr/lib/libNeutronDriver.so"
+# Where an image has both, /usr/lib holds the 32-bit libraries.
+_LIBRARY_FOLDERS = ("/usr/lib64", "/usr/lib", "/usr/local/lib64", "/usr/local/lib", "/usr/lib/*-linux-gnu*")
+
+
+def _places(*names: str) -> list[str]:
+    """Where libraries with these names or paths may lie, the best first."""
+    return list(dict.fromkeys(posixpath.join(folder, name) for folder in _LIBRARY_FOLDERS for name in names))
+
+
+_TFLITE_LIBRARIES = _places("libtensorflowlite_c.so*", "libtensorflow-lite.so*")
+NEUTRON_DRIVERS = _places("libNeutronDriver.so")
 NEUTRON_VERSION_PATTERN = r"[0-9]+\.[0-9]+\.[0-9]+[-+]0[xX][0-9a-fA-F]+"
 
 _BENCHMARK_TOOLS = ("/usr/bin/tensorflow-lite-*/examples/benchmark_model", "/usr/bin/benchmark_model")
-_DDR_COUNTERS = "/sys/bus/event_source/devices/imx*_ddr0"
+_COUNTERS = "/sys/bus/event_source/devices"
 _TREE = "/sys/firmware/devicetree/base"
 _THERMAL = "/sys/class/thermal"
 _CPUFREQ = "/sys/devices/system/cpu/cpufreq"
@@ -55,14 +63,6 @@ IDENTITY_FILES = (
     "/proc/sys/kernel/osrelease",
     "/proc/cmdline",
 )
-LISTED_PATHS = (
-    *DELEGATE_LIBRARIES.values(),
-    *DRIVER_NODES.values(),
-    *TFLITE_LIBRARIES,
-    *_BENCHMARK_TOOLS,
-    _DDR_COUNTERS,
-)
-"""The paths of which only the presence matters."""
 
 
 class Board(NamedTuple):
@@ -71,6 +71,10 @@ class Board(NamedTuple):
     system: str | None
     kernel: str | None
     cores: int | None
+    accelerators: dict[str, str]
+    """The kind of delegate that drives each backend of the chip, installed or not."""
+    libraries: dict[str, str]
+    """The library that each kind of delegate needs."""
     delegates: dict[str, str]
     """The path of each installed delegate library, by its kind."""
     drivers: list[str]
@@ -79,28 +83,36 @@ class Board(NamedTuple):
     benchmark_model: str | None
     neutron_driver: str | None
     vx_counters: bool
-    ddr_counters: bool
+    ddr_events: dict[str, dict[str, int]] | None
+    """The chip's, if the kernel has their counters."""
 
 
 def board_root() -> str:
     return os.environ.get("NPUSCOPE_BOARD_ROOT", "")
 
 
-def this_board() -> Board:
+def listed_paths(chips: Chips) -> list[str]:
+    """The paths of which only the presence matters."""
+    named = [name for chip in chips.values() for name in chip["libraries"].values()]
+    delegates = _places(*DELEGATE_LIBRARIES.values(), *named)
+    return [*delegates, *DRIVER_NODES.values(), *_TFLITE_LIBRARIES, *_BENCHMARK_TOOLS, f"{_COUNTERS}/*"]
+
+
+def this_board(chips: Chips) -> Board:
     snapshot = read_files(IDENTITY_FILES)
-    snapshot.update((path, "") for pattern in LISTED_PATHS for path in _find(pattern))
-    with contextlib.suppress(OSError), open(board_root() + NEUTRON_DRIVER, "rb") as driver:
-        found = re.search(NEUTRON_VERSION_PATTERN.encode(), driver.read())
-        snapshot[NEUTRON_DRIVER] = found[0].decode() if found else ""
+    snapshot.update((path, "") for pattern in listed_paths(chips) for path in _find(pattern))
+    for path, content in read_files(NEUTRON_DRIVERS).items():
+        found = re.search(NEUTRON_VERSION_PATTERN, content)
+        snapshot[path] = found[0] if found else ""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     library = os.environ.get("TFLITE_LIBRARY_PATH", "")
     if os.path.exists(library):  # the run has a working folder of its own
         library = os.path.abspath(library)
-    board = describe(snapshot, root=board_root(), cores=cores, library=library)
+    board = describe(snapshot, chips, root=board_root(), cores=cores, library=library)
     return board._replace(system=board.system or platform.platform(terse=True))
 
 
-def describe(snapshot: Snapshot, *, root: str, cores: int | None, library: str | None) -> Board:
+def describe(snapshot: Snapshot, chips: Chips, *, root: str, cores: int | None, library: str | None) -> Board:
     """`library` is the board's `TFLITE_LIBRARY_PATH`, which goes before any library that was found."""
 
     def newest(patterns: Sequence[str]) -> str | None:
@@ -110,20 +122,40 @@ def describe(snapshot: Snapshot, *, root: str, cores: int | None, library: str |
         return None
 
     system = re.search(r'^PRETTY_NAME="?([^"\n]+)', snapshot.get("/etc/os-release", ""), re.MULTILINE)
+    compatible = snapshot.get(f"{_TREE}/compatible", "").split()
+    chip = next((chips[entry] for entry in (STATED, *compatible) if entry in chips), None)
+    libraries = {**DELEGATE_LIBRARIES, **(chip["libraries"] if chip else {})}
+    delegates = {kind: path for kind, name in libraries.items() if (path := newest(_places(name)))}
+    drivers = [kind for kind, path in DRIVER_NODES.items() if path in snapshot]
+    versions = (snapshot[path] for pattern in NEUTRON_DRIVERS for path in _matching(snapshot, pattern))
     return Board(
-        compatible=snapshot.get(f"{_TREE}/compatible", "").split(),
+        compatible=compatible,
         model=snapshot.get(f"{_TREE}/model") or None,
         system=system[1] if system else None,
         kernel=snapshot.get("/proc/sys/kernel/osrelease") or None,
         cores=cores,
-        delegates={kind: root + path for kind, path in DELEGATE_LIBRARIES.items() if path in snapshot},
-        drivers=[kind for kind, path in DRIVER_NODES.items() if path in snapshot],
-        library=library or newest(TFLITE_LIBRARIES),
+        accelerators=chip["accelerators"] if chip else _accelerators(compatible, delegates, drivers),
+        libraries=libraries,
+        delegates=delegates,
+        drivers=drivers,
+        library=library or newest(_TFLITE_LIBRARIES),
         benchmark_model=newest(_BENCHMARK_TOOLS),
-        neutron_driver=re.split("[-+]", snapshot.get(NEUTRON_DRIVER, ""))[0] or None,
+        neutron_driver=re.split("[-+]", next(versions, ""))[0] or None,
         vx_counters="galcore.gpuProfiler=1" in snapshot.get("/proc/cmdline", "").split(),
-        ddr_counters=bool(_matching(snapshot, _DDR_COUNTERS)),
+        ddr_events=chip["ddr_events"] if chip and _has_counters(chip, snapshot) else None,
     )
+
+
+def _accelerators(compatible: list[str], delegates: dict[str, str], drivers: list[str]) -> dict[str, str]:
+    """For a chip with no file. One of NXP's images can serve several chips, so there a library proves no NPU."""
+    if any(entry.startswith("fsl,imx") for entry in compatible):
+        return {"gpu": "vx"} if "vx" in drivers else {}
+    return {"npu": next(iter(delegates))} if delegates else {}
+
+
+def _has_counters(chip: Chip, snapshot: Snapshot) -> bool:
+    units = {event.partition("/")[0] for events in chip["ddr_events"].values() for event in events}
+    return bool(units) and all(f"{_COUNTERS}/{unit}" in snapshot for unit in units)
 
 
 def conditions(snapshot: Snapshot | None = None) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .board import this_board
+from .chips import packed_chips
 from .delegates import BACKENDS, choose, fallback_reason
 from .errors import ProbeError
 from .request import make_request
@@ -66,7 +67,7 @@ def _measure(options: argparse.Namespace, on_log: Callable[[str], None]) -> dict
         raise ProbeError(f"{options.model} is not a .tflite model.", bad_input=True)
     # A custom operator's name is stored as a string with its length in front.
     compilers = {"neutron": b"\x0c\0\0\0NeutronGraph\0", "vela": b"\x07\0\0\0ethos-u\0"}
-    board = this_board()
+    board = this_board(packed_chips())
     delegate = choose(
         board,
         backend=options.backend,

@@ -13,19 +13,6 @@ BACKENDS = ("npu", "gpu", "cpu")
 TITLES = {"neutron": "Neutron", "vx": "VX", "ethos-u": "Ethos-U", "xnnpack": "XNNPACK"}
 ZERO_COPY = "NEUTRON_ENABLE_ZERO_COPY"
 
-# One image can serve several chips, so an installed library does not prove that the chip has the hardware.
-_CHIPS = {
-    "fsl,imx8mp": {"npu": "vx", "gpu": "vx"},
-    "fsl,imx8mq": {"gpu": "vx"},
-    "fsl,imx8mn": {"gpu": "vx"},
-    "fsl,imx8qm": {"gpu": "vx"},
-    "fsl,imx8qxp": {"gpu": "vx"},
-    "fsl,imx93": {"npu": "ethos-u"},
-    "fsl,imx94": {"npu": "neutron"},
-    "fsl,imx943": {"npu": "neutron"},
-    "fsl,imx95": {"npu": "neutron"},
-    "fsl,imx952": {"npu": "neutron"},
-}
 _COMPILED_FOR = {"neutron": "neutron", "vela": "ethos-u"}
 _VX_PROFILING = ("VIV_VX_DEBUG_LEVEL", "CNN_PERF", "VIV_VX_PROFILE")
 # DRAM read, DRAM write, SRAM read and SRAM write, as positions in Arm's list of events.
@@ -45,16 +32,9 @@ class Delegate(NamedTuple):
         return TITLES.get(self.kind) or os.path.basename(self.path or self.kind)
 
 
-def chip_accelerators(board: Board) -> dict[str, str]:
-    """The kind of delegate that drives each accelerator of the chip, installed or not."""
-    if any(entry.startswith("fsl,imx") for entry in board.compatible):
-        return next((_CHIPS[entry] for entry in board.compatible if entry in _CHIPS), {})
-    return {"npu": next(iter(board.delegates))} if board.delegates else {}
-
-
 def installed(board: Board) -> dict[str, str]:
     """The kind of delegate for each backend that the board can use, the NPU first."""
-    usable = {unit: kind for unit, kind in chip_accelerators(board).items() if kind in board.delegates}
+    usable = {unit: kind for unit, kind in board.accelerators.items() if kind in board.delegates}
     return {**usable, "cpu": "xnnpack"}
 
 
@@ -72,10 +52,10 @@ def choose(
 
 def fallback_reason(board: Board, *, backend: str | None, delegate: str) -> str | None:
     """Why `auto` takes the CPU, on a chip that has an NPU."""
-    kind = chip_accelerators(board).get("npu")
+    kind = board.accelerators.get("npu")
     if backend or delegate != "auto" or kind is None or kind in board.delegates:
         return None
-    return f"the NPU needs {DELEGATE_LIBRARIES[kind]}, which this image lacks. Install imx-image-full"
+    return f"the NPU needs {board.libraries[kind]}, which this image lacks. Install imx-image-full"
 
 
 def _resolve(
@@ -87,7 +67,7 @@ def _resolve(
         kind = needed or usable.get("npu", "xnnpack")
     elif delegate == "auto":
         if backend not in usable:
-            raise _refusal(_no_backend(board, str(backend)))
+            raise ProbeError(_no_backend(board, str(backend)))
         kind = usable[backend]
     elif delegate in ("none", "cpu"):
         kind = "none"
@@ -96,9 +76,8 @@ def _resolve(
     else:
         # The LiteRT build of a delegate is named like liblitert_neutron_delegate.so.
         path, name = delegate, os.path.basename(delegate)
-        known = (
-            kind for kind, library in DELEGATE_LIBRARIES.items() if library.partition("lib/lib")[2] in name
-        )
+        libraries = (*board.libraries.items(), *DELEGATE_LIBRARIES.items())
+        known = (kind for kind, each in libraries if os.path.basename(each).removeprefix("lib") in name)
         kind = next(known, "external")
     if kind == "external":
         return kind, backend, path
@@ -115,7 +94,7 @@ def _resolve(
         step = (
             "Give the plain model, or another --device." if needed else "'npuscope doctor' says what it has."
         )
-        raise _refusal(f"{reason} device has no {TITLES[kind]} delegate. {step}")
+        raise ProbeError(f"{reason} device has no {TITLES[kind]} delegate. {step}")
     if backend and backend not in units:
         raise _refusal(
             f"--delegate {delegate} does not run on the {backend.upper()}. Leave out one of the two."
@@ -124,16 +103,17 @@ def _resolve(
 
 
 def _no_backend(board: Board, backend: str) -> str:
-    kind = chip_accelerators(board).get(backend)
+    kind = board.accelerators.get(backend)
     if kind:
         return (
-            f"This device's {backend.upper()} needs {DELEGATE_LIBRARIES[kind]}, which its image lacks. "
+            f"This device's {backend.upper()} needs {board.libraries[kind]}, which its image lacks. "
             "Install imx-image-full, or use --backend cpu."
         )
     return f"This device has no {backend.upper()} backend. Use --backend {' or '.join(installed(board))}."
 
 
 def _refusal(message: str) -> ProbeError:
+    """Options that no board could follow. What this board lacks is the board's fault."""
     return ProbeError(message, bad_input=True)
 
 

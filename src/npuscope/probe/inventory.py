@@ -21,7 +21,7 @@ def inventory() -> dict[str, Any]:
         "pillow": importlib.util.find_spec("PIL") is not None,
         "perf": shutil.which("perf"),
     }
-    if path := this_board().library:
+    if path := this_board({}).library:
         try:
             library = c_api.load_library(path)
         except ProbeError as error:

@@ -70,7 +70,20 @@ def latency_pass(job: Job) -> dict[str, Any]:
         "neutron_mode": session.neutron_mode,
         "can_profile": session.can_profile,
         "ddr": ddr.count(job.board, lambda: time_loop(job, "bandwidth", session.invoke, _DDR)),
+        "delegated": _delegated(job, session),
     }
+
+
+def _delegated(job: Job, session: Session) -> bool | None:
+    """Whether any delegate took a node, where no layer pass will show it. XNNPACK logs the same either way."""
+    if job.delegate != "xnnpack" or job.request["layers"] or not session.can_profile:
+        return session.has_delegate_nodes()
+    session.close()
+    with job.open(profile=True) as profiled:
+        _set_inputs(job, profiled)
+        return any(
+            each.kind == "kernel" or "xnnpack" in each.name.lower() for each in profiled.profiled_invoke()
+        )
 
 
 def layer_pass(job: Job) -> dict[str, Any]:

@@ -82,6 +82,10 @@ class Session(ABC):
         """The size of the runtime's tensor arena, where it can be seen."""
         return None
 
+    def has_delegate_nodes(self) -> bool | None:
+        """`None` where the runtime does not show its nodes."""
+        return None
+
     def tensors_named(self, prefix: str) -> list[bytes]:
         """The content of each tensor whose name starts with `prefix`, where the runtime shows it."""
         return []

@@ -159,7 +159,7 @@ def other_warnings(profile: Profile) -> list[Notice]:
 
 def arena_note(profile: Profile) -> str:
     """What to add where a measured run's arena is worked out from the model."""
-    return "planned, not measured" if profile.settings.get("arena") == "planned" else ""
+    return "planned, not measured" if profile.memory.arena_planned else ""
 
 
 def header_facts(profile: Profile) -> Facts:

@@ -100,10 +100,31 @@ class Accelerator(Engine):
     max_dimension: Count | None = None
     compiler_target: str | None = None
     """Its name in the vendor's compiler."""
+    delegate: Annotated[str, Field(pattern=r"^[\w./+-]+$")] | None = None
+    """On Linux, the name or the whole path of its TFLite delegate library. With none, its family's usual name."""
     code_bytes: Size = 0
     """The flash that its driver takes, on an MCU."""
     flash_buffer_bytes: Size = 0
     """The RAM through which it fetches weights that stay in flash."""
+
+
+class Counter(_Section):
+    event: Annotated[str, Field(pattern=r"^\w+/[\w,=.-]+/$")]
+    """As `perf stat -e` takes it."""
+    bytes: int
+    """What one count stands for. A negative one is taken away from the others."""
+
+
+class ModelRunner(_Section):
+    """How NXP's tflm_modelrunner firmware is built for an MCU. The defaults are its tightest build."""
+
+    buffer_bytes: Size = 100 << 10
+    """MODEL_SIZE. A larger model is written to flash, or to PSRAM."""
+    heap_bytes: Count | None = None
+    """It holds the arena, and a model that is no larger than the buffer."""
+    flash_offset_bytes: Size = 0
+    psram_bytes: Count | None = None
+    """What takes the place of flash, if anything does."""
 
 
 class Memories(_Section):
@@ -118,6 +139,10 @@ class Memories(_Section):
     external_ram_bytes: Count | None = None
     """The RAM that an MCU's evaluation kit adds."""
     dram_bytes_per_s: Positive | None = None
+    """The bus's peak."""
+    read_counters: tuple[Counter, ...] = ()
+    write_counters: tuple[Counter, ...] = ()
+    """The events that add up to the whole system's DRAM traffic."""
     application_ram_bytes: Size = 32 << 10
     application_flash_bytes: Size = 64 << 10
     """What a model should leave of an MCU, for stacks, buffers and drivers. Both are assumed."""
@@ -143,6 +168,7 @@ class Target(_Section):
     cpu: Cpu
     npu: Accelerator | None = None
     gpu: Accelerator | None = None
+    model_runner: ModelRunner = Field(default_factory=ModelRunner)
 
     @model_validator(mode="after")
     def _linux_has_dram(self) -> "Target":

@@ -112,8 +112,8 @@ def test_a_doubtful_run_says_why(latency, code, words):
 def test_the_arena_is_measured_only_where_no_delegate_hides_tensors():
     none = {"kind": "none", "unit": "cpu", "path": None, "options": {}}
     measured, planned = read(report(delegate=none, layers=None)), read(report())
-    assert (measured.memory.arena_bytes, measured.settings["arena"]) == (4096, "measured")
-    assert (planned.memory.arena_bytes, planned.settings["arena"]) == (2 * 16 * 16 * 8, "planned")
+    assert (measured.memory.arena_bytes, measured.memory.arena_planned) == (4096, False)
+    assert (planned.memory.arena_bytes, planned.memory.arena_planned) == (2 * 16 * 16 * 8, True)
 
 
 def test_layers_that_could_not_be_tied_are_counted_in_a_warning():

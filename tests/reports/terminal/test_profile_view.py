@@ -39,8 +39,8 @@ def test_a_partial_total_says_so(fields, expected):
 def test_a_measured_run_says_when_its_arena_is_only_planned():
     profile = delegated()
     profile.memory.arena_bytes = 1024
-    for arena, expected in (("measured", "1 KiB"), ("planned", "1 KiB, planned, not measured")):
-        profile.settings["arena"] = arena
+    for planned, expected in ((False, "1 KiB"), (True, "1 KiB, planned, not measured")):
+        profile.memory.arena_planned = planned
         assert line_with(shown(profile), "Arena size") == f"Arena size {expected}"
 
 

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from npuscope.errors import InputError
 from npuscope.importers.probe.report import BoardFacts, Conditions
 from npuscope.profile import Device, Profile
-from npuscope.targets.catalog import target_for_compatible
+from npuscope.targets.catalog import built_in_targets, get_target, target_for_compatible
 from npuscope.targets.schema import Target
 
 HOST = "host"
@@ -28,9 +28,16 @@ _EARLY_NEUTRON_KERNELS = ("6.6.23", "6.6.36", "6.6.52", "6.12.3", "6.12.20", "6.
 def resolve_target(board: BoardFacts, stated: Target | None = None) -> Target | None:
     """The chip in the device tree. A `stated` one stands in where that is unknown, or builds on it."""
     found = target_for_compatible(board.compatible) if board.compatible else None
-    if found and stated and found.id not in (stated.id, stated.based_on):
+    if found and stated and found.id not in _same_silicon(stated):
         raise InputError(f"The board is an {found.name}, not the {stated.name}. Leave out the target.")
     return stated or found
+
+
+def _same_silicon(target: Target) -> list[str]:
+    """A user's chip is also the one that it builds on. A built-in one only borrows its sibling's figures."""
+    if target.based_on is None or target in built_in_targets():
+        return [target.id]
+    return [target.id, *_same_silicon(get_target(target.based_on))]
 
 
 def target_id(board: BoardFacts) -> str | None:

@@ -16,7 +16,7 @@ from npuscope.importers.limits import check_node_count
 from npuscope.importers.loose_json import check_depth
 from npuscope.importers.neutron_log import TickTable
 from npuscope.importers.nodes import lay_out, measured
-from npuscope.importers.placement import read_placement
+from npuscope.importers.placement import name_cpu_delegate, read_placement
 from npuscope.importers.probe import board, caveats, ticks
 from npuscope.importers.probe.finish import fell_back, finish_profile
 from npuscope.importers.probe.report import FORMAT_KEY, FORMAT_VERSION, LayerPass, Report, Traffic
@@ -91,10 +91,11 @@ def read_report(
     check_node_count(len({event[:4] for event in layers.events}))
     add_layers(profile, layers.events, graph, report.delegate.unit or "npu")
     _place(profile, report)
+    _name_delegate(profile, report)
     _add_memory(profile, report, graph)
     _add_driver_figures(profile, report, graph, target, tick_tables)
     if clean_pass.ddr:
-        _add_traffic(profile, clean_pass.ddr)
+        _add_traffic(profile, clean_pass.ddr, target)
     caveats.warn_of_layers(profile, report, graph)
     caveats.warn_of_noise(profile)
     caveats.warn_of_threads(profile, report.threads, report.board.cores)
@@ -105,21 +106,15 @@ def read_report(
 
 
 def _settings(report: Report) -> dict[str, JsonValue]:
-    delegate, runtime = report.delegate, report.latency.runtime
+    runtime = report.latency.runtime
     settings: dict[str, Any] = {
         "runner": "probe",
         "runtime": " ".join(filter(None, map(runtime.get, ("name", "version")))),
         "library": runtime.get("library"),
-        "delegate": delegate.kind,
-        "delegate_path": delegate.path,
-        "delegate_options": delegate.options or None,
         "threads": report.threads,
         "warmup": report.latency.warmup,
         "inputs": "files" if report.seed is None else f"seed {report.seed}",
     }
-    if delegate.kind == "neutron":
-        seen = report.latency.neutron_mode == "zero-copy"
-        settings |= board.neutron_settings(report.board, report.zero_copy_variable, report.latency.log, seen)
     return {key: value for key, value in settings.items() if value is not None}
 
 
@@ -137,7 +132,7 @@ def _place(profile: Profile, report: Report) -> None:
             profile.warn(
                 "unit_assumed", "The delegate's hardware is taken to be an NPU. State it with --backend."
             )
-    elif profile.nodes or logged.refusal:
+    elif profile.nodes or logged.refusal or report.latency.delegated is False:
         profile.engine = "cpu"
         # A library that only wraps XNNPACK has not fallen back.
         in_xnnpack = delegate.kind == "external" and any(node.hardware_op for node in profile.nodes)
@@ -154,6 +149,24 @@ def _place(profile: Profile, report: Report) -> None:
         profile.accelerator = _ACCELERATORS.get(delegate.kind)
 
 
+def _name_delegate(profile: Profile, report: Report) -> None:
+    """A run carries the name of a delegate only if that took a node, or may have."""
+    delegate, clean_pass = report.delegate, report.latency
+    if delegate.kind == "none":
+        profile.settings["delegate"] = "none"
+    elif delegate.kind == "xnnpack" or profile.fell_back:
+        name_cpu_delegate(profile, is_applied=delegate.kind == "xnnpack", took_nodes=clean_pass.delegated)
+    else:
+        profile.settings |= {"delegate": delegate.kind, "delegate_path": delegate.path}
+        if delegate.options:
+            profile.settings["delegate_options"] = {**delegate.options}
+        if delegate.kind == "neutron":
+            seen = clean_pass.neutron_mode == "zero-copy"
+            profile.settings |= board.neutron_settings(
+                report.board, report.zero_copy_variable, clean_pass.log, seen
+            )
+
+
 def _driver_ran(log: str) -> bool:
     return vsi.recognises(log) or ethos_u.recognises(log)
 
@@ -165,9 +178,9 @@ def _add_memory(profile: Profile, report: Report, graph: Graph | None) -> None:
     if clean_pass.idle_rss_bytes:
         profile.settings["rss_before_model_bytes"] = clean_pass.idle_rss_bytes
     if report.delegate.kind == "none" and clean_pass.arena_bytes:
-        profile.memory.arena_bytes, profile.settings["arena"] = clean_pass.arena_bytes, "measured"
+        profile.memory.arena_bytes = clean_pass.arena_bytes
     elif graph:
-        profile.memory.arena_bytes, profile.settings["arena"] = plan_arena(graph).head_bytes, "planned"
+        profile.memory.arena_bytes, profile.memory.arena_planned = plan_arena(graph).head_bytes, True
 
 
 def _add_driver_figures(
@@ -196,18 +209,25 @@ def _add_driver_figures(
         caveats.warn_of_no_counters(profile, report)
 
 
-def _add_traffic(profile: Profile, traffic: Traffic) -> None:
-    if (
-        traffic.error
-        or not traffic.runs
-        or not traffic.ns
-        or min(traffic.read_bytes, traffic.write_bytes) < 0
-    ):
-        cause = (traffic.error or "its counts make no sense")[:200].rstrip(".:")
+def _add_traffic(profile: Profile, traffic: Traffic, target: Target | None) -> None:
+    if traffic.error:
+        cause = traffic.error[:200].rstrip(".:")
         profile.warn("no_ddr_bandwidth", f"perf could not count DDR traffic: {cause}. It needs root.")
+        return
+    if min(traffic.runs, traffic.ns, traffic.read_bytes) <= 0 or traffic.write_bytes < 0:
+        profile.warn("no_ddr_bandwidth", "perf's counts of DDR traffic make no sense, so they are left out.")
+        return
+    bytes_per_s = (traffic.read_bytes + traffic.write_bytes) * 10**9 // traffic.ns
+    peak = target.memory.dram_bytes_per_s if target else None
+    if peak and bytes_per_s > peak:
+        profile.warn(
+            "no_ddr_bandwidth",
+            f"perf counted {bytes_per_s / 1e9:,.1f} GB/s of DDR traffic, above the bus's peak of {peak / 1e9:.1f}, "
+            "so it is left out. If your DRAM is faster, state dram_bytes_per_s in a chip file of your own.",
+        )
         return
     profile.settings["ddr"] = {
         "read_bytes_per_inference": traffic.read_bytes // traffic.runs,
         "write_bytes_per_inference": traffic.write_bytes // traffic.runs,
-        "bytes_per_s": (traffic.read_bytes + traffic.write_bytes) * 10**9 // traffic.ns,
+        "bytes_per_s": bytes_per_s,
     }

@@ -61,6 +61,8 @@ class LatencyPass(_Part):
     neutron_mode: Literal["zero-copy", "staging"] | None
     can_profile: bool
     ddr: Traffic | None
+    delegated: bool | None = None
+    """Whether any delegate took a node, if that was seen without the layers."""
     log: str
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from npuscope.measure.locks import Watcher, hold_folder
 from npuscope.measure.transports.protocol import Files, Survey
 from npuscope.probe.board import conditions, this_board
+from npuscope.probe.chips import Chips
 from npuscope.process import Finished, run_child
 from npuscope.process.cleanup import scratch_folder, writing_scratch
 
@@ -19,8 +20,8 @@ class LocalTransport:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
 
-    def survey(self) -> Survey:
-        return Survey(this_board(), sys.executable)
+    def survey(self, chips: Chips) -> Survey:
+        return Survey(this_board(chips), sys.executable)
 
     def conditions(self) -> dict[str, Any]:
         return conditions()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from npuscope.probe.board import Board
+from npuscope.probe.chips import Chips
 from npuscope.process import Finished
 
 Files = Mapping[str, bytes | Path]
@@ -23,7 +24,7 @@ class Survey:
 
 
 class Transport(Protocol):
-    def survey(self) -> Survey:
+    def survey(self, chips: Chips) -> Survey:
         """What the machine is and has. It disturbs no run, so it waits for none."""
 
     def conditions(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from npuscope.measure.locks import Watcher, hold_named
 from npuscope.measure.transports.lease import SILENCE_S, Lease
 from npuscope.measure.transports.protocol import Files, Survey
 from npuscope.probe import board
+from npuscope.probe.chips import Chips
 from npuscope.process import Finished, run_child
 
 _SSH_PORT = 22
@@ -45,15 +46,15 @@ class SshTransport:
         self._device, self._watcher = device, watcher
         self._facts: dict[str, str] = {}
 
-    def survey(self) -> Survey:
+    def survey(self, chips: Chips) -> Survey:
         self._facts = facts = self._read(
             *(f"read:{pattern}" for pattern in board.IDENTITY_FILES),
-            *(f"list:{pattern}" for pattern in board.LISTED_PATHS),
-            f"version:{board.NEUTRON_DRIVER}",
+            *(f"list:{pattern}" for pattern in board.listed_paths(chips)),
+            *(f"version:{pattern}" for pattern in board.NEUTRON_DRIVERS),
         )
         cores = int(facts["cores"]) if facts["cores"].isdecimal() else None
         return Survey(
-            board.describe(facts, root=facts["root"], cores=cores, library=facts["library"]),
+            board.describe(facts, chips, root=facts["root"], cores=cores, library=facts["library"]),
             facts["python"] or None,
             facts["zero_copy"] or None,
         )

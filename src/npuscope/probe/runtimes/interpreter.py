@@ -65,6 +65,10 @@ class InterpreterSession(Session):
     def output_view(self, position: int) -> memoryview:
         return self._view(self._output_indices[position])
 
+    def has_delegate_nodes(self) -> bool | None:
+        nodes = getattr(self._interpreter, "_get_ops_details", None)
+        return any(node["op_name"] == "DELEGATE" for node in nodes()) if nodes else None
+
     def close(self) -> None:
         self._interpreter = None
 
