@@ -58,7 +58,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("depends_on_release", "doubtful", COSTS, "An operator has no CPU kernel, and only some converters take it"),
     ("converter_limit", "note", TIME, "An old converter left a model with such large tensors on the CPU"),
     ("converted_file", "note", TIME, "The placement and sizes are those of a file that is already compiled"),
-    ("compiler_skipped", "note", TIME, "A large model has its verdict without the compiler, which did not run"),
+    ("compiler_skipped", "note", TIME + LAYERS, "A large model has its verdict without the compiler"),
     ("chip_unstated", "doubtful", COSTS, "A compiled file does not say which chip it is for"),
     ("compiler_unused", "note", COSTS, "NXP's compiler is absent or cannot take the options given"),
     ("compiler_implausible", "note", TIME, "The compiler's cycles are too few, so the time is modelled"),
@@ -151,12 +151,10 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("outputs_undecided", "doubtful", OUTPUTS, "The inputs prove nothing about the outputs"),
 
     # Optimising
-    ("poor_agreement", "invalid", ACCURACY + OUTPUTS, "The changed model does not give the original's outputs"),
-    ("unproved", "doubtful", ACCURACY + OUTPUTS, "The two models could not be run side by side"),
     ("made_up_inputs", "note", OUTPUTS, "With no data, a change that rounds was proved on seeded inputs"),
     ("few_samples", "doubtful", ACCURACY + OUTPUTS, "Too few samples for a sure calibration or proof"),
-    ("samples_read_as", "note", OUTPUTS, "How the samples were fitted to the model's input"),
-    ("more_to_gain", "note", TIME, "With --data or --trim, `optimize` would change more"),
+    ("proof_adapted", "note", OUTPUTS, "How the samples, or the original model, were adapted for the proof"),
+    ("more_to_gain", "note", TIME, "With --data, `optimize` would change more"),
 
     # Comparisons, advice and calibration
     ("baseline_differs", "doubtful", TIME + LAYERS, "The baseline is of another chip, engine or setup"),
