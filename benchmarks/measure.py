@@ -18,7 +18,7 @@ from npuscope.api.running import run
 from npuscope.errors import NpuscopeError
 from npuscope.graph.load import load_graph
 from npuscope.importers.nodes import measured
-from npuscope.importers.probe.tie import add_layers, tie_coverage
+from npuscope.importers.tie import add_layers, tie_coverage
 from npuscope.probe.delegates import Delegate
 from npuscope.probe.passes import Extent, time_loop, typical_events
 from npuscope.probe.runtimes import open_session

@@ -1,5 +1,6 @@
 """The device file, and the commands `devices` and `doctor`."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -153,6 +154,19 @@ def test_a_file_written_by_hand_is_read_and_keeps_its_comments(home, encoding, n
     remove_device("evk")
     assert "# Do not unplug\n[devices.frdm]\naddress = 'serial:COM3'" in path.read_text()
     assert [device.name for device in read_devices(None)] == ["frdm", "third"]
+
+
+def test_a_replaced_device_leaves_the_comments_where_they_were(home):
+    path = home / "devices.toml"
+    path.write_text(BY_HAND)
+    add_device(
+        "evk", "root@127.0.0.1:2222", env={"A": "1"}, allow_flash_write=True, replace=True, check=False
+    )
+    assert re.search(
+        r"(?s)desk\n\[devices.evk\].*# behind.*# Do not unplug\n\[devices.frdm\]", path.read_text()
+    )
+    entry = read_devices(None)[0].entry
+    assert (entry.target, entry.env, entry.allow_flash_write) == (None, {"A": "1"}, True)
 
 
 def test_a_file_of_dotted_keys_can_be_changed(home):

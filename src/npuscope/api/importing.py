@@ -12,7 +12,9 @@ from npuscope.files import CONSOLE_ENCODINGS, decode_text, read_limited
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.importers.detect import read_capture
 from npuscope.importers.limits import FILE_LIMIT_BYTES
+from npuscope.importers.reading import Reading
 from npuscope.importers.saved import is_saved_profile, read_saved_profile
+from npuscope.measure.readings.reader import is_probe_output, read_probe_output
 from npuscope.profile import Profile
 from npuscope.targets.catalog import get_target
 from npuscope.units import format_bytes, parse_hz
@@ -49,7 +51,11 @@ def import_profile(
     if is_saved_profile(text):
         profile = read_saved_profile(text, label, target=chip, graph=graph, clock_hz=clock_hz)
     else:
-        reading = read_capture(text, target=chip, graph=graph, clock_hz=clock_hz)
+        reading = (
+            Reading(read_probe_output(text, graph=graph, target=chip))
+            if is_probe_output(text)
+            else read_capture(text, target=chip, graph=graph, clock_hz=clock_hz)
+        )
         profile = reading.profile
         if profile.type != "simulated":
             add_log_findings(reading, graph, chip)

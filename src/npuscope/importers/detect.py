@@ -17,7 +17,7 @@ from npuscope.importers import (
     neutron,
     nxp_example,
     tflm,
-    vsi,
+    vx,
     zephelin,
 )
 from npuscope.importers.benchmark_model import Wanted
@@ -26,7 +26,6 @@ from npuscope.importers.failures import find_failure, find_stop
 from npuscope.importers.loose_json import check_depth
 from npuscope.importers.model_facts import describe_nodes
 from npuscope.importers.nodes import CLOCK_UNKNOWN, apply_clock, lay_out
-from npuscope.importers.probe.reader import is_probe_output, read_probe_output
 from npuscope.importers.reading import Reading
 from npuscope.importers.target_facts import apply_target
 from npuscope.importers.tflm_events import OPERATORS
@@ -68,7 +67,7 @@ def _formats(text: str, graph: Graph | None, clock_hz: float | None, wanted: Wan
             join.by_rows,
         ),
         program("label_image", label_image.recognises, label_image.read),
-        on_linux("verisilicon", vsi.recognises, vsi.read),
+        on_linux("verisilicon", vx.recognises, vx.read),
         on_linux("ethos-u", ethos_u.recognises, ethos_u.read),
         _Format("zephelin", zephelin.recognises, partial(zephelin.read, has_model=has_model), join.by_order),
         _Format(
@@ -103,8 +102,6 @@ def read_capture(
     text: str, *, target: Target | None, graph: Graph | None, clock_hz: float | None, wanted: Wanted = "all"
 ) -> Reading:
     """That profile, with the rest of what the output shows."""
-    if is_probe_output(text):
-        return Reading(read_probe_output(text, graph=graph, target=target))
     cleaned = clean(text)
     formats = _formats(ends(cleaned), graph, clock_hz, wanted)
     found = next((each for each in formats if each.recognises(cleaned)), None)

@@ -12,9 +12,9 @@ from npuscope.graph.matching import Step, is_graph, match_operators
 from npuscope.graph.model import Graph
 from npuscope.graph.work import macs
 from npuscope.importers.nodes import mark_fallbacks
-from npuscope.importers.probe.report import Event
-from npuscope.importers.probe.tie import add_layers
 from npuscope.importers.reading import Reading
+from npuscope.importers.tie import add_layers
+from npuscope.importers.xnnpack import Event
 from npuscope.profile import Node, Profile
 
 # What an NPU's compiler adds around its graphs, or turns other operators into.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from npuscope.errors import InputError
-from npuscope.importers import ethos_u, vsi
+from npuscope.importers import ethos_u, vx
 from npuscope.importers.capture import REAL, ends, file_name, line_at
 from npuscope.importers.failures import find_failure
 from npuscope.importers.limits import check_record_count
@@ -113,8 +113,8 @@ def add_driver_output(
 ) -> None:
     """`inferences` includes the warm-up. `is_timed` says whether this run's latency is the one that counts."""
     had_layers, is_complete = bool(profile.nodes), placement.extent == "complete"
-    if vsi.recognises(text):
-        vsi.attach(profile, text, inferences=inferences, warmup=warmup, is_timed=is_timed)
+    if vx.recognises(text):
+        vx.attach(profile, text, inferences=inferences, warmup=warmup, is_timed=is_timed)
     if ethos_u.recognises(ends(text)):
         ethos_u.attach(profile, text, inferences=inferences, warmup=warmup)
         warn_untried_format(profile)

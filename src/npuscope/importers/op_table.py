@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from npuscope.errors import InputError
 from npuscope.importers.capture import REAL, WHOLE
 from npuscope.importers.limits import check_node_count
-from npuscope.importers.probe.report import Event
-from npuscope.importers.probe.xnnpack import tflite_name
+from npuscope.importers.xnnpack import Event, tflite_name
 
 HEADING = "Operator-wise Profiling Info for Regular Benchmark Runs"
 _CUT_OFF = "The table of operators is truncated. Save all that benchmark_model prints, with `> run.log 2>&1`."

@@ -9,14 +9,14 @@ from typing import Any
 
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.model import Graph
-from npuscope.importers.probe.finish import fell_back
-from npuscope.importers.probe.reader import parse_report, read_report
 from npuscope.measure import benchmark_tool
 from npuscope.measure.deployment import Deployment, deploy
 from npuscope.measure.device_file import DeviceFile, find_device
 from npuscope.measure.inputs import read_inputs
 from npuscope.measure.locks import Watcher
 from npuscope.measure.options import RunOptions
+from npuscope.measure.readings.finish import fell_back
+from npuscope.measure.readings.reader import parse_report, read_report
 from npuscope.measure.survey import Surveyed, survey_device
 from npuscope.measure.transports.protocol import Files
 from npuscope.measure.zipapp import FILE_NAME, build_zipapp

@@ -13,12 +13,12 @@ from npuscope.importers.detect import read_log
 from npuscope.importers.failures import find_failure
 from npuscope.importers.nodes import lay_out
 from npuscope.importers.placement import name_cpu_delegate
-from npuscope.importers.probe.board import describe_device, neutron_settings
-from npuscope.importers.probe.caveats import warn_of_threads
-from npuscope.importers.probe.finish import finish_profile
-from npuscope.importers.probe.report import Conditions
 from npuscope.measure.deployment import Deployment
 from npuscope.measure.options import RunOptions
+from npuscope.measure.readings.board import describe_device, neutron_settings
+from npuscope.measure.readings.caveats import warn_of_threads
+from npuscope.measure.readings.finish import finish_profile
+from npuscope.measure.readings.report import Conditions
 from npuscope.measure.survey import Surveyed
 from npuscope.probe.delegates import ZERO_COPY, Delegate, environment, with_counters
 from npuscope.probe.supervisor import default_timeout_s

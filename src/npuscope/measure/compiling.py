@@ -9,8 +9,8 @@ from npuscope.graph.reader import read_graph
 from npuscope.graph.writer import write_graph
 from npuscope.importers.capture import clean
 from npuscope.importers.neutron_log import TickTable, read_tick_tables
-from npuscope.importers.probe.board import version_numbers
-from npuscope.importers.probe.ticks import profile_tensors
+from npuscope.measure.readings.board import version_numbers
+from npuscope.measure.readings.ticks import profile_tensors
 from npuscope.profile import Notice
 from npuscope.progress import Progress
 from npuscope.targets.schema import Target

@@ -11,10 +11,10 @@ from npuscope.graph.model import Graph
 from npuscope.graph.precision import float_share
 from npuscope.importers.capture import clean
 from npuscope.importers.neutron_log import TickTable, read_tick_tables
-from npuscope.importers.probe.board import neutron_driver
-from npuscope.importers.probe.ticks import driver_gives_ticks
 from npuscope.measure.compiling import Compiled, NoCompilerError, for_ethos_u, for_neutron
 from npuscope.measure.options import RunOptions
+from npuscope.measure.readings.board import neutron_driver
+from npuscope.measure.readings.ticks import driver_gives_ticks
 from npuscope.measure.survey import Surveyed
 from npuscope.probe.delegates import ZERO_COPY, Delegate, choose, fallback_reason
 from npuscope.probe.errors import ProbeError

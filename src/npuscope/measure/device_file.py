@@ -25,6 +25,7 @@ DeviceFile = str | os.PathLike[str] | None
 """A device file's path. `None` is the user's own."""
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_DEVICE_START = re.compile(r"^(?=(?:#.*\n)*\[devices\.[^.\]]+\])", re.MULTILINE)
 _FILE_LIMIT_BYTES = 1 << 20
 
 
@@ -129,12 +130,35 @@ def editing(device_file: DeviceFile) -> Iterator[dict[str, Entry]]:
     with hold_named(str(path), "the device file"):
         text = _text(path) if path.exists() else f"format = {FORMAT_VERSION}\n"
         content = _parse(text, path)
-        before = content.model_dump(exclude_defaults=True)
+        before = _settings(content)
         yield content.devices
-        if (after := content.model_dump(exclude_defaults=True)) != before:
-            from npuscope.measure.toml_edit import edited
+        if (after := _settings(content)) != before:
+            write_whole(path, _edited(text, before, after, path).encode())
 
-            write_whole(path, edited(text, before, after).encode())
+
+def _settings(content: _File) -> dict[str, dict[str, Any]]:
+    return {name: entry.model_dump(exclude_defaults=True) for name, entry in content.devices.items()}
+
+
+def _edited(text: str, before: dict[str, Any], after: dict[str, Any], path: Path) -> str:
+    import tomlkit
+
+    # tomlkit files the comment above a header under the table before, and would delete it with that one.
+    parts = [tomlkit.parse(part) for part in _DEVICE_START.split(text)]
+    for devices in (part.get("devices", {}) for part in parts):
+        for name in devices.keys() - after.keys():
+            del devices[name]
+        for name, table in devices.items():
+            for key in before[name].keys() - after[name].keys():
+                table.pop(key, None)
+            table.update({key: new for key, new in after[name].items() if new != before[name].get(key)})
+    added = {name: entry for name, entry in after.items() if name not in before}
+    text = "".join(map(tomlkit.dumps, parts)) + ("\n" + tomlkit.dumps({"devices": added}) if added else "")
+    with contextlib.suppress(InputError):
+        if _settings(_parse(text, path)) == after:
+            return text
+    # It can also misplace a table among dotted keys. The settings matter more than the layout.
+    return tomlkit.dumps({"format": FORMAT_VERSION, "devices": after})
 
 
 def _text(path: Path) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 from npuscope.compilers import onnx_tool
 from npuscope.compilers.neutron import find_compiler
 from npuscope.errors import InputError, ToolError
-from npuscope.importers.probe.board import neutron_driver
-from npuscope.importers.probe.ticks import driver_gives_ticks
 from npuscope.measure.device_file import Device
 from npuscope.measure.locks import Watcher
+from npuscope.measure.readings.board import neutron_driver
+from npuscope.measure.readings.ticks import driver_gives_ticks
 from npuscope.measure.status import describe, detect
 from npuscope.measure.survey import Surveyed, survey_device
 from npuscope.measure.zipapp import FILE_NAME, build_zipapp

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 
 from npuscope.errors import InputError, ToolError
-from npuscope.importers.probe.board import image_of, release_of, resolve_target, target_id
-from npuscope.importers.probe.report import BoardFacts
 from npuscope.measure.chips import known_chips
 from npuscope.measure.device_file import Detected, Device
 from npuscope.measure.locks import Watcher
+from npuscope.measure.readings.board import image_of, release_of, resolve_target, target_id
+from npuscope.measure.readings.report import BoardFacts
 from npuscope.measure.transports import connect
 from npuscope.measure.transports.protocol import Survey, Transport
 from npuscope.probe.delegates import installed

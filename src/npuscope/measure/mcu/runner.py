@@ -9,13 +9,13 @@ from npuscope.graph.model import Graph
 from npuscope.importers import modelrunner
 from npuscope.importers.capture import clean
 from npuscope.importers.detect import read_log
-from npuscope.importers.probe.finish import describe_original, fell_back, warn_untried
 from npuscope.measure.compiling import Compiled, NoCompilerError, for_neutron
 from npuscope.measure.device_file import Detected, Device
 from npuscope.measure.inputs import read_inputs
 from npuscope.measure.locks import Watcher, hold_named
 from npuscope.measure.mcu.link import REPLY_TIMEOUT_S, Link, flash_refusal
 from npuscope.measure.options import RunOptions
+from npuscope.measure.readings.finish import describe_original, fell_back, warn_untried
 from npuscope.profile import Device as Board
 from npuscope.profile import Profile
 from npuscope.targets.catalog import get_target

@@ -4,11 +4,11 @@ import statistics
 
 from npuscope.graph.model import Graph
 from npuscope.importers.capture import line_at
-from npuscope.importers.probe.board import neutron_driver
-from npuscope.importers.probe.report import Report
-from npuscope.importers.probe.ticks import driver_gives_ticks, profile_tensors
-from npuscope.importers.probe.tie import tie_coverage
-from npuscope.importers.vsi import ZERO_COUNTERS
+from npuscope.importers.tie import tie_coverage
+from npuscope.importers.vx import ZERO_COUNTERS
+from npuscope.measure.readings.board import neutron_driver
+from npuscope.measure.readings.report import Report
+from npuscope.measure.readings.ticks import driver_gives_ticks, profile_tensors
 from npuscope.profile import Profile
 from npuscope.units import format_ms
 

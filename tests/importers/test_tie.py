@@ -6,9 +6,8 @@ from npuscope.graph.builder import ModelBuilder
 from npuscope.graph.load import load_graph
 from npuscope.graph.model import Quantisation
 from npuscope.graph.partitions import execution_plan
-from npuscope.importers.probe.report import Event
-from npuscope.importers.probe.tie import add_layers, tie_coverage
-from npuscope.importers.probe.xnnpack import tflite_name
+from npuscope.importers.tie import add_layers, tie_coverage
+from npuscope.importers.xnnpack import Event, tflite_name
 from npuscope.probe.delegates import Delegate
 from npuscope.probe.runtimes import open_session
 from npuscope.profile import Latency, Profile

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from npuscope.graph.model import Graph, Tensor
 from npuscope.importers.neutron_log import TickTable
 from npuscope.importers.nodes import add_node
-from npuscope.importers.probe.board import version_numbers
+from npuscope.measure.readings.board import version_numbers
 from npuscope.profile import Node, Profile
 
 _FIRST_DRIVER_WITH_TICKS = (3, 0, 1)

@@ -1,13 +1,11 @@
 """What the probe writes. Users keep these files, so a field may be added but never changed."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
+from npuscope.importers.xnnpack import Event
 from npuscope.profile import ModelInfo, Unit
-
-FORMAT_KEY = "npuscope_probe"
-FORMAT_VERSION = 1
 
 Amount = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -64,15 +62,6 @@ class LatencyPass(_Part):
     delegated: bool | None = None
     """Whether any delegate took a node, if that was seen without the layers."""
     log: str
-
-
-class Event(NamedTuple):
-    kind: Literal["operator", "kernel"]
-    name: str
-    number: int
-    """An operator's index, or a kernel's position in its partition."""
-    subgraph: int
-    ns: Amount
 
 
 class LayerPass(_Part):

@@ -5,7 +5,7 @@ import re
 from pydantic import JsonValue
 
 from npuscope.errors import InputError
-from npuscope.importers.probe.report import BoardFacts, Conditions
+from npuscope.measure.readings.report import BoardFacts, Conditions
 from npuscope.profile import Device, Profile
 from npuscope.targets.catalog import built_in_targets, get_target, target_for_compatible
 from npuscope.targets.schema import Target

@@ -10,17 +10,18 @@ from pydantic import JsonValue, ValidationError
 from npuscope.errors import InputError
 from npuscope.graph.arena import plan_arena
 from npuscope.graph.model import Graph
-from npuscope.importers import ethos_u, vsi
+from npuscope.importers import ethos_u, vx
 from npuscope.importers.capture import clean
 from npuscope.importers.limits import check_node_count
 from npuscope.importers.loose_json import check_depth
 from npuscope.importers.neutron_log import TickTable
 from npuscope.importers.nodes import lay_out, measured
 from npuscope.importers.placement import name_cpu_delegate, read_placement
-from npuscope.importers.probe import board, caveats, ticks
-from npuscope.importers.probe.finish import fell_back, finish_profile
-from npuscope.importers.probe.report import FORMAT_KEY, FORMAT_VERSION, LayerPass, Report, Traffic
-from npuscope.importers.probe.tie import add_layers
+from npuscope.importers.tie import add_layers
+from npuscope.measure.readings import board, caveats, ticks
+from npuscope.measure.readings.finish import fell_back, finish_profile
+from npuscope.measure.readings.report import LayerPass, Report, Traffic
+from npuscope.probe import FORMAT_KEY, FORMAT_VERSION
 from npuscope.profile import Profile
 from npuscope.targets.schema import Target
 
@@ -168,7 +169,7 @@ def _name_delegate(profile: Profile, report: Report) -> None:
 
 
 def _driver_ran(log: str) -> bool:
-    return vsi.recognises(log) or ethos_u.recognises(log)
+    return vx.recognises(log) or ethos_u.recognises(log)
 
 
 def _add_memory(profile: Profile, report: Report, graph: Graph | None) -> None:
@@ -194,7 +195,7 @@ def _add_driver_figures(
     log, inferences = clean(layers.log), layers.warmup + layers.runs
     try:
         if kind == "vx":
-            vsi.attach(profile, log, inferences=inferences, warmup=layers.warmup, is_timed=False)
+            vx.attach(profile, log, inferences=inferences, warmup=layers.warmup, is_timed=False)
         elif kind == "ethos-u":
             ethos_u.attach(
                 profile, log, inferences=inferences, warmup=layers.warmup, events=layers.pmu_events

@@ -6,11 +6,13 @@ Convolutions and fully connected layers always give one kernel each, so they anc
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.operators import RELUS, VIEWS
 from npuscope.graph.schema import OPERATOR_CODES
-from npuscope.importers.probe.report import Event
 
 _ANCHORS: dict[str, tuple[str, ...]] = {
     "CONVOLUTION": ("CONV_2D", "DEPTHWISE_CONV_2D"),
@@ -44,6 +46,17 @@ _KERNELS |= _ANCHORS | {
     "SUBTRACT": ("SUB",),
 }
 _LARGEST_ALIGNMENT = 250_000
+
+
+class Event(NamedTuple):
+    """A node or a kernel that ran, from the probe or from benchmark_model's table."""
+
+    kind: Literal["operator", "kernel"]
+    name: str
+    number: int
+    """An operator's index, or a kernel's position in its partition."""
+    subgraph: int
+    ns: Annotated[int, Field(ge=0, lt=2**63)]
 
 
 @dataclass

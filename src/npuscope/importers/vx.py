@@ -12,7 +12,7 @@ from npuscope.importers.limits import check_node_count
 from npuscope.importers.nodes import add_node, measured, warn_of_partial
 from npuscope.importers.reading import Reading
 from npuscope.importers.repeats import shortest_period
-from npuscope.importers.vsi_log import CUT_OFF, RECAPTURE, Edges, Header, Record, read_records, read_tables
+from npuscope.importers.vx_log import CUT_OFF, RECAPTURE, Edges, Header, Record, read_records, read_tables
 from npuscope.profile import Latency, Node, Notice, Profile, Unit
 
 Graph = list[Record]

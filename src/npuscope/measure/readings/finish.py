@@ -4,9 +4,9 @@ from npuscope.graph.matching import match_converted
 from npuscope.graph.model import Graph
 from npuscope.importers.model_facts import describe_nodes
 from npuscope.importers.nodes import mark_fallbacks
-from npuscope.importers.probe.board import target_id
-from npuscope.importers.probe.report import BoardFacts
 from npuscope.importers.target_facts import apply_target
+from npuscope.measure.readings.board import target_id
+from npuscope.measure.readings.report import BoardFacts
 from npuscope.profile import FELL_BACK, Notice, Profile
 from npuscope.targets.schema import Target
 

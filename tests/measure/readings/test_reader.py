@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npuscope.api.importing import import_profile
 from npuscope.errors import InputError
-from npuscope.importers.detect import read_log
 from npuscope.importers.neutron_log import read_tick_tables
-from npuscope.importers.probe.board import image_of, neutron_driver, release_of, target_id
-from npuscope.importers.probe.reader import parse_report, read_report
-from npuscope.importers.probe.report import BoardFacts
+from npuscope.measure.readings.board import image_of, neutron_driver, release_of, target_id
+from npuscope.measure.readings.reader import parse_report, read_probe_output, read_report
+from npuscope.measure.readings.report import BoardFacts
 from npuscope.targets.catalog import get_target
 from tests.importers.logs import tick_table
 from tests.support.measuring import neutron_model, small_model
@@ -51,7 +51,7 @@ def report(graph=None, *, latency=(), layers=(), **changes):
 
 
 def read(content, graph=None, **options):
-    return read_log(json.dumps(content), graph=graph or small_model(), **options)
+    return read_probe_output(json.dumps(content), graph=graph or small_model(), **options)
 
 
 def codes(profile):
@@ -123,20 +123,20 @@ def test_layers_that_could_not_be_tied_are_counted_in_a_warning():
 
 
 def test_without_the_model_the_kernels_are_kept_and_the_next_step_is_named():
-    profile = read_log(json.dumps(report()))
+    profile = read_probe_output(json.dumps(report()))
     assert [node.operators for node in profile.nodes] == [[], [], [], [3]]
     assert "--model" in profile.warnings[0].message
     assert profile.memory.arena_bytes is None
 
 
 def test_output_with_sorted_keys_reads_the_same():
-    profile = read_log(json.dumps(report(), indent=2, sort_keys=True), graph=small_model())
+    profile = import_profile(json.dumps(report(), indent=2, sort_keys=True).encode(), model=small_model())
     assert (profile.latency, profile.nodes) == (read(report()).latency, read(report()).nodes)
 
 
 def test_a_capture_with_a_prompt_around_it_reads_the_same():
     text = f"root@evk:~# python3 probe.pyz m.tflite\r\n{json.dumps(report(), indent=1)}\r\nroot@evk:~# "
-    assert read_log(text, graph=small_model()).nodes == read(report()).nodes
+    assert import_profile(text.encode(), model=small_model()).nodes == read(report()).nodes
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_damaged_output_gives_a_profile_or_an_input_error(data):
 
 def test_truncated_output_is_refused():
     with pytest.raises(InputError, match="truncated"):
-        read_log(json.dumps(report())[:-40])
+        read_probe_output(json.dumps(report())[:-40])
 
 
 @pytest.mark.parametrize(

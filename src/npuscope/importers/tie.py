@@ -8,8 +8,7 @@ from npuscope.graph.model import Graph, Subgraph
 from npuscope.graph.operators import CALLERS, LAYERS
 from npuscope.graph.partitions import Runner, execution_plan
 from npuscope.importers.nodes import add_node
-from npuscope.importers.probe.report import Event
-from npuscope.importers.probe.xnnpack import Layer, tflite_name, tie_partition
+from npuscope.importers.xnnpack import Event, Layer, tflite_name, tie_partition
 from npuscope.profile import Node, Profile, Unit
 
 

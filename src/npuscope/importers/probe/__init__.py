@@ -1,1 +1,0 @@
-"""The raw output of the probe, as a profile."""
