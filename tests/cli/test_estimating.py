@@ -83,8 +83,9 @@ def test_a_bad_model_gets_exit_2_its_cause_and_nothing_saved(cli, tmp_path, comm
 
 def test_a_compiled_model_is_refused_and_the_original_asked_for(cli, tmp_path):
     (tmp_path / "m.tflite").write_bytes(compile_for_board(models.convolutions(), get_target("imx93")))
-    outcome = cli("fit", tmp_path / "m.tflite")
+    outcome = cli("estimate", tmp_path / "m.tflite", "-t", "imx93")
     assert (outcome.code, "compiled by Vela" in outcome.err, "original" in outcome.err) == (2, True, True)
+    assert cli("fit", tmp_path / "m.tflite", "--json").json["smallest"] == "imx93"
 
 
 def test_the_real_models_of_the_headline_commands(cli, shared):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import npuscope
-from npuscope.compilers import vela
+from npuscope.compilers import vela, vela_process
 from npuscope.graph.load import load_graph
 from tests.estimators.test_rules import assert_sound, codes
 from tests.support import models
@@ -85,7 +85,7 @@ def test_vela_runs_once_for_each_model_and_configuration():
     ],
 )
 def test_a_failed_vela_gives_a_modelled_estimate_with_a_warning(monkeypatch, code, cause):
-    monkeypatch.setattr(vela, "_COMMAND", (sys.executable, "-c", code))
+    monkeypatch.setattr(vela_process, "COMMAND", (sys.executable, "-c", code))
     monkeypatch.setattr(vela, "TIME_LIMIT_S", 0.2 if "sleep" in code else 60)
     graph = models.convolutions()
     profile, _ = estimate(graph)

@@ -1,15 +1,41 @@
 """Which chips hold a model, and which of them meet a budget."""
 
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
 from npuscope.analysis.judge import judge, obstacles
 from npuscope.estimators.options import Options
-from npuscope.estimators.run import estimate_graph
+from npuscope.estimators.run import estimate_compiled, estimate_graph, runs_compiler
+from npuscope.estimators.scenario import how_to_estimate
+from npuscope.graph.compiled import compiler_text
 from npuscope.graph.model import Graph
-from npuscope.profile import Profile
+from npuscope.profile import Notice, Profile, Unit
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import ChipFit, Fit, Verdict
 from npuscope.targets.schema import Target
+from npuscope.units import format_ms
 
+# From here a compile takes long enough to be worth avoiding.
+_LARGE_MODEL_BYTES = 16 << 20
 _BEST_FIRST: tuple[Verdict, ...] = ("pass", "close", "unknown", "fail")
+# No compiler is taken to gain this much on the low end of our range, or on our sizes.
+_COMPILERS_REACH = 2.0
+
+
+@dataclass(frozen=True)
+class _Question:
+    graph: Graph
+    budget_ms: float | None
+    reserve_bytes: int | None
+    vendor_tools: bool
+
+    def options(self, target: Target, engine: Unit) -> Options:
+        threads = target.cpu.cores if engine == "cpu" else 1
+        return Options(engine, threads, self.reserve_bytes, vendor_tools=self.vendor_tools)
+
+    def needs_compiler(self, target: Target, engine: Unit = "npu") -> bool:
+        return engine in target.engines and runs_compiler(self.graph, target, self.options(target, engine))
 
 
 def fit_chips(
@@ -20,24 +46,104 @@ def fit_chips(
     *,
     vendor_tools: bool = True,
     progress: Progress = quiet,
+    on_row: Callable[[ChipFit], None] | None = None,
 ) -> Fit:
-    rows = []
-    for target in targets:
-        candidates = []
-        for engine in target.engines:
-            threads = target.cpu.cores if engine == "cpu" else 1
-            options = Options(engine, threads, reserve_bytes, vendor_tools=vendor_tools)
-            profile = estimate_graph(graph, target, options, progress)
-            candidates.append(_row(profile, target, threads, budget_ms))
-        rows.append(_best(candidates))
+    """`on_row` gets each chip's row when it is ready, perhaps on another thread."""
+    question = _Question(graph, budget_ms, reserve_bytes, vendor_tools)
+
+    def row_of(target: Target, progress: Progress) -> ChipFit:
+        row = _chip_row(question, target, progress)
+        if on_row:
+            on_row(row)
+        return row
+
+    rows = _beside_the_compilers(question, targets, row_of, progress)
+    warnings = list(graph.warnings)
+    if graph.compilation:
+        message = (
+            f"{graph.name} is already compiled by {compiler_text(graph)}. It runs only on that NPU, and shows "
+            f"its sizes but not its time. {how_to_estimate(graph)}"
+        )
+        warnings.append(Notice(code="converted_file", message=message))
     return Fit(
         model=graph.info,
         budget_ms=budget_ms,
         reserve_bytes=reserve_bytes or 0,
         targets=rows,
         smallest=next((row.target for row in rows if row.verdict == "pass"), None),
-        warnings=list(graph.warnings),
+        warnings=warnings,
     )
+
+
+def _beside_the_compilers(
+    question: _Question,
+    targets: list[Target],
+    row_of: Callable[[Target, Progress], ChipFit],
+    progress: Progress,
+) -> list[ChipFit]:
+    """The compilers run first, and on this thread, where Ctrl-C reaches them. Once one has started, a second
+    thread takes the chips that need none.
+    """
+    compiled = [target for target in targets if question.needs_compiler(target)]
+    others = [target for target in targets if target not in compiled]
+    pool, beside = ThreadPoolExecutor(1), dict[str, Future[ChipFit]]()
+
+    def on_compile(step: str) -> None:
+        progress(step)
+        if not beside:
+            beside.update((target.id, pool.submit(row_of, target, quiet)) for target in others)
+
+    try:
+        rows = {target.id: row_of(target, on_compile) for target in compiled}
+        rows |= {each.id: beside[each.id].result() if beside else row_of(each, progress) for each in others}
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [rows[target.id] for target in targets]
+
+
+def _chip_row(question: _Question, target: Target, progress: Progress) -> ChipFit:
+    graph = question.graph
+    if graph.compilation:
+        return _row(estimate_compiled(graph, target, question.reserve_bytes), target, 1, question.budget_ms)
+    is_slow = graph.weights_bytes >= _LARGE_MODEL_BYTES and question.needs_compiler(target)
+    if is_slow and (row := _without_compiler(question, target)):
+        return row
+    return _best(
+        [_engine_row(question, target, question.options(target, each), progress) for each in target.engines]
+    )
+
+
+def _engine_row(question: _Question, target: Target, options: Options, progress: Progress = quiet) -> ChipFit:
+    profile = estimate_graph(question.graph, target, options, progress)
+    return _row(profile, target, options.threads, question.budget_ms)
+
+
+def _without_compiler(question: _Question, target: Target) -> ChipFit | None:
+    """The chip's row, if no result of its NPU's compiler could change the verdict."""
+    options = (replace(question.options(target, engine), compile=False) for engine in target.engines)
+    npu, *others = (_engine_row(question, target, each) for each in options)
+    if _is_hopeless(npu, question.budget_ms):
+        row, cause = _best([npu, *others]), "its NPU is far from passing"
+    elif (row := _best(others)).verdict == "pass":
+        cause = f"its {row.engine.upper()} passes. Its NPU may take about {format_ms(npu.latency.ms)}"
+    else:
+        return None
+    message = (
+        f"This large model was not compiled for the chip, since {cause}. 'npuscope estimate' compiles it."
+    )
+    row.warnings.append(Notice(code="compiler_skipped", message=message))
+    return row
+
+
+def _is_hopeless(row: ChipFit, budget_ms: float | None) -> bool:
+    memory = row.memory
+    needs = (
+        (row.latency.low_ms or row.latency.lower_bound_ms, budget_ms),
+        (memory.arena_bytes, memory.ram_limit_bytes),
+        (memory.weights_bytes, memory.flash_limit_bytes),
+    )
+    is_far = any(need and limit is not None and need > _COMPILERS_REACH * limit for need, limit in needs)
+    return is_far and row.verdict == "fail"
 
 
 def _best(candidates: list[ChipFit]) -> ChipFit:

@@ -1,9 +1,11 @@
 """Simulated profiling: one chip in detail, or every chip side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from npuscope.analysis.advice import quick_findings
 from npuscope.analysis.fit import fit_chips
+from npuscope.api.answers import remembered
 from npuscope.api.models import ModelSource, load_model
 from npuscope.api.runs import finish_run
 from npuscope.compilers.neutron import parse_flags
@@ -12,8 +14,8 @@ from npuscope.estimators.run import estimate_graph
 from npuscope.graph.load import load_graph
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
-from npuscope.results.fit import Fit
-from npuscope.targets.catalog import all_targets, get_target
+from npuscope.results.fit import ChipFit, Fit
+from npuscope.targets.catalog import get_target, shortlist
 from npuscope.units import parse_budget, parse_bytes
 
 
@@ -66,15 +68,21 @@ def fit(
     model: ModelSource,
     *,
     budget: str | float | None = None,
+    targets: str | Sequence[str] = (),
     reserve: str | int | None = None,
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
     progress: Progress = quiet,
+    on_row: Callable[[ChipFit], None] | None = None,
 ) -> Fit:
-    """Judge every chip, smallest first. With no `budget` the verdict is about memory alone. Saves no runs."""
+    """Judge every chip, or those in `targets`, smallest first. Saves no runs.
+
+    With no `budget` the verdict is about running and fitting alone. `on_row` gets each chip's row as soon as
+    it is ready, perhaps on another thread, unless the whole answer is in the cache.
+    """
+    chips = shortlist([targets] if isinstance(targets, str) else targets)
     budget_ms = None if budget is None else parse_budget(budget)
     reserve_bytes = None if reserve is None else parse_bytes(reserve, "reserve")
     graph = load_model(model, input_shapes=input_shapes, progress=progress)
-    return fit_chips(
-        graph, all_targets(), budget_ms, reserve_bytes, vendor_tools=vendor_tools, progress=progress
-    )
+    question = partial(fit_chips, graph, chips, budget_ms, reserve_bytes, vendor_tools=vendor_tools)
+    return remembered(Fit, question, progress=progress, on_row=on_row)

@@ -52,6 +52,15 @@ def find_compiler() -> Path | None:
     return Path(found).absolute() if found else None
 
 
+def identity() -> list[str]:
+    """Asking for the version costs a start of the compiler, so its file stands for it."""
+    program = find_compiler()
+    if program is None:
+        return []
+    status = program.stat()
+    return [str(program.resolve()), str(status.st_size), str(status.st_mtime_ns)]
+
+
 def parse_flags(given: str | Sequence[str]) -> tuple[str, ...]:
     """A user's flags for the compiler, as a list or as they would be typed in a shell."""
     try:
@@ -102,10 +111,7 @@ def convert(
         progress("Compiling with NXP's Neutron compiler")
         return _run(program, model, flags)
 
-    # Asking for the version costs a start of the compiler, so the file's identity stands for it.
-    status = program.stat()
-    identity = [str(program.resolve()), str(status.st_size), str(status.st_mtime_ns)]
-    files = dict(cached(model, ["neutron", *identity, *flags], compile_model))
+    files = dict(cached(model, ["neutron", *identity(), *flags], compile_model))
     log, version, output = files.pop("log").decode(), files.pop("version").decode(), files.pop("model", None)
     return Converted(
         output, log, {name: text.decode(errors="replace") for name, text in files.items()}, version or None

@@ -1,14 +1,14 @@
 """Runs Arm's Vela with NXP's configuration for the i.MX 93."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import json
-import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from npuscope.compilers.cache import Files, cached
+from npuscope.compilers.vela_process import give_job, standing_by
 from npuscope.compilers.vela_report import VelaReport, read_report
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
@@ -21,9 +21,9 @@ from npuscope.targets.schema import Accelerator, Target
 
 TIME_LIMIT_S = 180.0
 MEMORY_LIMIT_BYTES = 4 << 30
-_COMMAND = (sys.executable, "-m", "ethosu.vela")
 
 
+@functools.cache
 def vela_version() -> str:
     return importlib.metadata.version("ethos-u-vela")
 
@@ -35,9 +35,9 @@ def compile_for_board(graph: Graph, target: Target) -> bytes:
     def collect(folder: Path, _log: str) -> Files:
         return {"model": (folder / "model_vela.tflite").read_bytes()}
 
-    return cached(graph.data, ["vela", vela_version(), *flags], lambda: _run(graph.data, flags, collect))[
-        "model"
-    ]
+    return cached(
+        graph.data, ["vela", vela_version(), *flags], lambda: _run(lambda: graph.data, flags, collect)
+    )["model"]
 
 
 def estimate_cycles(graph: Graph, npu: Accelerator, progress: Progress = quiet) -> tuple[VelaReport, str]:
@@ -53,8 +53,7 @@ def estimate_cycles(graph: Graph, npu: Accelerator, progress: Progress = quiet) 
         return {"report": json.dumps(dataclasses.asdict(report)).encode(), "log": brief.encode()}
 
     def compile_model() -> Files:
-        progress("Compiling with Vela")
-        return _run(write_graph(_numbered(graph)), flags, collect)
+        return _run(lambda: write_graph(_numbered(graph)), flags, collect, progress)
 
     model = graph.data or write_graph(graph)
     files = cached(model, ["vela", vela_version(), VelaReport.FORMAT, *flags], compile_model)
@@ -78,18 +77,20 @@ def _flags(npu: Accelerator) -> list[str]:
     ]
 
 
-def _run(model: bytes, flags: list[str], collect: Callable[[Path, str], Files]) -> Files:
+def _run(
+    model: Callable[[], bytes],
+    flags: list[str],
+    collect: Callable[[Path, str], Files],
+    progress: Progress = quiet,
+) -> Files:
+    """`model` makes the file while Vela loads."""
     log = None
     try:
-        with scratch_folder("vela") as folder:
-            (folder / "model.tflite").write_bytes(model)
-            finished = run_child(
-                [*_COMMAND, "model.tflite", "--output-dir=.", *flags],
-                cwd=folder,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1"},
-                timeout_s=TIME_LIMIT_S,
-                memory_bytes=MEMORY_LIMIT_BYTES,
-            )
+        with standing_by() as child, scratch_folder("vela") as folder:
+            (folder / "model.tflite").write_bytes(model())
+            give_job(child, folder, ["model.tflite", "--output-dir=.", *flags])
+            progress("Compiling with Vela")
+            finished = run_child(child, timeout_s=TIME_LIMIT_S, memory_bytes=MEMORY_LIMIT_BYTES)
             log = finished.log
             # Vela can crash after it has written every file, so only its exit status counts.
             if not finished.ok:

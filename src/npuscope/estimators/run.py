@@ -1,5 +1,6 @@
 """Graph and target to profile."""
 
+from npuscope.compilers.neutron import find_compiler
 from npuscope.errors import InputError
 from npuscope.estimators.assemble import assemble
 from npuscope.estimators.cost import Step
@@ -22,6 +23,20 @@ def estimate_graph(
     """A simulated profile, with no findings. `converted` is the user's own Neutron conversion of `graph`."""
     scenario = prepare(graph, target, options)
     return assemble(scenario, best_schedule(scenario, progress, converted))
+
+
+def runs_compiler(graph: Graph, target: Target, options: Options) -> bool:
+    """Whether an estimate would turn to Vela, or to an installed Neutron compiler."""
+    npu = target.accelerator(target.resolve_engine(options.engine))
+    if (
+        npu is None
+        or npu.family == "vx"
+        or not options.compile
+        or graph.compilation
+        or is_float_model(graph.main)
+    ):
+        return False
+    return npu.family == "ethos-u" or (options.vendor_tools and find_compiler() is not None)
 
 
 def best_schedule(scenario: Scenario, progress: Progress, converted: Graph | None) -> Schedule:
@@ -48,16 +63,18 @@ def best_schedule(scenario: Scenario, progress: Progress, converted: Graph | Non
 def estimate_compiled(graph: Graph, target: Target, reserve_bytes: int | None) -> Profile:
     """What a compiled file shows by itself: whether it runs and fits, and the time of the CPU's share."""
     made, npu = graph.compilation, target.npu
-    is_own = bool(made and npu and compiled_for(made, npu.family, target.compiler_target))
-    scenario = Scenario(graph, target, "npu" if is_own else "cpu", Options(reserve_bytes=reserve_bytes))
+    options = Options(reserve_bytes=reserve_bytes)
+    if not (made and npu and compiled_for(made, npu.family, target.compiler_target)):
+        return assemble(Scenario(graph, target, "cpu", options), Schedule([]))
+    scenario = Scenario(graph, target, "npu", options)
     steps = [
         Step(operator, "npu", unknown="a compiled file does not show the NPU's layers")
-        if is_own and operator.op in COMPILED_OPS
+        if operator.op in COMPILED_OPS
         else scenario.cpu.step(operator)
         for operator in graph.main.operators
     ]
-    plan = Schedule(steps, converted=graph if is_own else None)
-    if is_own and made and made.target is None:
+    plan = Schedule(steps, converted=graph)
+    if made.target is None:
         message = f"The file is compiled by {compiler_text(graph)}, and does not say for which chip."
         plan.warnings.append(Notice(code="chip_unstated", message=message))
     return assemble(scenario, plan)

@@ -48,8 +48,21 @@ class Finished:
         return f"exited with status {self.returncode}"
 
 
+def start_child(
+    argv: Sequence[str], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    """A child for `run_child` to take over. Until then nothing limits or watches it."""
+    if cwd is not None:
+        env = {**(os.environ if env is None else env), "TMPDIR": str(cwd)}
+    pipe = subprocess.PIPE
+    try:
+        return subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env)
+    except (OSError, ValueError) as error:
+        raise ToolError(f"Cannot start {argv[0]}: {getattr(error, 'strerror', None) or error}.") from error
+
+
 def run_child(
-    argv: Sequence[str],
+    argv: Sequence[str] | subprocess.Popen[bytes],
     *,
     timeout_s: float,
     memory_bytes: int | None = None,
@@ -66,19 +79,13 @@ def run_child(
     stdout as it arrives, on another thread. With `hold_stdin` the child's stdin stays open after `stdin` is
     written, so that its closing tells the child that we are gone.
     """
-    if cwd is not None:
-        env = {**(os.environ if env is None else env), "TMPDIR": str(cwd)}
-    pipe = subprocess.PIPE
-    try:
-        child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env)
-    except (OSError, ValueError) as error:
-        raise ToolError(f"Cannot start {argv[0]}: {getattr(error, 'strerror', None) or error}.") from error
+    child = argv if isinstance(argv, subprocess.Popen) else start_child(argv, cwd=cwd, env=env)
     assert child.stdin and child.stdout and child.stderr
     out, err = bytearray(), bytearray()
     feed_errors: list[NpuscopeError] = []
     threads = [
         threading.Thread(target=_feed, args=(child.stdin, stdin, hold_stdin, feed_errors), daemon=True),
-        threading.Thread(target=_drain, args=(child.stdout, out, on_line), daemon=True),
+        reader := threading.Thread(target=_drain, args=(child.stdout, out, on_line), daemon=True),
         threading.Thread(target=_drain, args=(child.stderr, err, None), daemon=True),
     ]
     for thread in threads:
@@ -90,7 +97,7 @@ def run_child(
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(watching(child.pid))
-            while not _ends_soon(child):
+            while not _ends_soon(child, reader):
                 family = _family(child.pid) or family
                 cancelled = cancel is not None and cancel.is_set()
                 if time.monotonic() > deadline:
@@ -133,9 +140,11 @@ def _end(child: subprocess.Popen[bytes], family: set[psutil.Process]) -> None:
             kill_family(member.pid)
 
 
-def _ends_soon(child: subprocess.Popen[bytes]) -> bool:
+def _ends_soon(child: subprocess.Popen[bytes], reader: threading.Thread) -> bool:
+    """A timed `wait` sleeps for up to 50 ms at a time, where the end of the child's output shows at once."""
+    reader.join(_POLL_S)
     try:
-        child.wait(_POLL_S)
+        child.wait(0 if reader.is_alive() else _POLL_S)
     except subprocess.TimeoutExpired:
         return False
     return True

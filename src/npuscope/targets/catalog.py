@@ -4,7 +4,7 @@ import difflib
 import functools
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +43,26 @@ def all_targets() -> list[Target]:
 
 @functools.cache
 def built_in_targets() -> tuple[Target, ...]:
-    targets = (read_target(path) for path in BUILT_IN_FOLDER.glob("*.toml"))
+    targets = map(_built_in_target, _built_in_files().values())
     return tuple(sorted(targets, key=lambda target: target.rank))
+
+
+@functools.cache
+def _built_in_files() -> dict[str, Path]:
+    """Each is named after its id, so one chip is found without reading the others."""
+    return {path.stem: path for path in BUILT_IN_FOLDER.glob("*.toml")}
+
+
+@functools.cache
+def _built_in_target(path: Path) -> Target:
+    return read_target(path)
 
 
 def find_target(name: str) -> Target | None:
     """The chip with this id, name or alias, whatever the case, dots, spaces and dashes."""
     # The built-in chips are tried first, so that a faulty user file cannot block them.
+    if path := _built_in_files().get(_key(name)):
+        return _built_in_target(path)
     return _named(name, built_in_targets()) or _named(name, all_targets())
 
 
@@ -60,6 +73,12 @@ def get_target(name: str) -> Target:
     nearest = difflib.get_close_matches(_key(name)[:64], ids, n=1, cutoff=0.5)
     hint = f"Did you mean {ids[nearest[0]]}? " if nearest else ""
     raise InputError(f"Unknown target {name!r}. {hint}'npuscope targets' lists them.")
+
+
+def shortlist(names: Sequence[str]) -> list[Target]:
+    """These chips, each once and smallest first. With no names, every chip."""
+    chosen = {target.id: target for target in map(get_target, names)}
+    return sorted(chosen.values(), key=lambda target: target.rank) or all_targets()
 
 
 def lineage(target: Target) -> list[str]:
@@ -145,8 +164,10 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
 
 
 def _file_of(name: object, asking: Path) -> Path:
-    files = (*BUILT_IN_FOLDER.glob("*.toml"), *_user_files())
-    found = next((file for file in files if _key(str(_table(file)["id"])) == _key(str(name))), None)
+    key = _key(str(name))
+    found = _built_in_files().get(key) or next(
+        (file for file in _user_files() if _key(str(_table(file)["id"])) == key), None
+    )
     if found is None:
         raise InputError(
             f"{asking} builds on {name!r}, which is no target's id. 'npuscope targets' lists them."
@@ -205,4 +226,6 @@ def _parse(path: Path) -> Table:
     return {"id": path.stem} | table
 
 
-_built_in_table = functools.cache(_parse)
+@functools.cache
+def _built_in_table(path: Path) -> Table:
+    return tomllib.loads(path.read_text(encoding="utf-8"))

@@ -12,6 +12,7 @@ from npuscope.estimators.tflite_micro.kernels import data_type, lacks_operands
 from npuscope.estimators.tflite_micro.loops import trips_of
 from npuscope.estimators.tflite_micro.paths import runs_as_pointwise, window_of
 from npuscope.estimators.tflite_micro.trips import Trips
+from npuscope.graph.memo import per_operator
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.operators import Kind, Role, kind_of, operands
 from npuscope.graph.work import weight_bytes
@@ -57,10 +58,17 @@ def instructions(trips: Trips, table: Table) -> float | None:
 
 def operator_cost(operator: Operator, graph: Graph, target: Target, places: Places) -> Cost | None:
     """For an operator that has a kernel. Of the two cores only the M7 has a cache."""
+    has_cache = bool(target.cpu.cache_bytes)
+    cost = _executed(operator, "m7" if has_cache else "m33")
+    return cost + _waits(operator, graph, target, places) if cost and has_cache else cost
+
+
+@per_operator
+def _executed(operator: Operator, core: str) -> Cost | None:
     if lacks_operands(operator):
         return None
-    trips, cache_bytes = trips_of(operator), target.cpu.cache_bytes
-    count = instructions(trips, table_for("m7" if cache_bytes else "m33"))
+    trips = trips_of(operator)
+    count = instructions(trips, table_for(core))
     if count is None:
         return None
     if data_type(operator) == "float32":
@@ -68,8 +76,7 @@ def operator_cost(operator: Operator, graph: Graph, target: Target, places: Plac
     cost = work("cpu", cycles_per_instruction=count).times(_factor(operator, trips))
     if data_type(operator) == "int16" and kind_of(operator) is Kind.MATMUL:
         cost = cost.times("int16_factor")
-    cost += work("cpu", cycles_per_operator=1)
-    return cost + _waits(operator, graph, target, places) if cache_bytes else cost
+    return cost + work("cpu", cycles_per_operator=1)
 
 
 def _factor(operator: Operator, trips: Trips) -> str:

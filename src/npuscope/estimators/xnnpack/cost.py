@@ -4,6 +4,7 @@ from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, work
 from npuscope.estimators.xnnpack.kernels import Count, Loops, Runtime, count_of, kernel_of
 from npuscope.estimators.xnnpack.support import takes
+from npuscope.graph.memo import per_operator
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.precision import dtype_of, is_8_bit
@@ -24,16 +25,15 @@ def operator_cost(operator: Operator, target: Target, threads: int) -> Cost | No
     if not operator.data_inputs and operator.op in ("DEQUANTIZE", "DENSIFY"):
         return Cost()  # weights are unpacked once, at start-up
     kind = kind_of(operator)
-    parts = _kernel(operator, kind, target)
+    parts = _kernel(operator, target.cpu.xnnpack_8_bit, target.cpu.input_lanes)
     if parts is None:
         return None
     serial, shared = parts
     missed = _missed_bytes(operator, kind, target)
     # The prefetcher hides most misses of a kernel that reads in order.
     in_order = kind not in (Kind.MATMUL, Kind.POOL) and operator.op != "TRANSPOSE"
-    (shared or serial).absorb(
-        work("cpu", **{"stream_cycles_per_byte" if in_order else "miss_cycles_per_byte": missed})
-    )
+    waits = work("cpu", **{"stream_cycles_per_byte" if in_order else "miss_cycles_per_byte": missed})
+    serial, shared = (serial, shared + waits) if shared else (serial + waits, shared)
     if shared and threads > 1:
         shared = shared * (1 / threads) + shared.times("serial_share") * (1 - 1 / threads)
         shared += work("cpu", cycles_per_thread_sync=1)
@@ -42,8 +42,10 @@ def operator_cost(operator: Operator, target: Target, threads: int) -> Cost | No
     return serial + shared + work("cpu", dram_slowdown=dram_cycles, cycles_per_operator=1)
 
 
-def _kernel(operator: Operator, kind: Kind, target: Target) -> tuple[Cost, Cost] | None:
+@per_operator
+def _kernel(operator: Operator, xnnpack_8_bit: bool, input_lanes: int) -> tuple[Cost, Cost] | None:
     """The work that one thread does alone, and the work that threads share."""
+    kind = kind_of(operator)
     if kind is Kind.METADATA or not kinds.output_bytes(operator):
         return None if kind in (Kind.OTHER, Kind.CONTROL) else (Cost(), Cost())
     if kind is Kind.DETECT:
@@ -55,9 +57,9 @@ def _kernel(operator: Operator, kind: Kind, target: Target) -> tuple[Cost, Cost]
         return products + work("cpu", scalar_cycles_per_instruction=cells), Cost()
     if not operator.outputs:
         return _copy(operator, kind)
-    runtime: Runtime = "new" if target.cpu.xnnpack_8_bit else "old"
-    delegated = takes(operator) and (target.cpu.xnnpack_8_bit or _is_all_float(operator))
-    name, loops = kernel_of(operator, runtime if delegated else "old", target.cpu.input_lanes)
+    runtime: Runtime = "new" if xnnpack_8_bit else "old"
+    delegated = takes(operator) and (xnnpack_8_bit or _is_all_float(operator))
+    name, loops = kernel_of(operator, runtime if delegated else "old", input_lanes)
     count = count_of(name, dtype_of(operator), runtime, delegated=delegated)
     if count is None:
         return _copy(operator, kind)

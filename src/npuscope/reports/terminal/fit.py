@@ -1,6 +1,6 @@
 """Every chip side by side, ending on the answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
 
@@ -23,9 +23,16 @@ def fit_view(fit: Fit) -> RenderableType:
     ]
     if fit.reserve_bytes:
         header.append(("Reserve", f"{format_bytes(fit.reserve_bytes)} of RAM"))
+    notes = [text(note, "dim") for note in _notes(fit)]
+    return Group(
+        facts(header), text(""), chips_table(fit.targets), text(""), *notes, text(_answer(fit), "bold")
+    )
+
+
+def chips_table(chips: Iterable[ChipFit]) -> RenderableType:
     numbers = ("Est. ms", "Range", "Arena", "Fallbacks")
     rows = table("Target", "Engine", *numbers, "Verdict", right=numbers, wrap=("Verdict",))
-    for row in fit.targets:
+    for row in chips:
         rows.add_row(
             row.target + "*" * row.derived,
             row.engine.upper() + (f" x{row.threads}" if row.threads > 1 else ""),
@@ -34,8 +41,14 @@ def fit_view(fit: Fit) -> RenderableType:
             str(row.fallbacks) if row.engine != "cpu" or row.fallbacks else "",
             text(_verdict(row), VERDICT_STYLES[row.verdict]),
         )
-    notes = [text(note, "dim") for note in _notes(fit)]
-    return Group(facts(header), text(""), rows, text(""), *notes, text(_answer(fit), "bold"))
+    return rows
+
+
+def row_line(row: ChipFit) -> str:
+    ms = _time(row)[0]
+    return f"{row.target}: {_verdict(row)}" + f", {ms} ms on its {row.engine.upper()}" * (
+        ms not in ("", UNKNOWN)
+    )
 
 
 def _figure(ms: float | None) -> str:
@@ -72,7 +85,10 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield message if len(names) == len(fit.targets) else f"{', '.join(names)}: {message}"
     if any(row.derived for row in fit.targets):
         yield "* No measurements of its own: derived from a sibling, with a wider range."
-    if chosen := fit.smallest or next((row.target for row in fit.targets if row.verdict == "close"), None):
+    timed = [row for row in fit.targets if row.latency.ms]
+    if chosen := next(
+        (row.target for verdict in ("pass", "close") for row in timed if row.verdict == verdict), None
+    ):
         yield f"For its layers and fallbacks: npuscope estimate MODEL --target {chosen}"
 
 
