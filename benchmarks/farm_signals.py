@@ -63,6 +63,8 @@ def count_faults(kind: str, folder: Path, url: str, rounds: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=200)
+    # A shell starts a background job with Ctrl-C ignored, and a hub that is starting would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     each = parser.parse_args().rounds // 2
     with (
         tempfile.TemporaryDirectory() as folder,
