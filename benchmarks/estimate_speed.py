@@ -33,11 +33,12 @@ def main():
     fit = ["npuscope", "fit", model, "--budget", "10ms"]
     cases = {
         "Vela": (["ethosu.vela", model, *VELA_FLAGS.split()], None),
-        "fit, cold": (fit, 2.5),
-        "fit, repeated": (fit, 1.25),
+        "fit, cold": (fit, 1.25),
+        "fit, repeated": (fit, 0.45),
+        "fit, another budget": ([*fit[:-1], "20ms"], None),
         "estimate imxrt700, making the database": (["npuscope", "estimate", model, "-t", "imxrt700"], None),
         **{
-            f"estimate {chip}": (["npuscope", "estimate", model, "-t", chip], 1.0)
+            f"estimate {chip}": (["npuscope", "estimate", model, "-t", chip], 0.5)
             for chip in ("imxrt700", "imx8mp", "imx95")
         },
     }

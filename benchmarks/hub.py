@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from npuscope.api.estimating import estimate
 from npuscope.profile import new_id
 from npuscope.results.history import ACTIVE, RunSummary
-from npuscope.store import runs, schema
+from npuscope.store import rows, runs, schema
 from npuscope.store.database import open_database
 from tests.support.hub import Hub
 from tests.support.postgres import postgres_server
@@ -53,7 +53,7 @@ def fill_history() -> None:
             profile = profile.model_copy(
                 update={"id": new_id(), "name": f"nightly {number}", "created": created}
             )
-            connection.execute(schema.runs.insert(), runs.columns(RunSummary.of(profile)))
+            connection.execute(schema.runs.insert(), rows.columns(RunSummary.of(profile)))
             runs.Packed.of(profile, None).put(connection, profile.id)
 
 

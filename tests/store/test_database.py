@@ -13,8 +13,10 @@ from alembic.migration import MigrationContext
 
 from npuscope.api.runs import delete_run, finish_run, history, load_run, raw_log
 from npuscope.errors import ToolError
-from npuscope.store import database, runs, schema
+from npuscope.graph.load import load_graph
+from npuscope.store import database, rows, runs, schema
 from npuscope.store.database import open_database
+from npuscope.store.saving import save_run
 from tests.support.hub import never_contacted
 from tests.support.postgres import either_database, postgres  # noqa: F401
 from tests.support.profiles import network
@@ -48,8 +50,8 @@ def sql(home, statement):
 @pytest.mark.usefixtures("either_database")
 def test_the_migrations_make_the_tables_that_the_code_uses():
     with open_database().read() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert context.get_current_revision() == schema.REVISION
+        context = MigrationContext.configure(connection, opts={"version_table": rows.VERSION_TABLE})
+        assert context.get_current_revision() == rows.REVISION
         assert compare_metadata(context, schema.metadata) == []
 
 
@@ -74,11 +76,31 @@ for number in range(3):
     assert {run.name for run in history().runs} == {f"{i}.{j}" for i in range(count) for j in range(3)}
 
 
-def test_an_up_to_date_database_opens_without_alembic():
+def test_an_up_to_date_database_is_saved_to_without_sqlalchemy_and_read_without_alembic():
     save("first")
-    code = "finish_run(profile, name=None, save=True); sys.exit('alembic' in sys.modules)"
+    code = """
+finish_run(profile, name=None, save=True)
+assert "sqlalchemy" not in sys.modules
+from npuscope.api.runs import history
+assert history().total == 2 and "alembic" not in sys.modules
+"""
     assert python(code).wait(300) == 0
-    assert history().total == 2
+
+
+def test_both_ways_of_saving_write_the_same_rows(home):
+    graph = load_graph("sample:kws")
+    profile = network(3).model_copy(update={"name": "a\0\uffff'", "raw_log": "log", "model": graph.info})
+    stored = []
+    for write in (lambda *run: runs.save(open_database(), *run), save_run):
+        assert write(profile, graph.data) and not write(profile, graph.data)
+        tables = (
+            "* FROM npuscope_runs",
+            "* FROM npuscope_blobs",
+            "id, name, size_bytes, uploaded FROM npuscope_models",
+        )
+        stored.append([sql(home, f"SELECT {table}") for table in tables])
+        delete_run(profile.id)
+    assert stored[0] == stored[1] and all(stored[0])
 
 
 def test_a_run_that_is_not_saved_loads_no_database_library(home):

@@ -49,11 +49,11 @@ def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph 
     log, profile = profile.raw_log, _encodable(profile)
     profile.raw_log = log
     if save:
-        from npuscope.store import database, runs
+        from npuscope.store.saving import save_run
 
         kept = graph and not graph.name.startswith("sample:") and len(graph.data) <= _KEPT_MODEL_BYTES
         with surviving_a_failed_save(profile):
-            while not runs.save(database.open_database(), profile, graph.data if graph and kept else None):
+            while not save_run(profile, graph.data if graph and kept else None):
                 profile.id = new_id()  # a saved profile, imported again
     return profile
 

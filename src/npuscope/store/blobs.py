@@ -1,9 +1,8 @@
 """Large values, in parts: PostgreSQL cannot return one value the size of the largest model."""
 
 import zlib
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Literal
+from collections.abc import Iterable
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -11,28 +10,6 @@ from npuscope.errors import ToolError
 from npuscope.store.schema import blobs
 
 Kind = Literal["profile", "log", "model"]
-
-_PART_LENGTH = 4 << 20
-_MODEL_PART_BYTES = 1 << 20  # each pooled connection keeps buffers of several times this
-
-
-def pack(text: str) -> list[bytes]:
-    """The parts to store. Call it before the transaction, so that no lock is held meanwhile."""
-
-    def part(start: int) -> bytes:
-        return zlib.compress(text[start : start + _PART_LENGTH].encode(errors="replace"), 1)
-
-    starts = range(0, len(text), _PART_LENGTH)
-    if len(starts) < 2:
-        return list(map(part, starts))
-    with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(part, starts))
-
-
-def parts_of(file: IO[bytes]) -> Iterator[bytes]:
-    """The parts of a model. Weights hardly compress, so zlib's format serves only for its checksum."""
-    while piece := file.read(_MODEL_PART_BYTES):
-        yield zlib.compress(piece, 0)
 
 
 def put(connection: sa.Connection, kind: Kind, owner: str, parts: Iterable[bytes]) -> None:

@@ -1,18 +1,10 @@
 """Column types that behave alike on SQLite and PostgreSQL."""
 
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 import sqlalchemy as sa
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LATEST = datetime(9999, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-
-# U+FFFF is a noncharacter, so real text is stored as it is.
-_ESCAPE = "\uffff"
-_UNSTORABLE = re.compile(f"[\x00\ud800-\udfff{_ESCAPE}]")
-_ESCAPED = re.compile(f"{_ESCAPE}([0-9a-f]{{4}})")
+from npuscope.store import rows
 
 
 class AnyText(sa.TypeDecorator[str]):
@@ -22,10 +14,10 @@ class AnyText(sa.TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and _UNSTORABLE.sub(lambda match: f"{_ESCAPE}{ord(match[0]):04x}", value)
+        return value and rows.escaped(value)
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+        return value and rows.unescaped(value)
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -35,10 +27,7 @@ class Instant(sa.TypeDecorator[datetime]):
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> int | None:
-        if value is None:
-            return None
-        aware = value if value.tzinfo else value.replace(tzinfo=UTC)
-        return (min(max(aware, _EPOCH), _LATEST) - _EPOCH) // _MICROSECOND
+        return None if value is None else rows.microseconds(value)
 
     def process_result_value(self, value: int | None, dialect: sa.Dialect) -> datetime | None:
-        return None if value is None else _EPOCH + value * _MICROSECOND
+        return None if value is None else rows.instant(value)

@@ -15,10 +15,9 @@ import sqlalchemy as sa
 
 from npuscope.errors import InputError, ToolError
 from npuscope.home import DATABASE_NAME, data_folder, make_private
-from npuscope.store.schema import REVISION, VERSION_TABLE
+from npuscope.store.rows import REVISION, URL_VARIABLE, VERSION_TABLE
 from npuscope.version import __version__
 
-URL_VARIABLE = "NPUSCOPE_DATABASE_URL"
 IDLE_TRANSACTION_S = 20
 
 _LOCK_WAIT_S = 60

@@ -12,7 +12,8 @@ from npuscope.errors import InputError, NpuscopeError
 from npuscope.profile import Profile, RunType
 from npuscope.results.history import ACTIVE, RunSummary, Status
 from npuscope.results.hub import Board, RunRequest
-from npuscope.store.runs import Packed, columns, select_summaries, summary
+from npuscope.store.rows import columns
+from npuscope.store.runs import Packed, select_summaries, summary
 from npuscope.store.schema import runs
 
 _is_active = runs.c.status.in_(ACTIVE)

@@ -4,14 +4,13 @@ import hashlib
 import io
 import itertools
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import IO
 
 import sqlalchemy as sa
 
 from npuscope.errors import NotFoundError
 from npuscope.results.history import StoredModel
-from npuscope.store import blobs, full_disk
+from npuscope.store import blobs, full_disk, rows
 from npuscope.store.database import Database, insert_new
 from npuscope.store.schema import models, runs
 
@@ -64,8 +63,8 @@ def chunks(database: Database, model_id: str) -> Iterator[bytes]:
 
 def newest_first(database: Database) -> list[StoredModel]:
     with database.read() as connection:
-        rows = connection.execute(models.select().order_by(models.c.created.desc())).mappings()
-        return [StoredModel.model_validate(dict(row)) for row in rows]
+        found = connection.execute(models.select().order_by(models.c.created.desc())).mappings()
+        return [StoredModel.model_validate(dict(row)) for row in found]
 
 
 def delete(database: Database, model_id: str) -> None:
@@ -92,8 +91,7 @@ def _id_of(connection: sa.Connection, sha256: str) -> str | None:
 def _insert(connection: sa.Connection, name: str, sha256: str, file: IO[bytes]) -> str:
     size_bytes = file.seek(0, io.SEEK_END)
     file.seek(0)
-    model_id = hashlib.sha256((sha256 + name).encode()).hexdigest()[:12]
-    row = {"id": model_id, "name": name, "sha256": sha256, "size_bytes": size_bytes, "uploaded": False}
-    if insert_new(connection, models, created=datetime.now(UTC), **row):
-        blobs.put(connection, "model", model_id, blobs.parts_of(file))
-    return model_id
+    row = rows.model_columns(name, sha256, size_bytes)
+    if insert_new(connection, models, **row):
+        blobs.put(connection, "model", row["id"], rows.parts_of(file))
+    return str(row["id"])

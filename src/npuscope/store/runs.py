@@ -13,10 +13,10 @@ from npuscope.results.history import ACTIVE, History, RunSummary
 from npuscope.results.saved import parse_profile
 from npuscope.store import blobs, farm, full_disk, models
 from npuscope.store.database import Database, insert_new
+from npuscope.store.rows import OWN_COLUMNS, columns, pack
 from npuscope.store.schema import runs
 
-_OWN_COLUMNS = {"id", "created", "name", "type", "target", "status", "error", "step"}
-_SUMMARY_COLUMNS = [runs.c[name] for name in (*sorted(_OWN_COLUMNS), "summary")]
+_SUMMARY_COLUMNS = [runs.c[name] for name in (*sorted(OWN_COLUMNS), "summary")]
 _NEWEST_FIRST = (runs.c.created.desc(), runs.c.id.desc())
 _MAX_ROWS = 1 << 62
 
@@ -30,21 +30,11 @@ class Packed:
 
     @classmethod
     def of(cls, profile: Profile | None, raw_log: str | None) -> "Packed":
-        return cls(blobs.pack(profile.model_dump_json() if profile else ""), blobs.pack(raw_log or ""))
+        return cls(pack(profile.model_dump_json() if profile else ""), pack(raw_log or ""))
 
     def put(self, connection: sa.Connection, run_id: str) -> None:
         blobs.put(connection, "profile", run_id, self.profile)
         blobs.put(connection, "log", run_id, self.log)
-
-
-def columns(run: RunSummary) -> dict[str, Any]:
-    """The values of the row that stands for `run`."""
-    words = (run.id, run.name, run.model.name, run.target, run.device, run.accelerator)
-    return run.model_dump(include=_OWN_COLUMNS) | {
-        "summary": run.model_dump_json(exclude={*_OWN_COLUMNS, "effect"}),
-        "model_sha256": run.model.sha256 and run.model.sha256[:64],  # PostgreSQL cannot index long text
-        "search": "\n".join(filter(None, words)).casefold(),
-    }
 
 
 def select_summaries(connection: sa.Connection, query: sa.Select[Any]) -> list[RunSummary]:

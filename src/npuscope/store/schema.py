@@ -1,4 +1,4 @@
-"""The tables. A change here needs a new file in migrations/versions, and a new `REVISION`.
+"""The tables. A change here needs a new file in migrations/versions, and a new `rows.REVISION`.
 
 Every name has our prefix, since DBOS keeps its own tables in the same SQLite file.
 """
@@ -6,9 +6,6 @@ Every name has our prefix, since DBOS keeps its own tables in the same SQLite fi
 import sqlalchemy as sa
 
 from npuscope.store.columns import AnyText, Instant
-
-REVISION = "0001"
-VERSION_TABLE = "npuscope_version"
 
 metadata = sa.MetaData()
 
