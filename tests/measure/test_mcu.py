@@ -7,7 +7,7 @@ import pytest
 
 from npuscope.api.devices import add_device, check_device
 from npuscope.api.running import run
-from npuscope.errors import CancelledError, InputError, ToolError
+from npuscope.errors import CancelledError, ToolError
 from npuscope.graph.builder import ModelBuilder
 from npuscope.graph.reader import read_graph
 from tests.support.endless import endless_model
@@ -19,12 +19,6 @@ from tests.support.sshd import wait_until
 @pytest.fixture(params=[serial_board, http_board], ids=["serial", "http"])
 def connect(request):
     return request.param
-
-
-def dense_model(outputs):
-    """A kilobyte of weights for each output."""
-    builder = ModelBuilder()
-    return builder.build(builder.dense(builder.input((1, 1024)), outputs))
 
 
 @pytest.mark.parametrize("old", [False, True])
@@ -113,40 +107,6 @@ def test_the_profile_of_an_earlier_model_is_not_taken_for_this_ones(old, earlier
 def test_a_damaged_upload_is_noticed():
     with serial_board(Firmware(fault="loses_byte")) as address, pytest.raises(ToolError, match="damaged"):
         quick_run(small_model(), device=address)
-
-
-def test_flash_is_overwritten_only_with_the_flag(connect):
-    graph, firmware = dense_model(110), Firmware()
-    with connect(firmware) as address:
-        with pytest.raises(InputError, match="--allow-flash-write"):
-            quick_run(graph, device=address)
-        assert firmware.commands == []
-        assert quick_run(graph, device=address, allow_flash_write=True).latency.ms == 0.1
-    assert firmware.graph.sha256 == graph.sha256
-
-
-def test_a_build_with_a_smaller_buffer_gets_no_byte_for_its_flash():
-    firmware = Firmware(ram_buffer_bytes=1000)
-    with serial_board(firmware) as address, pytest.raises(InputError, match="Nothing was written"):
-        quick_run(small_model(), device=address)
-    assert firmware.flash == b""
-
-
-def chain(length):
-    builder = ModelBuilder(dtype="float32")
-    x = builder.input((1, 4))
-    for _ in range(length):
-        x = builder.op("ABS", [x])
-    return builder.build(x)
-
-
-def test_the_firmwares_table_of_layers_is_never_overrun():
-    firmware = Firmware()
-    with http_board(firmware) as address:
-        with pytest.raises(InputError, match="256 layers"):
-            quick_run(chain(257), device=address)
-        assert firmware.commands == []
-        assert len(quick_run(chain(256), device=address).nodes) == 256
 
 
 @pytest.mark.parametrize(

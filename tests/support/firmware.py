@@ -20,16 +20,20 @@ ARENA_BYTES = 23_456
 class Firmware:
     """Operator n takes 100 * (n + 1) microseconds.
 
-    `fault` is invoke, set_up, keeps_old_model, loses_byte, reboots or silent. `old` gives the 24.12 layout.
+    `fault` is invoke, set_up, heap, keeps_old_model, loses_byte, reboots or silent. `old` gives SDK 24.12's
+    layout and its faults. With `psram`, that takes the place of flash, as on the i.MX RT700.
     """
 
-    def __init__(self, *, fault=None, old=False, ram_buffer_bytes=100 << 10):
+    def __init__(self, *, fault=None, old=False, ram_buffer_bytes=100 << 10, psram=False):
         self.fault, self.old, self.ram_buffer_bytes = fault, old, ram_buffer_bytes
         self.graph, self.size_bytes, self.cold = None, 0, False
-        self.commands, self.inputs, self.flash = [], {}, b""
+        self.commands, self.inputs, self.flash, self.psram = [], {}, b"", psram
+
+    def store(self, block):
+        self.flash += b"" if self.psram else block
 
     def load(self, model):
-        if self.fault not in ("set_up", "keeps_old_model"):
+        if self.fault not in ("set_up", "heap", "keeps_old_model"):
             self.graph, self.size_bytes, self.cold = read_graph(model, "model"), len(model), True
 
     def run(self):
@@ -91,15 +95,19 @@ class _Console:
         firmware = self.firmware
         if verb == "reset" or (verb == "run" and firmware.fault == "reboots"):
             firmware.graph = firmware.graph if firmware.fault == "keeps_old_model" else None
-            self.say("\r\n*****\r\n TFLite Modelrunner\r\n*****\r\n")
+            self.say(
+                "\r\n*****\r\n TFLite Modelrunner\r\n*****\r\n" + "XSPI Psram Enabled!\r\n" * firmware.psram
+            )
         elif verb == "model_loadb":
             size = int(arguments[0])
             firmware.load(
                 self.receive("TFLite model download", size, to_flash=size > firmware.ram_buffer_bytes)
             )
+            self.say("tensor_arena alloc failed." * (firmware.fault == "heap"))
         elif verb == "tensor_loadb":
             tensor = next(each for each in firmware.graph.main.inputs if each.name == arguments[0])
-            firmware.inputs[tensor.name] = self.receive(f"{tensor.name} tensor download ", tensor.size_bytes)
+            size = tensor.elements if firmware.old else tensor.size_bytes
+            firmware.inputs[tensor.name] = self.receive(f"{tensor.name} tensor download ", size)
         elif verb == "run":
             if firmware.fault == "silent":
                 self.stop.wait()
@@ -119,7 +127,7 @@ class _Console:
                 # The real board reads nothing while it programs, so bytes that come early are lost.
                 while select.select([self.descriptor], [], [], 0.01)[0]:
                     os.read(self.descriptor, 4096)
-                self.firmware.flash += block
+                self.firmware.store(block)
                 self.say(f"FLASH 0x100000 Erased, Program at 100000: {len(block)} bytes  ==\r\n")
         wrong = 7 - self.take(7).count(b"%") + (self.firmware.fault == "loses_byte")
         self.say("EOF" * wrong + f"\r\n######### {size} bytes received #########\r\n")
@@ -158,8 +166,13 @@ def http_board(firmware):
             elif self.command == "GET":
                 self.reply('{"model_limits": {"block_size": 10000000}}')
             elif self.command == "PUT":
-                if "block_content" in parts:
-                    firmware.load(parts["block_content"])
+                if model := parts.get("block_content"):
+                    if int(self.headers["Content-Length"]) > firmware.ram_buffer_bytes:
+                        firmware.store(model)
+                    # Its parser skips the last byte of each block, and so misses a form's end that lies there.
+                    end = f"\r\n--{self.headers['Content-Type'].partition('=')[2]}--\r\n"
+                    if not 0 < -len(model) % 16_384 <= len(end):
+                        firmware.load(model)
                 self.reply('{"reply": "success"}')
             elif firmware.fault == "silent":
                 stop.wait()

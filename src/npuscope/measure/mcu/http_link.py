@@ -1,6 +1,8 @@
 """The model runner's HTTP routes, on a board or on NXP's serial bridge."""
 
 import contextlib
+import re
+import secrets
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from threading import Thread
@@ -9,9 +11,10 @@ from typing import Any
 import httpx
 
 from npuscope.errors import InputError, ToolError
+from npuscope.graph.model import Tensor
 from npuscope.measure.address import Address
 from npuscope.measure.locks import Watcher
-from npuscope.measure.mcu.link import REPLY_TIMEOUT_S
+from npuscope.measure.mcu.link import BOUNDARY_CHARS, REPLY_TIMEOUT_S
 
 _CONNECT_TIMEOUT_S = 10
 # A serial bridge passes the model on at about 11 kB/s.
@@ -34,10 +37,11 @@ class HttpLink:
         if self._bridged:  # this resets the board
             self._request("PUT", data={"block_count": "1"})
         timeout_s = REPLY_TIMEOUT_S + len(model) / _SLOWEST_BYTES_PER_S
-        return self._request("PUT", timeout_s=timeout_s, files=_files({"block_content": model}))
+        return self._request("PUT", timeout_s=timeout_s, **_form({"block_content": model}))
 
-    def run(self, count: int, inputs: dict[str, bytes], timeout_s: float) -> str:
-        return self._request("POST", f"?run={count}", timeout_s=timeout_s, files=_files(inputs))
+    def run(self, count: int, inputs: dict[Tensor, bytes], timeout_s: float) -> str:
+        form = _form({tensor.name: content for tensor, content in inputs.items()}) if inputs else {}
+        return self._request("POST", f"?run={count}", timeout_s=timeout_s, **form)
 
     def profile(self) -> str:
         return self._request("GET", "/model")
@@ -83,12 +87,16 @@ class HttpLink:
         return response.text
 
 
-def _files(parts: dict[str, bytes]) -> dict[str, tuple[str, bytes]]:
-    """The board's parser undoes no escapes, and copies the file's name into 20 bytes unchecked."""
+def _form(parts: dict[str, bytes]) -> dict[str, Any]:
+    """The board's parser undoes no escapes, and copies a part's name into 50 bytes and a file's into 20, unchecked."""
     for name in parts:
-        if not name.isprintable() or '"' in name or "\\" in name:
+        if not re.fullmatch(r"[!-~]{1,49}", name) or re.search(r'["\\;=]', name):
             raise InputError(f"The firmware cannot take the name {name!r}. Leave out --input.")
-    return {name: ("data", content) for name, content in parts.items()}
+    boundary = secrets.token_hex(BOUNDARY_CHARS)[:BOUNDARY_CHARS]
+    return {
+        "files": {name: ("data", content) for name, content in parts.items()},
+        "headers": {"Content-Type": f"multipart/form-data; boundary={boundary}"},
+    }
 
 
 @contextlib.contextmanager

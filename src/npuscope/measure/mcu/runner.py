@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 
 from npuscope.errors import InputError, Interrupted, ToolError
@@ -13,7 +14,8 @@ from npuscope.measure.compiling import Compiled, NoCompilerError, for_neutron
 from npuscope.measure.device_file import Detected, Device
 from npuscope.measure.inputs import read_inputs
 from npuscope.measure.locks import Watcher, hold_named
-from npuscope.measure.mcu.link import REPLY_TIMEOUT_S, Link, flash_refusal
+from npuscope.measure.mcu import limits
+from npuscope.measure.mcu.link import REPLY_TIMEOUT_S, Link
 from npuscope.measure.options import RunOptions
 from npuscope.measure.readings.finish import describe_original, fell_back, warn_untried
 from npuscope.profile import Device as Board
@@ -22,11 +24,12 @@ from npuscope.targets.catalog import get_target
 from npuscope.targets.schema import Target
 
 _DEFAULT_RUNS = 10
-# The firmware's tables have fixed sizes, and it does not check them.
-_MOST_LAYERS, _MOST_TENSORS = 256, 16
-# MODEL_SIZE in the 24.12 SDK. A larger model goes to flash. The smallest stands for any other chip.
-_RAM_BUFFER_BYTES = {"imxrt700": 2 << 20}
-_SMALLEST_RAM_BUFFER_BYTES = 100 << 10
+_OUT_OF_MEMORY = re.compile(
+    r"alloc failed|Failed to (resize buffer|allocate \w+ memory)|Arena size is too small"
+)
+_REFUSED = re.compile(
+    "Didn't find op|[Ff]ailed to prepare|Invoke failed|Neutron NPU|schema version|tensor size"
+)
 _LINUX_ONLY = (
     "delegate",
     "delegate_options",
@@ -46,23 +49,25 @@ def measure_mcu(graph: Graph, device: Device, options: RunOptions, watcher: Watc
         flag = unusable.replace("_", "-").replace("options", "option")
         raise InputError(f"--{flag} does not apply to an MCU. Leave it out.")
     target = mcu_target(device, options.target)
-    inputs = dict(zip((t.name for t in graph.main.inputs), read_inputs(options.inputs, graph), strict=False))
+    contents = read_inputs(options.inputs, graph)
     compiled, fallback = _prepare(graph, target, options, watcher)
-    model = compiled.graph
+    over_http = device.address.kind == "http"
+    model = limits.padded_for_http(compiled.graph) if over_http else compiled.graph
+    inputs = dict(zip(model.main.inputs, contents, strict=False))
+    if inputs:
+        limits.check_input_types(model)
     allowed = options.allow_flash_write or device.entry.allow_flash_write
-    _check_limits(model, target, allow_flash_write=allowed)
+    limits.check_model(model, target, over_http=over_http, allow_flash_write=allowed)
     runs = options.runs or _DEFAULT_RUNS
     with open_link(device, watcher) as link:
         watcher.progress(f"Sending the model to {device.name}")
-        _check(link.upload(model.data, allow_flash_write=allowed), device)
+        _check(link.upload(model.data, allow_flash_write=allowed), model, target, device)
         cold = _read_profile(link.profile(), model, target, device)
         watcher.progress("Measuring")
         for count in filter(None, (options.warmup, runs)):
             slowest_s = options.timeout_s or 3 * (cold.latency.ms or 0) / 1e3
-            reply = _check(
-                link.run(count, inputs, slowest_s * count + (options.timeout_s or REPLY_TIMEOUT_S)), device
-            )
-            if '"timing"' not in reply:
+            reply = link.run(count, inputs, slowest_s * count + (options.timeout_s or REPLY_TIMEOUT_S))
+            if '"timing"' not in _check(reply, model, target, device):
                 raise ToolError(f"{device.name} gave no result; it may have restarted. Try a smaller model.")
         profile = _read_profile(link.profile(), model, target, device)
         profile.raw_log = "".join(link.transcript)
@@ -139,33 +144,31 @@ def _prepare(
         return Compiled(graph), str(error)
 
 
-def _check_limits(model: Graph, target: Target | None, *, allow_flash_write: bool) -> None:
-    main = model.main
-    if len(main.operators) > _MOST_LAYERS or max(len(main.inputs), len(main.outputs)) > _MOST_TENSORS:
-        raise InputError(
-            f"The model runner holds {_MOST_LAYERS} layers, {_MOST_TENSORS} inputs and {_MOST_TENSORS} outputs, and "
-            "this model would corrupt its memory. Use 'npuscope estimate'."
-        )
-    size_bytes = len(model.data)
-    if target and target.memory.flash_bytes and size_bytes > target.memory.flash_bytes:
-        raise InputError(f"The model is larger than the flash of the {target.name}. See 'npuscope fit'.")
-    buffer_bytes = _RAM_BUFFER_BYTES.get(target.id if target else "", _SMALLEST_RAM_BUFFER_BYTES)
-    if size_bytes > buffer_bytes and not allow_flash_write:
-        raise flash_refusal(size_bytes)
-
-
-def _check(reply: str, device: Device) -> str:
-    if cause := modelrunner.failure(clean(reply)):
-        raise ToolError(
-            f"{device.name} failed: {cause.rstrip('.')}. 'npuscope fit' shows whether the model fits."
-        )
+def _check(reply: str, model: Graph, target: Target | None, device: Device) -> str:
+    text = clean(reply)
+    if cause := modelrunner.failure(text):
+        raise _failure(f"{device.name} failed: {cause.rstrip('.')}", text, model, target)
     return reply
+
+
+def _failure(what: str, said: str, model: Graph, target: Target | None) -> ToolError:
+    """Over HTTP, and in newer firmware, a set-up that fails gives no reason."""
+    if _OUT_OF_MEMORY.search(said):
+        return ToolError(
+            f"{what}. The model runner's heap is too small.\n{limits.heap_advice(model, target)}"
+        )
+    if _REFUSED.search(said):
+        return ToolError(f"{what}. 'npuscope estimate' names any layer that the firmware refuses.")
+    return ToolError(
+        f"{what}. Either the model runner's heap is too small, or it refuses a layer, which 'npuscope estimate' "
+        f"names.\n{limits.heap_advice(model, target)}"
+    )
 
 
 def _read_profile(reply: str, model: Graph, target: Target | None, device: Device) -> Profile:
     """An upload reports success even if it failed, so the profile must be that of the model that was sent."""
     try:
-        stated = read_log(_check(reply, device))
+        stated = read_log(_check(reply, model, target, device))
         ran, sent = [node.op for node in stated.top_nodes], [operator.op for operator in model.main.operators]
         # The firmware garbles the list of a model with control flow, so those layers cannot be tied.
         plain = len(model.subgraphs) == 1
@@ -174,9 +177,7 @@ def _read_profile(reply: str, model: Graph, target: Target | None, device: Devic
         profile = read_log(reply, target=target, graph=model if plain else None)
     except InputError as error:
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
-        raise ToolError(
-            f"{device.name} did not set up the model ({cause}). Reset it; 'npuscope fit' shows whether the model fits."
-        ) from None
+        raise _failure(f"{device.name} did not set up the model ({cause})", "", model, target) from None
     if not plain:
         profile.warn(
             "untied_layers",

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 import serial
 
 from npuscope.errors import InputError, ToolError
+from npuscope.graph.model import Tensor
 from npuscope.measure.address import Address
 from npuscope.measure.locks import Watcher
-from npuscope.measure.mcu.link import REPLY_TIMEOUT_S, flash_refusal
+from npuscope.measure.mcu.link import BLOCK_BYTES, REPLY_TIMEOUT_S, flash_refusal
 
 _BAUD_RATE = 115_200
 _GREETING_TIMEOUT_S = 5
 _RESET_TIMEOUT_S = 10
-_FLASH_BLOCK_BYTES = 16_384
+_EARLY_END_TIMEOUT_S = 1
 _WRITE_BYTES = 1024
 _LINE_LIMIT = 300
 _TEXT_LIMIT = 16 << 20
@@ -42,20 +43,27 @@ class SerialLink:
     def upload(self, model: bytes, *, allow_flash_write: bool) -> str:
         self.greet()
         # The firmware keeps the last model's state, so a failed upload would otherwise report that one.
-        self._command("reset", _PROMPT, _RESET_TIMEOUT_S)
+        banner = self._command("reset", _PROMPT, _RESET_TIMEOUT_S)
         ready = self._command(f"model_loadb {len(model)}", rf"download +(MEM|Flash)\r?\n|{_PROMPT}")
         if "download" not in ready:
             raise ToolError(
                 f"{self._name} did not accept model_loadb. Check that it runs NXP's tflm_modelrunner."
             )
         to_flash = ready.rstrip().endswith("Flash")
-        if to_flash and not allow_flash_write:
+        # The i.MX RT700's build calls its PSRAM flash, and says at each start that it has enabled that.
+        if to_flash and not allow_flash_write and "psram enabled" not in banner.lower():
             raise flash_refusal(len(model), next_step="Nothing was written; press its reset button. ")
-        return self._send_data(model, to_flash=to_flash)
+        for start in range(0, len(model), BLOCK_BYTES):
+            self._write(model[start : start + BLOCK_BYTES])
+            if to_flash:  # the board reads nothing while it programs a block
+                self._expect(r"==\r?\n", REPLY_TIMEOUT_S)
+        self._write(_END_OF_DATA)
+        return self._confirm(len(model))
 
-    def run(self, count: int, inputs: dict[str, bytes], timeout_s: float) -> str:
+    def run(self, count: int, inputs: dict[Tensor, bytes], timeout_s: float) -> str:
         text = ""
-        for name, content in inputs.items():
+        for tensor, content in inputs.items():
+            name = tensor.name
             if not (
                 name.isascii() and name.isprintable() and " " not in name and 0 < len(name) < _LINE_LIMIT
             ):
@@ -63,24 +71,36 @@ class SerialLink:
             ready = self._command(f"tensor_loadb {name}", rf"download +MEM\r?\n|{_PROMPT}")
             if "download" not in ready:
                 raise ToolError(f"{self._name} does not know the input {name!r}. Leave out --input.")
-            text += self._send_data(content, to_flash=False)
+            text += self._send_input(tensor, content)
         return text + self._command(f"run run={count}", _PROMPT, timeout_s)
 
     def profile(self) -> str:
         return self._command("model", _PROMPT)
 
-    def _send_data(self, content: bytes, *, to_flash: bool) -> str:
-        for start in range(0, len(content), _FLASH_BLOCK_BYTES):
-            block = content[start : start + _FLASH_BLOCK_BYTES]
-            for at in range(0, len(block), _WRITE_BYTES):
-                self._watcher.check()
-                self._port.write(block[at : at + _WRITE_BYTES])
-            if to_flash:  # the board reads nothing while it programs a block
-                self._expect(r"==\r?\n", REPLY_TIMEOUT_S)
-        self._port.write(_END_OF_DATA)
+    def _send_input(self, tensor: Tensor, content: bytes) -> str:
+        """Older firmware reads one byte an element, and would take the rest of a wider input for commands."""
+        stream, first = content + _END_OF_DATA, tensor.elements + len(_END_OF_DATA)
+        self._write(stream[:first])
+        if first < len(stream):
+            self._port.flush()
+            with contextlib.suppress(_SilenceError):
+                self._expect(_PROMPT, _EARLY_END_TIMEOUT_S)
+                raise ToolError(
+                    f"The firmware of {self._name} reads only 8-bit inputs over serial, and this one is "
+                    f"{tensor.dtype}. Leave out --input, or use SDK 26.06 or later."
+                )
+            self._write(stream[first:])
+        return self._confirm(len(content))
+
+    def _write(self, content: bytes) -> None:
+        for at in range(0, len(content), _WRITE_BYTES):
+            self._watcher.check()
+            self._port.write(content[at : at + _WRITE_BYTES])
+
+    def _confirm(self, size_bytes: int) -> str:
         text = self._expect(_PROMPT, REPLY_TIMEOUT_S)
         # There is no checksum. A lost or added byte shows only in the end marker, or in the count.
-        if re.search(r"^(EOF\s*)+", text, re.MULTILINE) or f" {len(content)} bytes received" not in text:
+        if re.search(r"^(EOF\s*)+", text, re.MULTILINE) or f" {size_bytes} bytes received" not in text:
             raise ToolError(
                 f"The upload to {self._name} was damaged on the way. Check the cable, and run again."
             )
