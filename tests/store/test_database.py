@@ -1,3 +1,4 @@
+import functools
 import os
 import random
 import sqlite3
@@ -7,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -113,8 +113,12 @@ def test_a_kill_during_a_save_loses_nothing_and_stores_no_half(home):
     kept = save("kept", "its log")
     size = (home / "npuscope.db").stat().st_size
     code = """
-import sqlalchemy as sa
-sa.event.listen(sa.Engine, "commit", lambda connection: (print(flush=True), input()))
+import functools, sqlite3
+class Pausing(sqlite3.Connection):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.set_trace_callback(lambda sql: sql == "COMMIT" and (print(flush=True), input()))
+sqlite3.connect = functools.partial(sqlite3.connect, factory=Pausing)
 profile.raw_log = random.randbytes(6 << 20).hex()
 finish_run(profile, name="killed", save=True)
 """
@@ -139,10 +143,15 @@ finish_run(profile, name="killed", save=True)
     assert [run.name for run in history().runs] == ["after"]
 
 
-def test_a_full_disk_is_named_and_loses_nothing():
+def test_a_full_disk_is_named_and_loses_nothing(monkeypatch):
+    class Full(sqlite3.Connection):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            self.execute("PRAGMA max_page_count=100")
+
     save("kept", "its log")
-    engine = open_database().engine
-    sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA max_page_count=100"))
+    for module in (sqlite3, sqlite3.dbapi2):  # SQLAlchemy calls the second
+        monkeypatch.setattr(module, "connect", functools.partial(module.connect, factory=Full))
     unsaved = save("too large", noise(2 << 20))
     assert (unsaved.save_failed, "disk may be full" in unsaved.warnings[-1].message) == (True, True)
     assert [run.name for run in history().runs] == ["kept"]
