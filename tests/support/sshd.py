@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from npuscope.api.devices import add_device
+from tests.support import arm64
 from tests.support.fake_root import FakeRoot
 from tests.support.needs import program
 
@@ -35,13 +36,12 @@ def wait_until(condition, patience_s=_PATIENCE_S):
 
 
 class SshBoard:
-    def __init__(self, folder, chip, kernel):
+    def __init__(self, folder, chip, kernel, on_arm64):
         self._sshd = program("sshd", "/usr/sbin")
         self.folder = Path(folder)
-        self.root = FakeRoot(self.folder / "root", chip, kernel)
-        self.root.write(
-            "/bin/python3", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n', executable=True
-        )
+        self.root = FakeRoot(self.folder / "root", chip, kernel, on_arm64=on_arm64)
+        native = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n'
+        self.root.write("/bin/python3", arm64.python_script() if on_arm64 else native, executable=True)
         self.temp = self.folder / "tmp"
         self.temp.mkdir()
         self.ssh_config, self.known_hosts = self.folder / "ssh_config", self.folder / "known_hosts"
@@ -142,9 +142,9 @@ class SshBoard:
 
 
 @contextlib.contextmanager
-def ssh_board(folder, chip=None, kernel="6.18.2"):
+def ssh_board(folder, chip=None, kernel="6.18.2", *, on_arm64=False):
     """With a `chip`, such as "imx95", the board has its device tree and a stand-in for its delegate."""
-    board = SshBoard(folder, chip, kernel)
+    board = SshBoard(folder, chip, kernel, on_arm64)
     try:
         yield board
     finally:

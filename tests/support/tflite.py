@@ -21,16 +21,18 @@ def c_library():
 
 
 @functools.cache
-def compile_library(source, *flags):
+def compile_library(source, *flags, compiler="gcc"):
     """The bytes of a shared library."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "library.so")
-        command = [program("gcc"), "-shared", "-fPIC", "-o", output, "-x", "c", "-", "-x", "none", *flags]
+        command = [program(compiler), "-shared", "-fPIC", "-o", output, "-x", "c", "-", "-x", "none", *flags]
         subprocess.run(command, input=source, text=True, check=True)
         return output.read_bytes()
 
 
-def stand_in_delegate(kind):
+def stand_in_delegate(kind, compiler="gcc"):
     """A real external delegate that stands in for NXP's. stand_in_delegate.c says how to steer it."""
     source = Path(__file__).with_name("stand_in_delegate.c").read_text(encoding="utf-8")
-    return compile_library(source, f'-DNODE_NAME="{_NODE_NAMES[kind]}"', f"-DTAKES_ALL={int(kind == 'vx')}")
+    return compile_library(
+        source, f'-DNODE_NAME="{_NODE_NAMES[kind]}"', f"-DTAKES_ALL={int(kind == 'vx')}", compiler=compiler
+    )
