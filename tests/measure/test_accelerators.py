@@ -174,7 +174,9 @@ def test_vela_nodes_that_write_parts_of_one_tensor_are_inspected_and_run(become,
     operators = cli("inspect", tmp_path / "vela.tflite", "--json").json["subgraphs"][0]["operators"]
     assert set(operators[0]["outputs"]) & set(operators[-1]["outputs"])
     become("imx93")
-    assert placed(quick_run(graph)) == [("npu", []), ("cpu", [1]), ("cpu", [2]), ("cpu", [3]), ("npu", [])]
+    profile = quick_run(graph)
+    assert placed(profile) == [("npu", []), ("cpu", [1]), ("cpu", [2]), ("cpu", [3]), ("npu", [])]
+    assert "untied_layers" in warnings_of(profile)
 
 
 @pytest.mark.parametrize(("chip", "target"), [("imx95", "imx95"), ("imx94", "imx943"), ("imx952", "imx952")])

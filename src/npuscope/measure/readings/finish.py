@@ -30,9 +30,12 @@ def describe_original(profile: Profile, graph: Graph, original: Graph) -> None:
     """Make the nodes speak of the user's own file, where it was compiled into `graph` for the run."""
     if graph is not original:
         covers = match_converted(graph, original).operators
-        for node in profile.nodes:
+        tied = [node for node in profile.nodes if node.operators]
+        for node in tied:
             parts = [covers[index] for index in node.operators]
             node.operators = sorted(index for part in parts for index in part) if all(parts) else []
+        if not all(node.operators for node in tied):
+            profile.warn("untied_layers", "The compiled model does not show which operators some nodes hold.")
     describe_nodes(profile, original)
 
 
