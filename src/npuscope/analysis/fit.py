@@ -12,13 +12,12 @@ from npuscope.graph.compiled import compiler_text
 from npuscope.graph.model import Graph
 from npuscope.profile import Notice, Profile, Unit
 from npuscope.progress import Progress, quiet
-from npuscope.results.fit import ChipFit, Fit, Verdict
+from npuscope.results.fit import BEST_FIRST, ChipFit, Fit, Outlook
 from npuscope.targets.schema import Target
 from npuscope.units import format_ms
 
 # From here a compile takes long enough to be worth avoiding.
 _LARGE_MODEL_BYTES = 16 << 20
-_BEST_FIRST: tuple[Verdict, ...] = ("pass", "close", "unknown", "fail")
 # No compiler is taken to gain this much on the low end of our range, or on our sizes.
 _COMPILERS_REACH = 2.0
 
@@ -71,6 +70,9 @@ def fit_chips(
         reserve_bytes=reserve_bytes or 0,
         targets=rows,
         smallest=next((row.target for row in rows if row.verdict == "pass"), None),
+        smallest_optimized=next(
+            (row.target for row in rows if (row.optimized or row).verdict == "pass"), None
+        ),
         warnings=warnings,
     )
 
@@ -114,8 +116,14 @@ def _chip_row(question: _Question, target: Target, progress: Progress) -> ChipFi
 
 
 def _engine_row(question: _Question, target: Target, options: Options, progress: Progress = quiet) -> ChipFit:
-    profile = estimate_graph(question.graph, target, options, progress)
-    return _row(profile, target, options.threads, question.budget_ms)
+    graph = question.graph
+    profile = estimate_graph(graph, target, options, progress)
+    from npuscope.analysis.advice.plan import outlook  # only now, so that a compiler starts sooner
+
+    row = _row(profile, target, options.threads, question.budget_ms)
+    ahead = replace(options, compile=False) if graph.weights_bytes >= _LARGE_MODEL_BYTES else options
+    row.optimized = outlook(graph, target, ahead, profile, question.budget_ms)
+    return row
 
 
 def _without_compiler(question: _Question, target: Target) -> ChipFit | None:
@@ -148,19 +156,27 @@ def _is_hopeless(row: ChipFit, budget_ms: float | None) -> bool:
 
 def _best(candidates: list[ChipFit]) -> ChipFit:
     """The engine with the best verdict, and of those the fastest that holds the model."""
-
-    def merit(row: ChipFit) -> tuple[int, bool, bool, bool, float]:
-        ms = row.latency.ms or row.latency.lower_bound_ms or 0.0
-        rank = _BEST_FIRST.index(row.verdict)
-        return rank, row.runnable is False, not row.memory.fits, row.latency.ms is None, ms
-
-    best = min(candidates, key=merit)
+    best = min(candidates, key=_merit)
+    # The changes may favour another engine, as they do the NPU for a float model.
+    ahead = min((row.optimized for row in candidates if row.optimized), key=_merit, default=None)
+    best.optimized = ahead if ahead and _merit(ahead) < _merit(best) else None
     if best.engine == "cpu":
         # Keep the reason why an accelerator is of no use, when the CPU on all cores wins for that reason.
         idle = [warning for row in candidates for warning in row.warnings]
         reasons = [each for each in idle if each.effect == "note" and "layers" in each.affects]
         best.warnings[:0] = [each for each in reasons if each not in best.warnings][:1]
     return best
+
+
+def _merit(row: ChipFit | Outlook) -> tuple[int, bool, bool, bool, float]:
+    ms = row.latency.ms or row.latency.lower_bound_ms or 0.0
+    return (
+        BEST_FIRST.index(row.verdict),
+        row.runnable is False,
+        not row.memory.fits,
+        row.latency.ms is None,
+        ms,
+    )
 
 
 def _row(profile: Profile, target: Target, threads: int, budget_ms: float | None) -> ChipFit:

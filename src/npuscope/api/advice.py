@@ -14,7 +14,7 @@ from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
 from npuscope.results.advice import Advice
 from npuscope.targets.catalog import get_target
-from npuscope.units import parse_ms
+from npuscope.units import parse_budget
 
 
 def advise(
@@ -41,7 +41,7 @@ def advise(
     with `optimize`. Saves no runs.
     """
     chip = get_target(target)
-    budget_ms = None if budget is None else parse_ms(budget)
+    budget_ms = None if budget is None else parse_budget(budget)
     options = Options.parse(
         engine=engine,
         threads=threads,

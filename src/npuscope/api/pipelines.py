@@ -9,6 +9,7 @@ from typing import Any
 from npuscope.api.runs import finish_run, keeping_the_log
 from npuscope.errors import InputError
 from npuscope.graph.load import ModelSource, load_graph
+from npuscope.graph.sidecars import find_parts
 from npuscope.measure.bench import OnEvent, open_bench
 from npuscope.measure.device_file import find_device
 from npuscope.measure.options import RunOptions
@@ -39,6 +40,7 @@ def run_pipeline(
     normalise: str = "auto",
     bgr: bool = False,
     decoder: str = "auto",
+    tail: ModelSource | None = None,
     score_threshold: float | None = None,
     iou_threshold: float | None = None,
     ground_truth: _Path | None = None,
@@ -60,6 +62,7 @@ def run_pipeline(
 
     `depth` is a number of inference slots, "auto" or "sweep"; without `images` it measures the model's
     throughput alone. `verify` compares the outputs with the CPU's, and a `reference` model implies it.
+    A trimmed model runs with the `tail` that was cut from it, which is looked for beside it.
     Any other keyword of `run`, such as `delegate` or `threads`, works here too.
     """
     verify = verify or reference is not None
@@ -86,7 +89,11 @@ def run_pipeline(
     )
     bench_options = RunOptions(**run_options)
     graph = load_graph(model, input_shapes)
-    plan = Plan(graph, options, None if reference is None else load_graph(reference, input_shapes))
+    plan = Plan(
+        find_parts(graph, model, tail),
+        options,
+        None if reference is None else load_graph(reference, input_shapes),
+    )
     found = find_device(device, device_file)
     chip = expected_target(found, bench_options.target)
     with (

@@ -15,12 +15,13 @@ from npuscope.version import __version__
 
 PANELS = {
     "Profile": ("fit", "estimate", "run", "import", "tui"),
-    "Decide": ("advise", "diff", "check"),
+    "Decide": ("advise", "optimize", "diff", "check"),
     "Saved runs": ("history", "show", "export", "delete"),
     "Models, chips and boards": ("inspect", "targets", "devices", "doctor", "probe", "calibrate"),
     "Hub": ("serve", "worker", "token", "login", "publish"),
 }
 _PANEL_OF = {verb: panel for panel, verbs in PANELS.items() for verb in verbs}
+_ALIASES = {"optimise": "optimize"}
 
 
 class _Verbs(TyperGroup):
@@ -30,6 +31,7 @@ class _Verbs(TyperGroup):
         return list(_PANEL_OF)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        cmd_name = _ALIASES.get(cmd_name, cmd_name)
         if cmd_name not in _PANEL_OF:
             nearest = difflib.get_close_matches(cmd_name, _PANEL_OF, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + "".join(f" Did you mean {each}?" for each in nearest))
@@ -105,7 +107,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="replace")
     # Collecting among freshly imported modules, and once more at exit, is much of a short command's time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(300_000)
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

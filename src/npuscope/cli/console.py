@@ -12,7 +12,7 @@ from rich.text import Text
 
 from npuscope.errors import InputError, ToolError
 from npuscope.profile import Notice, Record
-from npuscope.progress import Progress
+from npuscope.progress import Counted, Progress
 from npuscope.reports.json import result_json
 from npuscope.reports.text import printable
 from npuscope.trust import gravest_first
@@ -58,7 +58,7 @@ def emit(result: R, view: Callable[[R], RenderableType], *, as_json: bool) -> No
         if as_json:
             sys.stdout.write(result_json(result))
         else:
-            _console().print(view(result))
+            _console().print(view(result), crop=False)
     require_saved(result)
 
 
@@ -90,10 +90,26 @@ def print_error(message: str) -> None:
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """A spinner on a terminal, and a line for each step elsewhere."""
+    """A spinner on a terminal, with a bar for a step that is counted, and a line for each step elsewhere."""
     console = _console(stderr=True)
     if not console.is_terminal:
-        yield print_note
+        yield _print_step
         return
     with console.status("") as status:
-        yield lambda step: status.update(Text(printable(step)))
+        yield lambda step: status.update(_step_view(step))
+
+
+def _print_step(step: str) -> None:
+    if not isinstance(step, Counted):
+        print_note(step)
+    elif not step.done:
+        print_note(step.step)
+
+
+def _step_view(step: str) -> RenderableType:
+    if not isinstance(step, Counted):
+        return Text(printable(step))
+    from rich.columns import Columns
+    from rich.progress_bar import ProgressBar
+
+    return Columns([Text(printable(step)), ProgressBar(step.total, step.done, width=24)])

@@ -22,6 +22,7 @@ class Outlook(Record):
 
     engine: Unit
     accelerator: str | None
+    runnable: bool | None
     latency: Latency
     memory: Memory
     verdict: Verdict

@@ -73,6 +73,13 @@ def repeated_tile(b, r):
 
 
 @case("int8", "float32")
+def plain_pad(b, r):
+    x = b.conv(image(b, r), 3)
+    zero = b.constant(0 if x.is_float else -128, x.dtype, quantisation=x.quantisation)
+    return b.op("PADV2", [x, [sizes(r, 2, 0, 2) for _ in range(4)], zero])
+
+
+@case("int8", "float32")
 def pad_as_image(b, r):
     rank = r.choice([1, 2, 3, 5])
     return b.op("PAD", [b.input(sizes(r, rank)), [sizes(r, 2, 0, 2) for _ in range(rank)]])

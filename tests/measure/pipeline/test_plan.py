@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from npuscope.errors import InputError
+from npuscope.graph.edits.trim import Parts
 from npuscope.graph.model import Quantisation
 from npuscope.measure.pipeline.figures import pipeline_findings, pipeline_warnings, read_pipeline
 from npuscope.measure.pipeline.folder import list_images
@@ -13,7 +14,9 @@ from tests.support.vision import RED, fixed_outputs, passthrough, save_images
 @pytest.fixture
 def plan(tmp_path):
     images = save_images(tmp_path, {"a.png": RED})
-    return lambda graph, **options: Plan(graph, PipelineOptions(images, "auto", **options), None).params(2)
+    return lambda graph, **options: Plan(
+        Parts(graph), PipelineOptions(images, "auto", **options), None
+    ).params(2)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +133,6 @@ def test_a_sweep_recommends_the_least_depth_with_the_best_rate_in_budget(budget_
 def test_only_the_images_that_the_frames_reach_are_sent(tmp_path, frames, sent):
     save_images(tmp_path, {f"{name}.png": RED for name in "acde"})
     (tmp_path / "b.png").write_bytes(b"damaged")
-    plan = Plan(passthrough((1, 4, 4, 3)), PipelineOptions(tmp_path, "auto", frames), None)
+    plan = Plan(Parts(passthrough((1, 4, 4, 3))), PipelineOptions(tmp_path, "auto", frames), None)
     assert "".join(path.stem for path in plan.files().values()) == sent
     assert plan.params(2)["images"] == len(sent)

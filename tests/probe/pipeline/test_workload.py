@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from npuscope.graph.edits.trim import Parts
 from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.measure.pipeline.plan import Plan
 from npuscope.probe import pipeline
@@ -31,7 +32,7 @@ class EchoSession:
 
 def run_on_neutron(folder, depth, open_session):
     save_images(folder, {"0.png": RED, "1.png": GREEN, "2.png": BLUE})
-    plan = Plan(passthrough((1, 1, 1, 3)), PipelineOptions(folder, depth, frames=30), None)
+    plan = Plan(Parts(passthrough((1, 1, 1, 3))), PipelineOptions(folder, depth, frames=30), None)
     params = plan.params(6) | {"keep_predictions": True}
     job = SimpleNamespace(params=params, delegate="neutron", threads=1, seed=0, path=plan.files().get)
     job.open, job.emit = open_session, lambda event: None

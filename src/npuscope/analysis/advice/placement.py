@@ -99,6 +99,15 @@ def mended_fallbacks(lab: Lab, *, retraining: bool = True) -> Iterator[Suggestio
             yield suggestion
 
 
+def wide_layers(lab: Lab) -> Iterator[Suggestion]:
+    wide = [each for each in _on_cpu(lab) if any(tensor.dtype == "int16" for tensor in each.outputs)]
+    if any(is_learned(each) and can_quantise(each, lab.graph.main, "int16") for each in wide):
+        remedy = "Quantise the activations to int8 instead of int16."
+        change = Change(code="int16_to_int8", message=remedy, exact=False)
+        if suggestion := _mending(lab, wide, in_int8(lab.graph, "int16"), remedy, change):
+            yield suggestion
+
+
 def _retyped(lab: Lab, fallen: Sequence[Operator]) -> Iterator[Suggestion | None]:
     graph, main = lab.graph, lab.graph.main
     sized = [each for each in fallen if not all(x.is_constant for x in operands(each, Role.PARAMETER))]
@@ -112,11 +121,7 @@ def _retyped(lab: Lab, fallen: Sequence[Operator]) -> Iterator[Suggestion | None
     # Only a model that cannot run otherwise gets an output of another type.
     if indexed and (edit := with_int32_indices(graph, keep_outputs=True)):
         yield _mending(lab, indexed, edit, INT32_INDICES.message, INT32_INDICES)
-    wide = [each for each in fallen if any(tensor.dtype == "int16" for tensor in each.outputs)]
-    if any(is_learned(each) and can_quantise(each, main, "int16") for each in wide):
-        remedy = "Quantise the activations to int8 instead of int16."
-        change = Change(code="int16_to_int8", message=remedy, exact=False)
-        yield _mending(lab, wide, in_int8(graph, "int16"), remedy, change)
+    yield from wide_layers(lab)
     floats = [each for each in fallen if any(tensor.is_float for tensor in each.data_inputs + each.outputs)]
     for stretch in _stretches(lab, floats):
         chosen = quantisable(main, among=stretch)

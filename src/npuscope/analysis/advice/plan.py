@@ -8,7 +8,7 @@ from npuscope.analysis.advice import edges, placement, structure
 from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion, Trial, accelerated
 from npuscope.analysis.advice.phrases import kinds_text, tensors_text
 from npuscope.analysis.advice.repairs import FIXED_SHAPES, Repair, repairs
-from npuscope.analysis.judge import judge
+from npuscope.analysis.judge import judge, obstacles
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.edits.constants import with_sized_detections
@@ -20,7 +20,7 @@ from npuscope.profile import Profile
 from npuscope.results.fit import BEST_FIRST, Change, Outlook
 from npuscope.targets.schema import Target
 
-Calibrate = Callable[[Parts, Edit, Change], Graph | None]
+Calibrate = Callable[[Parts, Edit], Graph | None]
 """Makes a quantising edit of the model for real. `None` if there are no samples to do it with."""
 
 # How many operators may be estimated again, over all trials.
@@ -87,6 +87,7 @@ def outlook(
     return Outlook(
         engine=after.engine or "cpu",
         accelerator=after.accelerator,
+        runnable=after.runnable,
         latency=after.latency,
         memory=after.memory,
         verdict=verdict,
@@ -149,23 +150,32 @@ class _Planner:
         self._lab = Lab(graph, target, self._options, profile, trials=self._trials)
 
     def run(self, trim: bool) -> Plan:
+        is_mcu = self._target.kind == "mcu"
         self._take_first(placement.float_layers(self._lab), self._is_worth_quantising)
+        self._take_first(placement.wide_layers(self._lab), self._is_worth)
+        # An MCU's CPU has no uint8 kernels, and may get more layers than we expect.
+        self._take_first(placement.unsigned_layers(self._lab), lambda *both: is_mcu or self._is_worth(*both))
         self._repair()
-        self._take_first(placement.unsigned_layers(self._lab), self._gains)
         if trim:
             self._trim()
-        while self._take_first(placement.mended_fallbacks(self._lab, retraining=False), lambda _: True):
+        while self._take_first(placement.mended_fallbacks(self._lab, retraining=False), self._is_worth):
             pass
-        if self._calibrate and self._target.kind == "mcu":
+        if self._calibrate and (is_mcu or self._lab.profile.runnable is None):
             self._spare_the_converter()
         return self._plan
 
     def _gains(self, trial: Trial) -> bool:
-        return self._lab.gain_ms(trial) >= FREE_SHARE * self._lab.total_ms or bool(
-            self._lab.gain_bytes(trial)
-        )
+        """Memory is worth time only where it is short."""
+        lab = self._lab
+        if lab.gain_bytes(trial) and (lab.gain_ms(trial) >= 0 or obstacles(lab.profile.warnings)):
+            return True
+        return lab.gain_ms(trial) >= FREE_SHARE * lab.total_ms
 
-    def _is_worth_quantising(self, trial: Trial) -> bool:
+    def _is_worth(self, trial: Trial, change: Change) -> bool:
+        """A change that rounds must gain enough to matter."""
+        return change.exact or self._gains(trial)
+
+    def _is_worth_quantising(self, trial: Trial, _: Change) -> bool:
         """Narrow weights in a float model, which an MCU refuses, are better off in int8 than in float32."""
         lab = self._lab
         is_narrow = any(
@@ -176,18 +186,20 @@ class _Planner:
         shrinks = lab.profile.memory.fits is False and trial.edit.graph.size_bytes < lab.graph.size_bytes
         return self._gains(trial) or is_narrow or shrinks
 
-    def _take_first(self, suggestions: Iterator[Suggestion], is_worth: Callable[[Trial], bool]) -> bool:
+    def _take_first(
+        self, suggestions: Iterator[Suggestion], is_worth: Callable[[Trial, Change], bool]
+    ) -> bool:
         with suppress(ShapeError):  # the edit would need more weights than it is sane to make
             for suggestion in suggestions:
                 trial, change = suggestion.trial, suggestion.change
-                if trial and change and is_worth(trial) and self._take(trial, change):
+                if trial and change and is_worth(trial, change) and self._take(trial, change):
                     self._repair()
                     return True
         return False
 
     def _take(self, trial: Trial, change: Change) -> bool:
         edit = trial.before_repairs or trial.edit
-        real = self._calibrate(self._plan.parts, edit, change) if self._calibrate and edit.quantised else None
+        real = self._calibrate(self._plan.parts, edit) if self._calibrate and edit.quantised else None
         if edit.has_stand_ins and real is None:
             if self._calibrate:
                 self._plan.skipped += [] if change in self._plan.skipped else [change]
@@ -232,7 +244,7 @@ class _Planner:
             after = estimate_graph(found[-1].edit.graph, self._target, self._options)
             if len(after.fallbacks) <= len(lab.profile.fallbacks):
                 self._add_repairs(found)
-        if edit := with_sized_detections(self._lab.graph):
+        if self._target.kind == "mcu" and (edit := with_sized_detections(self._lab.graph)):
             self._add_repairs([Repair([_SIZED_DETECTIONS], edit)])
 
     def _trim(self) -> None:

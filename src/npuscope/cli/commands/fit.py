@@ -51,6 +51,6 @@ def fit(
             if html:
                 from npuscope.reports.html.fit import fit_html
 
-                write(html, fit_html(result).encode())
+                write(html, fit_html(result, model).encode())
         finally:
-            emit(result, fit_view, as_json=as_json)
+            emit(result, lambda fitted: fit_view(fitted, model), as_json=as_json)

@@ -84,6 +84,9 @@ def run(
     decoder: Annotated[
         str | None, _pipeline("KIND", "auto, classifier, ssd, yolov5, yolov8 or none.")
     ] = None,
+    tail: Annotated[
+        str | None, _pipeline("MODEL", "What was cut from a trimmed model; NAME.tail.tflite by default.")
+    ] = None,
     score_threshold: Annotated[float | None, _pipeline("X", "The least score of a detection.")] = None,
     iou_threshold: Annotated[float | None, _pipeline("X", "The overlap at which detections merge.")] = None,
     ground_truth: Annotated[
@@ -106,7 +109,7 @@ def run(
     """Run a model and measure it, on this machine, a Linux board or an MCU."""
     pipeline = {
         "images": images, "depth": depth, "frames": frames, "workers": workers, "budget": budget,
-        "resize": resize, "normalise": normalise, "bgr": bgr or None, "decoder": decoder,
+        "resize": resize, "normalise": normalise, "bgr": bgr or None, "decoder": decoder, "tail": tail,
         "score_threshold": score_threshold, "iou_threshold": iou_threshold, "ground_truth": ground_truth,
         "labels": labels, "label_offset": label_offset, "verify": verify or None, "reference": reference,
     }  # fmt: skip

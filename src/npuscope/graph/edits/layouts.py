@@ -11,7 +11,7 @@ from npuscope.graph.edits.steps import Recipes, Steps
 from npuscope.graph.model import Tensor
 from npuscope.graph.operators import BINARY, REDUCTIONS, Role, operands
 from npuscope.graph.shapes import Call, slice_index
-from npuscope.graph.values import constant, value_of
+from npuscope.graph.values import constant, real_values, value_of
 
 RECIPES = Recipes()
 
@@ -121,6 +121,13 @@ def repeated_tile(steps: Steps) -> Tensor:
             tensor = joined(steps, [steps.view(tensor, shape)] * times, axis)
         shape[axis] *= times
     return tensor
+
+
+@RECIPES.on("PADV2", what="PAD instead of a {op} that pads with zero")
+def plain_pad(steps: Steps) -> Tensor | None:
+    if real_values(steps.values(2), steps.source.quantisation).any():
+        return None
+    return steps.op("PAD", steps.operator.inputs[:2])
 
 
 @RECIPES.on("PAD", "PADV2", what="{op} in four dimensions")

@@ -13,7 +13,17 @@ import numpy as np
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, rewrite
 from npuscope.graph.edits.scales import Ranges, Scales, covering, fixed_scale, signed
 from npuscope.graph.model import Graph, Operator, Quantisation, Subgraph, Tensor
-from npuscope.graph.operators import BUILTINS, LAYERS, Kind, Role, builtin_of, operand, operands, position_of
+from npuscope.graph.operators import (
+    BUILTINS,
+    DETECTION,
+    LAYERS,
+    Kind,
+    Role,
+    builtin_of,
+    operand,
+    operands,
+    position_of,
+)
 from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import Array, constant, levels_of, real_values, stored_values
 
@@ -140,10 +150,22 @@ class _Quantiser:
                 self._conversions[output] = replace(operator, inputs=(source,))
                 if output.dtype == "int8":
                     self._in_own_type(output)
+        elif operator.op == DETECTION and source in self._twins and source and source.dtype == "uint8":
+            # Its kernel takes no int8, and upstream's TFLite Micro takes no uint8 either.
+            self._operators.append(
+                replace(operator, inputs=tuple(x and self._in_float(x) for x in operator.inputs))
+            )
         else:
             for tensor in operator.data_inputs:
                 self._in_own_type(tensor)
             self._operators.append(operator)
+
+    def _in_float(self, tensor: Tensor) -> Tensor:
+        if tensor.is_constant:
+            return constant(constant_values(tensor, self._main), "float32", tensor.name)
+        floats = Tensor(-1, f"{tensor.name}_float", tensor.shape, "float32")
+        self._operators.append(new_operator("DEQUANTIZE", [self._twin(tensor)], [floats]))
+        return floats
 
     def _in_own_type(self, tensor: Tensor) -> Tensor:
         if tensor in self._conversions and tensor not in self._written:

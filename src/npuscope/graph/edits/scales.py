@@ -62,8 +62,7 @@ class Scales:
         if tensor.dtype == "uint8":
             return signed(tensor)
         group = self._groups.get(tensor, {tensor})
-        # What only passes values on holds no others, unless it adds constants to them.
-        sources = [each for each in group if each.index in self._ranges or not self._passes_on(each)]
+        sources = [each for each in group if not self._adds_nothing(each)]
         lows, highs = zip(*map(self._range, sources or group), strict=True)
         return covering(min(lows), max(highs), is_symmetric=not self._symmetric.isdisjoint(group))
 
@@ -83,10 +82,19 @@ class Scales:
             maker is not None and maker.op == "DEQUANTIZE" and not maker.data_inputs
         )
 
-    def _passes_on(self, tensor: Tensor) -> bool:
+    def _adds_nothing(self, tensor: Tensor) -> bool:
+        """Whether the tensors that it is made of cover it, so that it needs no range of its own."""
         maker = self._main.producers.get(tensor.index)
+        readers = {reader.op for reader in self._main.consumers.get(tensor.index, ())}
+        # PyTorch's max pooling pads with the lowest float, for which the lowest level serves as well.
+        if maker and maker.op == "PADV2" and readers == {"MAX_POOL_2D"} and tensor not in self._main.outputs:
+            return True
         data = operands(maker, Role.DATA) if maker else []
-        return bool(data) and self._groups.get(tensor, set()).issuperset(data)
+        return (
+            tensor.index not in self._ranges
+            and bool(data)
+            and self._groups.get(tensor, set()).issuperset(data)
+        )
 
     def _range(self, tensor: Tensor) -> tuple[float, float]:
         if tensor.index in self._ranges:

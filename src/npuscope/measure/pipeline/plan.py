@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from npuscope.errors import InputError
+from npuscope.graph.edits.trim import Parts
 from npuscope.graph.model import Graph
 from npuscope.measure.pipeline.figures import pipeline_findings, pipeline_warnings, read_pipeline
 from npuscope.measure.pipeline.folder import ImageFolder, list_images, listed, storable
@@ -19,7 +20,7 @@ from npuscope.measure.pipeline.inputs import (
 from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.measure.pipeline.scores import Prediction, Scores
 from npuscope.measure.pipeline.truth import read_truth, score_run
-from npuscope.measure.pipeline.verification import choose_reference, compared_outputs, judge
+from npuscope.measure.pipeline.verification import compared_outputs, judge, reference_parts
 from npuscope.probe.pipeline.runner import SkipFrame
 from npuscope.profile import Notice, Profile
 
@@ -33,32 +34,50 @@ _FLOAT_NORMALISATIONS = {"ssd": "-1..1", "yolov5": "0..1", "yolov8": "0..1"}
 class Plan:
     """Reads and checks every file of the user's on creation, so that a mistake costs no time on the board."""
 
-    def __init__(self, graph: Graph, options: PipelineOptions, reference: Graph | None) -> None:
-        self._graph, self._options = graph, options
+    def __init__(self, parts: Parts, options: PipelineOptions, reference: Graph | None = None) -> None:
+        """The images go into the first of the parts, and the answers come out of the last."""
+        first, last = parts.chain[0], parts.chain[-1]
+        self._parts, self._options = parts, options
         self._settings: dict[str, Any] = {}
-        self._warnings: list[Notice] = []
-        self._folder = list_images(options.images) if options.images else None
-        self._reference = choose_reference(graph, reference) if options.verify else None
-        image = find_image_input(graph) if self._folder else None
-        self._head = find_head(graph, image, options.decoder)
+        self.scaling_doubt: Notice | None = None
+        """That the scaling of the pixels is a guess."""
+        self.folder = list_images(options.images) if options.images else None
+        self._reference = reference_parts(parts, reference) if options.verify else None
+        image = find_image_input(first) if self.folder else None
+        self._head = find_head(last, image, options.decoder)
         spec = image and self._plan_input(image)
-        self._images = _images_reached(self._folder, options.frames, spec) if self._folder else []
+        self._images = _images_reached(self.folder, options.frames, spec) if self.folder else []
+        decoder, thresholds = decoder_spec(self._head, options)
+        if image:
+            self._settings.update(decoder=self._head.kind, **thresholds)
+        if parts.tail:
+            self._settings["tail_sha256"] = parts.tail.sha256
         self._params: dict[str, Any] = {
             "depth": options.depth,
             "frames": options.frames,
             "workers": options.workers,
             "images": len(self._images),
             "input": spec,
-            "decoder": image and self._plan_decoder(self._head),
-            "outputs": _output_specs(graph),
+            "decoder": image and decoder,
+            "chain": list(_named(parts, "model", "")),
+            "outputs": output_specs(last),
             "keep_predictions": options.ground_truth is not None,
             "reference": self._reference
-            and {"outputs": _output_specs(self._reference), "compared": compared_outputs(graph, self._head)},
+            and {
+                "chain": list(_named(self._reference, "reference", "reference-")),
+                "outputs": output_specs(self._reference.chain[-1]),
+                "compared": compared_outputs(last, self._head),
+            },
         }
-        self._truth = None
-        if self._folder and options.ground_truth:
-            self._truth = read_truth(
-                options.ground_truth, graph, self._head, self._folder, options.labels, options.label_offset
+        self.truth = None
+        if self.folder and options.ground_truth:
+            self.truth = read_truth(
+                options.ground_truth,
+                parts.model,
+                self._head,
+                self.folder,
+                options.labels,
+                options.label_offset,
             )
 
     def params(self, cores: int) -> dict[str, Any]:
@@ -66,23 +85,27 @@ class Plan:
 
     def files(self) -> dict[str, Path | bytes]:
         files: dict[str, Path | bytes] = {f"images/{item}": path for item, path in enumerate(self._images)}
+        models = _named(self._parts, "model", "")
         if self._reference:
-            files["reference.tflite"] = self._reference.data
-        return files
+            models |= _named(self._reference, "reference", "reference-")
+        return files | {f"{name}.tflite": graph.data for name, graph in models.items() if name != "model"}
 
     def complete(self, profile: Profile, reply: dict[str, Any]) -> None:
         """Add the probe's reply to the profile of the model alone."""
         profile.settings.update(self._settings)
-        profile.warnings += self._warnings
+        if self.truth and self.scaling_doubt:
+            profile.warnings.append(self.scaling_doubt)
         if self._options.depth is not None:
             self._add_pipeline(profile, reply)
-        if self._folder and self._truth:
+        if self.folder and self.truth:
             predictions = {item: Prediction(tuple(size), found) for item, size, found in reply["predictions"]}
             skipped = {item for item, _ in reply["skipped"]}
-            _add_scores(profile, score_run(self._truth, self._folder, predictions, skipped), "scored_images")
+            _add_scores(profile, score_run(self.truth, self.folder, predictions, skipped), "scored_images")
         if self._reference:
-            profile.settings["reference_sha256"] = self._reference.sha256
-            _add_scores(profile, judge(reply["comparison"], self._graph, self._head), "verified_inputs")
+            profile.settings["reference_sha256"] = self._reference.model.sha256
+            _add_scores(
+                profile, judge(reply["comparison"], self._parts.chain[-1], self._head), "verified_inputs"
+            )
 
     def _plan_input(self, image: ImageTensor) -> dict[str, Any]:
         options, kind = self._options, self._head.kind
@@ -97,7 +120,7 @@ class Plan:
 
     def _choose_normalisation(self, image: ImageTensor) -> str | None:
         tensor = image.tensor
-        stated = stated_normalisation(self._graph, image)
+        stated = stated_normalisation(self._parts.chain[0], image)
         if tensor.dtype in ("uint8", "int8"):
             # Every usual scaling but ImageNet's, once quantised, leaves the pixels' own 256 levels.
             if stated or scale_of(tensor) == (1, 0):
@@ -107,31 +130,15 @@ class Plan:
             return known
         else:
             assumed = "0..255" if not tensor.is_float and scale_of(tensor) == (1, 0) else "0..1"
-        if self._options.ground_truth:
-            message = (
-                f"The model does not say how pixels are scaled, so they fill {assumed or 'its range'}. "
-                "If it was trained otherwise, the accuracy is too low: add --normalise."
-            )
-            self._warnings.append(Notice(code="normalisation_assumed", message=message))
+        message = (
+            f"The model does not say how pixels are scaled, so they fill {assumed or 'its range'}. "
+            "If it was trained otherwise, its accuracy suffers: add --normalise."
+        )
+        self.scaling_doubt = Notice(code="normalisation_assumed", message=message)
         return assumed
 
-    def _plan_decoder(self, head: Head) -> dict[str, Any]:
-        options = self._options
-        thresholds = {}
-        if head.kind in DETECTORS:
-            usual = _SCORING_SCORE if options.ground_truth else _APPLICATION_SCORE
-            thresholds["score_threshold"] = (
-                usual if options.score_threshold is None else options.score_threshold
-            )
-        if head.kind in _IOU_THRESHOLDS:
-            usual = _IOU_THRESHOLDS[head.kind]
-            thresholds["iou_threshold"] = usual if options.iou_threshold is None else options.iou_threshold
-        self._settings.update(decoder=head.kind, **thresholds)
-        layout = {key: getattr(head, key) for key in ("kind", "class_count", "anchors", "features_first")}
-        return {**layout, **head.positions, **thresholds}
-
     def _add_pipeline(self, profile: Profile, reply: dict[str, Any]) -> None:
-        options, names = self._options, self._folder.names if self._folder else []
+        options, names = self._options, self.folder.names if self.folder else []
         damaged = listed([f"{names[item]} ({reason})" for item, reason in reply["skipped"]])
         if not reply["trials"]:
             raise InputError(f"No image in {options.images} could be decoded: {damaged}. Check the files.")
@@ -143,12 +150,12 @@ class Plan:
         profile.settings.update(depth=options.depth, pipeline_peak_rss_bytes=reply["peak_rss_bytes"])
         if options.budget_ms:
             profile.settings["budget_ms"] = options.budget_ms
-        if self._folder:
+        if self.folder:
             profile.settings["images"] = len(names)
-            profile.warnings += self._folder.warnings
+            profile.warnings += self.folder.warnings
             if self._head.kind == "none":
                 message = (
-                    "The outputs were not decoded, so an application's frame rate is lower. See --decoder."
+                    "The outputs were not decoded, so the real frame rate is lower. See --decoder and --tail."
                 )
                 profile.warn("no_decoder", message)
         if count := len(pipeline.skipped):
@@ -177,7 +184,26 @@ def _images_reached(folder: ImageFolder, frames: int | None, spec: Any) -> list[
     return paths
 
 
-def _output_specs(graph: Graph) -> list[dict[str, Any]]:
+def _named(parts: Parts, name: str, prefix: str) -> dict[str, Graph]:
+    """In the order in which they run, by the names of their files on the board."""
+    graphs = {f"{prefix}head": parts.head, name: parts.model, f"{prefix}tail": parts.tail}
+    return {key: graph for key, graph in graphs.items() if graph}
+
+
+def decoder_spec(head: Head, options: PipelineOptions) -> tuple[dict[str, Any], dict[str, float]]:
+    """What the probe's decoder takes, and the thresholds among that."""
+    thresholds = {}
+    if head.kind in DETECTORS:
+        usual = _SCORING_SCORE if options.ground_truth else _APPLICATION_SCORE
+        thresholds["score_threshold"] = usual if options.score_threshold is None else options.score_threshold
+    if head.kind in _IOU_THRESHOLDS:
+        usual = _IOU_THRESHOLDS[head.kind]
+        thresholds["iou_threshold"] = usual if options.iou_threshold is None else options.iou_threshold
+    layout = {key: getattr(head, key) for key in ("kind", "class_count", "anchors", "features_first")}
+    return {**layout, **head.positions, **thresholds}, thresholds
+
+
+def output_specs(graph: Graph) -> list[dict[str, Any]]:
     return [
         dict(zip(("dtype", "scale", "zero_point"), (tensor.dtype, *scale_of(tensor)), strict=True))
         for tensor in graph.main.outputs

@@ -26,7 +26,7 @@ def read_truth(
     if head.kind == "none":
         raise InputError(
             f"Cannot score the outputs of {graph.name} ({describe(graph.main.outputs)}).\n"
-            "That needs a classifier, an SSD with its post-processing, or a YOLOv5/v8. See --decoder."
+            "That needs a classifier, an SSD with its post-processing, or a YOLOv5/v8. See --decoder and --tail."
         )
     data, source = read_limited(path, LIMIT_BYTES, "a ground-truth file"), str(path)
     if data.startswith(b"PK\x03\x04"):

@@ -1,10 +1,13 @@
 """Judges whether an accelerator's outputs are the CPU's."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from npuscope.errors import InputError
+from npuscope.graph.edits.trim import Parts, converter
 from npuscope.graph.model import Graph
+from npuscope.graph.writer import write_graph
 from npuscope.measure.pipeline.folder import listed
 from npuscope.measure.pipeline.heads import DETECTORS, Head
 from npuscope.measure.pipeline.inputs import describe, scale_of
@@ -22,6 +25,25 @@ _CLEAR_CHANGE_STEPS, _CLEAR_CHANGE_SHARE = 4, 0.02
 _CONFIDENT_SCORE = 0.5
 _SAME_OBJECT_IOU = 0.5
 _NUMERIC = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+
+
+def reference_parts(parts: Parts, reference: Graph | None) -> Parts:
+    """For a trimmed model, the reference is the whole original, or is trimmed alike."""
+    model, first, last = parts.model, parts.chain[0], parts.chain[-1]
+    if reference is None or not parts.chain[1:] or _ends(reference) == _ends(model):
+        return replace(parts, model=choose_reference(model, reference))
+    inputs, head = first.main.inputs, None
+    if [each.shape for each in inputs] == [each.shape for each in reference.main.inputs]:
+        if _inputs(first) != _inputs(reference):
+            head = converter(reference, inputs)
+            head = replace(head, data=write_graph(head))
+        inputs = reference.main.inputs
+    whole = Graph(model.name, (replace(last.main, inputs=inputs),))
+    return Parts(choose_reference(whole, reference), head)
+
+
+def _ends(graph: Graph) -> list[tuple[Any, ...]]:
+    return [(each.elements, each.dtype, scale_of(each)) for each in graph.main.inputs + graph.main.outputs]
 
 
 def choose_reference(graph: Graph, reference: Graph | None) -> Graph:
@@ -129,16 +151,20 @@ def _similarity(sums: dict[str, Any], head: Head) -> float:
 
 
 def _agreement(answers: list[list[Any]], head: Head) -> float | None:
-    """The share of one side's clear answers that the other side gives too."""
-    agreed: list[bool] = []
-    for tested, trusted in answers:
-        for one, other in ((tested, trusted), (trusted, tested)):
-            if head.kind == "classifier":
-                agreed.append(one[0] == other[0])
-            elif head.kind in DETECTORS:
-                confident = [row for row in one if row[1] >= _CONFIDENT_SCORE]
-                agreed += [any(_same_object(row, rival) for rival in other) for row in confident]
+    agreed = [each for tested, trusted in answers for each in agreeing(tested, trusted, head.kind)]
     return sum(agreed) / len(agreed) if agreed else None
+
+
+def agreeing(tested: list[Any], trusted: list[Any], kind: str) -> list[bool]:
+    """For each clear answer of either side, whether the other side gives it too."""
+    agreed: list[bool] = []
+    for one, other in ((tested, trusted), (trusted, tested)):
+        if kind == "classifier":
+            agreed.append(one[0] == other[0])
+        elif kind in DETECTORS:
+            confident = [row for row in one if row[1] >= _CONFIDENT_SCORE]
+            agreed += [any(_same_object(row, rival) for rival in other) for row in confident]
+    return agreed
 
 
 def _same_object(a: list[float], b: list[float]) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..job import Job
 from ..session import Session
+from .chain import Chain
 from .runner import Frame
 from .workload import Workload
 
@@ -31,15 +32,19 @@ def compare_with_cpu(job: Job, workload: Workload) -> dict[str, Any]:
     differences = {position: (Difference(), Difference()) for position in reference["compared"]}
     answers = []
     with ExitStack() as stack:
-        sessions = [stack.enter_context(job.open())]
-        sessions += [
-            stack.enter_context(job.open(model=job.path("reference.tflite"), cpu=each)) for each in kernels
-        ]
-        for frame in _load_inputs(job, workload, sessions):
+
+        def opened(name: str, cpu: str) -> Session:
+            if name == "model":
+                return stack.enter_context(job.open())
+            return stack.enter_context(job.open(model=job.path(f"{name}.tflite"), cpu=cpu))
+
+        chains = [Chain([opened(name, "none") for name in job.params["chain"]])]
+        chains += [Chain([opened(name, each) for name in reference["chain"]]) for each in kernels]
+        for frame in _load_inputs(job, workload, [chain.first for chain in chains]):
             outputs = []
-            for session in sessions:
-                session.invoke()
-                outputs.append([session.read(position) for position in range(len(specs[0]))])
+            for chain in chains:
+                chain.invoke()
+                outputs.append([chain.last.read(position) for position in range(len(specs[0]))])
                 job.emit({"phase": "verify"})
             for position, (found, usual) in differences.items():
                 tested, trusted, second = (

@@ -21,6 +21,8 @@ class Workload:
         self.skipped: dict[int, str] = {}
         self.predictions: dict[int, tuple[tuple[int, int], list[Any]]] = {}
         """The upright size of each image and what the model found in it, when the run is to be scored."""
+        self._sides: dict[str, list[Session]] = {"head": [], "tail": []}
+        """For each worker, a session of what was cut from that end of the model."""
         if self.images:
             try:
                 from .images import ImageInput
@@ -41,19 +43,33 @@ class Workload:
         """The line of stations for one inference slot a session. A stage not in `workers` gets one."""
         if not self.images:
             return [Station({"inference": lambda _, slot: sessions[slot].invoke()}, len(sessions))]
-        outputs = range(len(self._params["outputs"]))
+        heads = self._open_side("head", max(workers.get("preprocess", 1), len(sessions)))
+        tails = self._open_side("tail", workers.get("postprocess", 1))
+        results = len(tails[0].inputs) if tails else len(self._params["outputs"])
+
+        def preprocess(frame: Frame, slot: int) -> None:
+            self._preprocess(frame, slot)
+            frame.data = {self._params["input"]["position"]: frame.data}
+            if heads:
+                _write(heads[slot], frame.data)
+                frame.data = _invoke(heads[slot], len(sessions[0].inputs))
 
         def infer(frame: Frame, slot: int) -> None:
-            sessions[slot].invoke()
-            frame.data = [sessions[slot].read(position) for position in outputs]
+            frame.data = _invoke(sessions[slot], results)
 
         def copy_and_infer(frame: Frame, slot: int) -> None:
-            self.load(sessions[slot], frame)
+            _write(sessions[slot], frame.data)
             infer(frame, slot)
 
         def preprocess_in_place(frame: Frame, slot: int) -> None:
-            self._preprocess(frame, slot)
-            self.load(sessions[slot], frame)
+            preprocess(frame, slot)
+            _write(sessions[slot], frame.data)
+
+        def postprocess(frame: Frame, slot: int) -> None:
+            if tails:
+                _write(tails[slot], frame.data)
+                frame.data = _invoke(tails[slot], len(self._params["outputs"]))
+            self._postprocess(frame, slot)
 
         def alone(name: str, work: Any) -> Station:
             return Station({name: work}, workers.get(name, 1))
@@ -63,14 +79,14 @@ class Workload:
             middle = [Station({"preprocess": preprocess_in_place, "inference": infer}, len(sessions))]
         else:
             middle = [
-                alone("preprocess", self._preprocess),
+                alone("preprocess", preprocess),
                 Station({"inference": copy_and_infer}, len(sessions)),
             ]
         return [
             alone("read", self._read),
             alone("decode", self._decode),
             *middle,
-            alone("postprocess", self._postprocess),
+            alone("postprocess", postprocess),
         ]
 
     def prepared(self, item: int) -> Frame | None:
@@ -87,6 +103,13 @@ class Workload:
     def load(self, session: Session, frame: Frame) -> None:
         session.write(self._params["input"]["position"], frame.data)
 
+    def _open_side(self, side: str, count: int) -> list[Session]:
+        sessions = self._sides[side]
+        while side in self._params["chain"] and len(sessions) < count:
+            sessions.append(self._job.open(model=self._job.path(f"{side}.tflite"), cpu="none", threads=1))
+            sessions[-1].fill(self._job.seed)
+        return sessions
+
     def _read(self, frame: Frame, _slot: int) -> None:
         try:
             with open(self._job.path(f"images/{frame.item}"), "rb", buffering=0) as file:
@@ -101,7 +124,17 @@ class Workload:
         frame.data = self._input.preprocess(frame.data, frame.placement)
 
     def _postprocess(self, frame: Frame, _slot: int) -> None:
-        found = self._decoder(frame.data, frame.placement)
+        found = self._decoder(list(frame.data.values()), frame.placement)
         frame.data = None
         if self._params["keep_predictions"]:
             self.predictions[frame.item] = (frame.placement.image_size, found)
+
+
+def _write(session: Session, inputs: dict[int, bytes]) -> None:
+    for position, content in inputs.items():
+        session.write(position, content)
+
+
+def _invoke(session: Session, outputs: int) -> dict[int, bytes]:
+    session.invoke()
+    return {position: session.read(position) for position in range(outputs)}

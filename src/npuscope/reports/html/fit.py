@@ -6,6 +6,7 @@ from markupsafe import Markup
 
 from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
 from npuscope.reports.html.page import fragment, whole_page
+from npuscope.reports.optimization import next_step
 from npuscope.reports.wording import engine_text, has_time, total_text
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.units import format_ms
@@ -13,14 +14,16 @@ from npuscope.units import format_ms
 _COLOURS = {"pass": "--good", "close": "--warn", "fail": "--bad", "unknown": "--muted"}
 
 
-def fit_fragment(fit: Fit) -> Markup:
+def fit_fragment(fit: Fit, path: str | None = None) -> Markup:
     smallest = next((chip for chip in fit.targets if chip.target == fit.smallest), None)
     close = [chip.name for chip in fit.targets if chip.verdict == "close"]
-    return fragment("fit.html", fit=fit, smallest=smallest, close=close, chart=_chart(fit))
+    return fragment(
+        "fit.html", fit=fit, smallest=smallest, close=close, step=next_step(fit, path), chart=_chart(fit)
+    )
 
 
-def fit_html(fit: Fit) -> str:
-    return whole_page("Which chip", fit.model.name or "Model", fit_fragment(fit))
+def fit_html(fit: Fit, path: str | None = None) -> str:
+    return whole_page("Which chip", fit.model.name or "Model", fit_fragment(fit, path))
 
 
 def _known_ms(chip: ChipFit) -> float | None:

@@ -8,7 +8,7 @@ from rich.text import Text
 from npuscope.reports import wording
 from npuscope.reports.optimization import optimize_command, outlook_text
 from npuscope.reports.terminal.listing import Column, Listing
-from npuscope.reports.terminal.parts import VERDICT_STYLES, facts, findings_list, section, text
+from npuscope.reports.terminal.parts import VERDICT_STYLES, command, facts, findings_list, section, text
 from npuscope.results.advice import Advice, Sweep, SweepPoint
 from npuscope.units import format_bytes, format_count, format_ms
 
@@ -53,10 +53,8 @@ def _sections(advice: Advice, path: str | None) -> Iterator[RenderableType]:
     elif advice.trimmable:
         content.append(text("--write FILE saves the model without the operators at its ends.", "dim"))
     if advice.optimized:
-        command = optimize_command(
-            path or advice.model.name, advice.target, advice.optimized, advice.budget_ms
-        )
-        content.append(text(f"For the changes that need no retraining: {command}"))
+        line = optimize_command(path or advice.model.name, advice.target, advice.optimized, advice.budget_ms)
+        content += [text("For the changes that need no retraining:"), command(line)]
     yield section("Findings", *content)
     if advice.sweep:
         title = "Input sizes, in int8" if advice.sweep.is_quantised else "Input sizes"

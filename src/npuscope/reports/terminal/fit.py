@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
-from npuscope.reports.terminal.parts import VERDICT_STYLES, facts, table, text
+from npuscope.reports.optimization import next_step
+from npuscope.reports.terminal.parts import VERDICT_STYLES, command, facts, table, text
 from npuscope.reports.wording import has_time
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.trust import effect_on, gravest_first
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
 _OBSTACLES = {"runtime": "cannot run", "ram": "RAM", "flash": "flash"}
+_BECOMES = "\u2192"
 
 
-def fit_view(fit: Fit) -> RenderableType:
+def fit_view(fit: Fit, path: str | None = None) -> RenderableType:
+    """`path` is the model as the user typed it."""
     header = [
         ("Model", f"{fit.model.name}, {format_bytes(fit.model.size_bytes)}"),
         (
@@ -24,9 +28,10 @@ def fit_view(fit: Fit) -> RenderableType:
     if fit.reserve_bytes:
         header.append(("Reserve", f"{format_bytes(fit.reserve_bytes)} of RAM"))
     notes = [text(note, "dim") for note in _notes(fit)]
-    return Group(
-        facts(header), text(""), chips_table(fit.targets), text(""), *notes, text(_answer(fit), "bold")
-    )
+    answers: list[RenderableType] = [text(_answer(fit), "bold")]
+    if step := next_step(fit, path):
+        answers += [text(step[0], "bold"), command(step[1])]
+    return Group(facts(header), text(""), chips_table(fit.targets), text(""), *notes, *answers)
 
 
 def chips_table(chips: Iterable[ChipFit]) -> RenderableType:
@@ -39,7 +44,7 @@ def chips_table(chips: Iterable[ChipFit]) -> RenderableType:
             *_time(row),
             format_bytes(row.memory.arena_bytes),
             str(row.fallbacks) if row.engine != "cpu" or row.fallbacks else "",
-            text(_verdict(row), VERDICT_STYLES[row.verdict]),
+            _verdicts(row),
         )
     return rows
 
@@ -54,6 +59,13 @@ def row_line(row: ChipFit) -> str:
 def _figure(ms: float | None) -> str:
     """Three digits, which is more than an estimate can promise."""
     return UNKNOWN if ms is None else f"{ms:,.0f}" if ms >= 99.95 else f"{ms:#.3g}"
+
+
+def _verdicts(row: ChipFit) -> Text:
+    now = text(_verdict(row), VERDICT_STYLES[row.verdict])
+    if row.optimized is None or row.optimized.verdict == row.verdict:
+        return now
+    return Text.assemble(now, (f" {_BECOMES} {row.optimized.verdict}", VERDICT_STYLES[row.optimized.verdict]))
 
 
 def _time(row: ChipFit) -> tuple[str, str]:
@@ -85,6 +97,8 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield message if len(names) == len(fit.targets) else f"{', '.join(names)}: {message}"
     if any(row.derived for row in fit.targets):
         yield "* No measurements of its own: derived from a sibling, with a wider range."
+    if any(row.optimized and row.optimized.verdict != row.verdict for row in fit.targets):
+        yield f"{_BECOMES} After the changes that need no retraining."
     timed = [row for row in fit.targets if row.latency.ms]
     if chosen := next(
         (row.target for verdict in ("pass", "close") for row in timed if row.verdict == verdict), None

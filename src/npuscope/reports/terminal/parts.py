@@ -5,6 +5,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Group, RenderableType
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -25,6 +26,11 @@ VERDICT_STYLES = {
 
 def text(content: str, style: str = "") -> Text:
     return Text(printable(content), style)
+
+
+def command(line: str) -> Segments:
+    """A line to paste, which only the terminal may wrap."""
+    return Segments([Segment(printable(line)), Segment.line()])
 
 
 class _PlainTable(Table):

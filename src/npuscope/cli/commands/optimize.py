@@ -1,0 +1,90 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit, progress
+
+app = typer.Typer(add_completion=False)
+
+
+def _data(metavar: str | None, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Samples")
+
+
+@app.command()
+def optimize(
+    model: options.Model,
+    target: options.Target,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The .tflite file to write.")
+    ],
+    budget: options.Budget = None,
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Also cut conversions and post-processing, into a second file.")
+    ] = False,
+    keep_float: Annotated[
+        bool, typer.Option("--keep-float", help="Do not quantise float layers, and so need no samples.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Write a result that cannot run, or that fails its proof.")
+    ] = False,
+    data: Annotated[str | None, _data("PATH", "A folder of images, or a .npy or .npz of samples.")] = None,
+    resize: Annotated[str, _data("MODE", "auto, stretch, letterbox or crop.")] = "auto",
+    normalise: Annotated[
+        str, _data("RANGE", "auto, 0..1, -1..1, 0..255, imagenet or MEAN/STD.", "--normalise", "--normalize")
+    ] = "auto",
+    bgr: Annotated[bool, _data(None, "The model takes blue first.", "--bgr")] = False,
+    decoder: Annotated[str, _data("KIND", "auto, classifier, ssd, yolov5, yolov8 or none.")] = "auto",
+    ground_truth: Annotated[
+        Path | None, _data("FILE", "As for 'run', or one class for each sample of an array.")
+    ] = None,
+    labels: Annotated[Path | None, _data("FILE", "The model's class names.")] = None,
+    label_offset: Annotated[int | None, _data("N", "Add this to the ground truth's class numbers.")] = None,
+    engine: options.Engine = None,
+    threads: options.Threads = 1,
+    reserve: options.Reserve = None,
+    clock: options.Clock = None,
+    sram: options.Sram = None,
+    weights: options.Weights = "auto",
+    arena: options.Arena = "auto",
+    input_shapes: options.InputShapes = None,
+    no_vendor_tools: options.NoVendorTools = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a model that runs, and runs faster, on a chip, and prove that it gives the same answers."""
+    from npuscope.api import optimizing
+    from npuscope.reports.terminal.optimization import optimization_view
+
+    with progress() as step:
+        result = optimizing.optimize(
+            model,
+            target,
+            output,
+            data=data,
+            budget=budget,
+            trim=trim,
+            keep_float=keep_float,
+            force=force,
+            ground_truth=ground_truth,
+            labels=labels,
+            label_offset=label_offset,
+            resize=resize,
+            normalise=normalise,
+            bgr=bgr,
+            decoder=decoder,
+            engine=engine,
+            threads=threads,
+            reserve=reserve,
+            clock=clock,
+            sram=sram,
+            weights=weights,  # type: ignore[arg-type]
+            arena=arena,  # type: ignore[arg-type]
+            input_shapes=input_shapes or (),
+            vendor_tools=not no_vendor_tools,
+            progress=step,
+        )
+    emit(result, optimization_view, as_json=as_json)
+    if result.failure:
+        raise typer.Exit(1)

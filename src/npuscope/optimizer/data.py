@@ -1,0 +1,171 @@
+"""From `--data` and its companions to samples, and to a way of reading and scoring the model's answers."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npuscope.errors import InputError
+from npuscope.files import decode_text, read_limited
+from npuscope.graph.edits.trim import Parts
+from npuscope.graph.model import Graph
+from npuscope.measure.pipeline.class_truth import ClassTruth
+from npuscope.measure.pipeline.folder import SUFFIXES, ImageFolder
+from npuscope.measure.pipeline.heads import Head, find_head
+from npuscope.measure.pipeline.inputs import ImageTensor, find_image_input, input_spec
+from npuscope.measure.pipeline.label_list import Label
+from npuscope.measure.pipeline.labels import class_names
+from npuscope.measure.pipeline.options import PipelineOptions
+from npuscope.measure.pipeline.plan import Plan, decoder_spec
+from npuscope.measure.pipeline.scores import Prediction, Scores, Truth
+from npuscope.measure.pipeline.truth import LIMIT_BYTES, score_run
+from npuscope.optimizer.arrays import NPY_MAGIC, Arrays, data_hint, open_arrays
+from npuscope.optimizer.samples import Images, Samples, Seeded, portable
+from npuscope.profile import Notice
+
+
+@dataclass
+class Data:
+    samples: Samples
+    head: Head
+    decoder: dict[str, Any]
+    image_size: tuple[int, int]
+    """The width and height of the model's image input."""
+    names: list[str] = field(default_factory=list)
+    """Of the images."""
+    score: Callable[[dict[int, Prediction], set[int]], Scores] | None = None
+    """Takes the predictions, and the samples that were left out on purpose."""
+    warnings: list[Notice] = field(default_factory=list)
+    scaling_doubt: Notice | None = None
+
+    @property
+    def is_seeded(self) -> bool:
+        return isinstance(self.samples, Seeded)
+
+
+def open_data(options: PipelineOptions, graph: Graph, scratch: Path, *, is_onnx: bool) -> Data:
+    """`options.images` is the data, in any form."""
+    path, image = options.images, _image_input(graph)
+    head = find_head(graph, image, options.decoder)
+    size = (image.width, image.height) if image else (1, 1)
+    data = Data(Seeded(portable(graph.main.inputs)), head, decoder_spec(head, options)[0], size)
+    if path is None:
+        return data
+    if not os.path.exists(path):
+        raise InputError(f"{path} does not exist.\n{what_to_give(graph)}")
+    try:
+        if os.path.isdir(path) or path.name.lower().endswith(SUFFIXES):
+            data = _with_images(data, options, graph, image)
+        else:
+            data = _with_arrays(
+                data, open_arrays(path, graph, scratch, is_onnx=is_onnx), options, graph, image
+            )
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if (count := data.samples.count) < 2:
+        held = "only one sample" if count else "no sample"
+        raise InputError(
+            f"{path} holds {held}, and the proof needs others than calibration does.\n{what_to_give(graph)}"
+        )
+    return data
+
+
+def what_to_give(graph: Graph) -> str:
+    return data_hint(graph, takes_images=_image_input(graph) is not None)
+
+
+def _image_input(graph: Graph) -> ImageTensor | None:
+    with suppress(InputError):
+        return find_image_input(graph) if len(graph.main.inputs) == 1 else None
+    return None
+
+
+def _with_images(data: Data, options: PipelineOptions, graph: Graph, image: ImageTensor | None) -> Data:
+    if image is None:
+        raise InputError(
+            f"{graph.name} takes more than one grey or colour image, or something else.\n{what_to_give(graph)}"
+        )
+    plan = Plan(Parts(graph), options)
+    folder, truth = plan.folder, plan.truth
+    assert folder
+    return replace(
+        data,
+        samples=Images([(folder.root / name).absolute() for name in folder.names], plan.params(1)["input"]),
+        names=folder.names,
+        score=_scoring(truth, folder) if truth else None,
+        warnings=list(folder.warnings),
+        scaling_doubt=plan.scaling_doubt,
+    )
+
+
+def _scoring(truth: Truth, folder: ImageFolder) -> Callable[[dict[int, Prediction], set[int]], Scores]:
+    return lambda predictions, left_out: score_run(truth, folder, predictions, left_out)
+
+
+def _with_arrays(
+    data: Data, arrays: Arrays, options: PipelineOptions, graph: Graph, image: ImageTensor | None
+) -> Data:
+    if options.resize != "auto" or options.bgr:
+        raise InputError(
+            "--resize and --bgr are for a folder of images. Prepare the arrays as the model takes them."
+        )
+    layout, notes = arrays.layouts[0][0], []
+    if options.normalise != "auto":
+        if image is None or image.layout != "nhwc":
+            raise InputError(
+                f"--normalise is for images with their channels last, which {graph.name} does not take."
+            )
+        spec = input_spec(image, options.normalise, "stretch", bgr=False)
+        arrays = replace(arrays, pixel_scaling=(spec["gain"], spec["bias"]))
+    elif image and image.tensor.is_float and layout.array.dtype == "uint8":
+        message = (
+            "The samples are uint8, and went into the float input as they are, from 0 to 255. "
+            "If the model was trained otherwise, its accuracy suffers: add --normalise."
+        )
+        data = replace(data, scaling_doubt=Notice(code="normalisation_assumed", message=message))
+    if layout.channels_first:
+        notes = [
+            Notice(
+                code="proof_adapted", message="The samples' channels were moved last, as the model's were."
+            )
+        ]
+    score = _array_scoring(options, graph, data.head, arrays.count) if options.ground_truth else None
+    return replace(data, samples=arrays, score=score, warnings=notes)
+
+
+def _array_scoring(
+    options: PipelineOptions, graph: Graph, head: Head, count: int
+) -> Callable[[dict[int, Prediction], set[int]], Scores]:
+    path = options.ground_truth
+    assert path
+    if head.kind != "classifier":
+        raise InputError(
+            "With arrays, --ground-truth scores only a classifier. For mAP, give a folder of images."
+        )
+    classes = _read_classes(path)
+    if len(classes) != count:
+        raise InputError(
+            f"{path} has {len(classes):,} classes for {count:,} samples. Give one for each, in their order."
+        )
+    folder = ImageFolder(path.parent, [str(item) for item in range(count)])
+    labels = [Label(f"{path}, sample {item}", str(item), value) for item, value in enumerate(classes)]
+    names = class_names(graph, head.class_count, options.labels)
+    return _scoring(ClassTruth(labels, folder, head.class_count or 0, names, options.label_offset), folder)
+
+
+def _read_classes(path: Path) -> list[int | str]:
+    """A `.npy` of numbers or of one-hot rows, or a text with a number or a name on each line."""
+    content = read_limited(path, LIMIT_BYTES, "a ground-truth file")
+    if not content.startswith(NPY_MAGIC):
+        lines = filter(None, map(str.strip, decode_text(content).splitlines()))
+        return [int(line) if line.isdecimal() else line for line in lines]
+    with suppress(ValueError, TypeError, EOFError, SyntaxError):
+        classes = np.atleast_1d(np.load(path, allow_pickle=False).squeeze())
+        classes = classes.argmax(1) if classes.ndim == 2 else classes
+        if classes.ndim == 1 and np.array_equal(classes, classes.astype(int)):
+            return list(classes.astype(int).tolist())
+    raise InputError(f"{path} is no array of class numbers. Save one number for each sample.")
