@@ -1,6 +1,6 @@
 """Watches a model run on samples, and quantises it to the values that it saw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +13,12 @@ from npuscope.graph.values import Array
 from npuscope.graph.writer import write_graph
 from npuscope.optimizer.child import counting
 from npuscope.optimizer.running import Runner
-from npuscope.optimizer.samples import Samples
-from npuscope.probe.pipeline.runner import SkipFrame
+from npuscope.optimizer.samples import Sample, Samples, readable
 
 _BINS = 4096
 _SHARES_TRIED = np.linspace(0.25, 1, 16)
+# Other inputs will give larger results than the samples did.
+_MARGIN = 1.1
 
 
 class Histogram:
@@ -71,43 +72,46 @@ def calibrate(
     files: Sequence[bytes], chosen: Sequence[int], samples: Samples, items: Sequence[int]
 ) -> Calibrated:
     """Quantises the `chosen` operators of the last file. A file before it makes its inputs."""
-    from npuscope.optimizer.weights import with_real_weights
-
-    runner, skipped = Runner(files, keep_tensors=True), {}
-    graph = runner.graphs[-1]
+    runner = Runner(files, keep_tensors=True)
+    graph, skipped = runner.graphs[-1], dict[int, str]()
     operators = [graph.main.operators[at] for at in chosen]
     seen = {tensor: Histogram() for tensor in _watched(graph, operators)}
-    first, do_differ = None, False
-    for item in counting("Calibrating", items):
-        try:
-            values = samples.read(item).values
-        except SkipFrame as reason:
-            skipped[item] = str(reason)
-            continue
-        first = first or values
-        do_differ = (
-            do_differ
-            or any(np.ptp(each.astype(float)) for each in values)
-            or not all(map(np.array_equal, first, values))
-        )
+    for values in _varied(readable(samples, counting("Calibrating", items), skipped), skipped):
         runner.run(values)
         for tensor, histogram in seen.items():
             histogram.add(runner.real(-1, tensor))
-    if first is None:
-        raise InputError(
-            f"No image for the calibration could be decoded: {min(skipped.values())}. Check the files."
-        )
-    if not do_differ:
-        raise InputError("Every value of the samples is the same, so they show no range. Give real input.")
-    ends = _ends(graph)
-    ranges = {each.index: (h.low, h.high) if each in ends else h.best_range() for each, h in seen.items()}
-    for position, tensor in enumerate(graph.main.inputs if len(files) == 1 else ()):
-        if whole := samples.full_range(position):
-            ranges[tensor.index] = whole
+    results = _results(graph)
+    ranges = {
+        tensor.index: (_MARGIN * each.low, _MARGIN * each.high) if tensor in results else each.best_range()
+        for tensor, each in seen.items()
+    }
+    for position, tensor in enumerate(graph.main.inputs):
+        if tensor in seen:
+            whole = None if files[1:] else samples.full_range(position)
+            ranges[tensor.index] = whole or (seen[tensor].low, seen[tensor].high)
+    # The quantiser takes a second to load, which the parent and bad data are spared.
+    from npuscope.optimizer.weights import with_real_weights
+
     means = {tensor.index: histogram.channel_means for tensor, histogram in seen.items()}
     return Calibrated(
         write_graph(with_real_weights(graph, quantised(graph, operators, ranges), means)), skipped
     )
+
+
+def _varied(samples: Iterable[tuple[int, Sample]], skipped: dict[int, str]) -> Iterator[list[Array]]:
+    """The samples' values. It ends in an error if they cannot have shown a range."""
+    extremes: set[tuple[int, float]] = set()
+    values: list[Array] = []
+    for _, (values, _) in samples:
+        if len(extremes) <= len(values):
+            extremes.update((at, float(end(x))) for at, x in enumerate(values) for end in (np.min, np.max))
+        yield values
+    if not values:
+        raise InputError(
+            f"No image for the calibration could be decoded: {min(skipped.values())}. Check the files."
+        )
+    if len(extremes) <= len(values):
+        raise InputError("Every value of the samples is the same, so they show no range. Give real input.")
 
 
 def _watched(graph: Graph, operators: Sequence[Operator]) -> list[Tensor]:
@@ -119,9 +123,9 @@ def _watched(graph: Graph, operators: Sequence[Operator]) -> list[Tensor]:
     ]
 
 
-def _ends(graph: Graph) -> set[Tensor]:
+def _results(graph: Graph) -> set[Tensor]:
     """The tensors that are never clipped. A rare large value there is the answer, such as a detection."""
     main = graph.main
     tail = structure.trailing(main, lambda operator: not structure.is_learned(operator))
     states = (tensor for tensor in main.tensors if tensor.is_variable)
-    return {*main.inputs, *main.outputs, *states, *(tensor for each in tail for tensor in each.data_inputs)}
+    return {*main.outputs, *states, *(tensor for each in tail for tensor in each.data_inputs)}

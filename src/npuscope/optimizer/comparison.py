@@ -16,10 +16,9 @@ from npuscope.measure.pipeline.scores import Prediction
 from npuscope.measure.pipeline.verification import agreeing
 from npuscope.optimizer.child import counting
 from npuscope.optimizer.running import Runner
-from npuscope.optimizer.samples import Samples, Seeded
+from npuscope.optimizer.samples import Samples, Seeded, readable
 from npuscope.probe.pipeline.decoders import Decoder
 from npuscope.probe.pipeline.images import Placement
-from npuscope.probe.pipeline.runner import SkipFrame
 from npuscope.results.optimization import LayerLoss, OutputError
 
 Files = Sequence[bytes]
@@ -103,12 +102,8 @@ def compare(
     runners = Runner(before), Runner(after)
     decoders = [Decoder(decoding, output_specs(runner.graphs[-1]), image_size) for runner in runners]
     found = Comparison([Difference(each.name, each) for each in runners[0].graphs[-1].main.outputs])
-    for item in counting("Comparing with the original", items):
-        try:
-            values, placement = samples.read(item)
-        except SkipFrame as reason:
-            found.skipped[item] = str(reason)
-            continue
+    counted = counting("Comparing with the original", items)
+    for item, (values, placement) in readable(samples, counted, found.skipped):
         found.samples += 1
         old, new = (runner.run(values) for runner in runners)
         for difference, one, other in zip(found.outputs, old, new, strict=True):

@@ -1,8 +1,8 @@
 """The inputs that calibrate and prove a model. Each is read when it is needed, so memory does not grow with them."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -50,6 +50,15 @@ def divided(count: int, *, calibrating: bool, prove_all: bool) -> tuple[list[int
     return sorted(drawn[:share]), sorted(drawn[share:])
 
 
+def readable(samples: Samples, items: Iterable[int], skipped: dict[int, str]) -> Iterator[tuple[int, Sample]]:
+    """A damaged image goes into `skipped` instead, with the reason."""
+    for item in items:
+        try:
+            yield item, samples.read(item)
+        except SkipFrame as reason:
+            skipped[item] = str(reason)
+
+
 def portable(tensors: Sequence[Tensor]) -> list[Tensor]:
     """Without the views of their file, which cannot go to a child."""
     return [replace(tensor, data=None) for tensor in tensors]
@@ -91,7 +100,7 @@ class Seeded:
     """Made-up inputs. They can prove that a change keeps a result, and must never calibrate."""
 
     inputs: list[Tensor]
-    count: int = field(default=_SEEDED)
+    count: int = _SEEDED
 
     def read(self, item: int) -> Sample:
         generator = np.random.default_rng(item)
