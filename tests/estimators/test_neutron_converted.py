@@ -80,6 +80,18 @@ def test_the_command_takes_the_file_and_says_how_when_given_it_alone(cli, tmp_pa
         npuscope.estimate(file, "mcxn94x")
 
 
+def test_the_findings_gain_no_more_than_what_they_remove_costs():
+    model = ModelBuilder()
+    features = model.conv(model.conv(model.input([1, 32, 32, 8]), 8, 3), 8, 3)
+    graph = model.build(model.dequantize(features))
+    profile = npuscope.estimate(graph, "mcxn94x", converted=converted(graph, 1), save=False)
+    gains = {tuple(finding.nodes): finding.gain_ms for finding in profile.findings}
+    assert gains[2,] == approx(profile.nodes[2].ms, rel=0.05)
+    assert any(
+        "Another release of the converter may take CONV_2D" in each.message for each in profile.findings
+    )
+
+
 def pairs(shared):
     for path in sorted(shared.glob("models/*_neutron_*.tflite")):
         name, target = re.fullmatch(r"(.*)_neutron_(\w+)", path.stem).groups()

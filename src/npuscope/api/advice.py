@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from npuscope.analysis.advice import advise_graph
 from npuscope.api.models import ModelSource, load_model
+from npuscope.compilers.neutron import parse_flags
 from npuscope.estimators.options import ArenaPlace, Options, Placement
 from npuscope.graph.edits.trim import split
 from npuscope.graph.sidecars import write_parts
@@ -31,6 +32,7 @@ def advise(
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
+    compiler_flags: str | Sequence[str] = (),
     write: str | os.PathLike[str] | None = None,
     progress: Progress = quiet,
 ) -> Advice:
@@ -51,6 +53,7 @@ def advise(
         weights=weights,
         arena=arena,
         vendor_tools=vendor_tools,
+        compiler_flags=parse_flags(compiler_flags),
     )
     with writing(write):
         graph = load_model(model, input_shapes=input_shapes, progress=progress)

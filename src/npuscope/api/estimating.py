@@ -1,16 +1,17 @@
-"""Simulated profiling: one chip in detail, or every chip side by side."""
+"""Simulated profiling: one chip in detail, or every chip side by side.
+
+The estimators load only when they are needed, which an answer from the cache never does.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
-from npuscope.analysis.advice import quick_findings
-from npuscope.analysis.fit import fit_chips
 from npuscope.api.answers import remembered
 from npuscope.api.models import ModelSource, load_model
 from npuscope.api.runs import finish_run
 from npuscope.compilers.neutron import parse_flags
 from npuscope.estimators.options import ArenaPlace, Options, Placement
-from npuscope.estimators.run import estimate_graph
 from npuscope.graph.load import load_graph
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
@@ -45,6 +46,9 @@ def estimate(
     your own Neutron conversion of the model, which then gives the placement and the sizes. Without it,
     `vendor_tools` lets NXP's compiler run when it is installed, with your further `compiler_flags`.
     """
+    from npuscope.analysis.advice import quick_findings
+    from npuscope.estimators.run import estimate_graph
+
     chip = get_target(target)
     options = Options.parse(
         engine=engine,
@@ -60,7 +64,7 @@ def estimate(
     graph = load_model(model, input_shapes=input_shapes, progress=progress)
     conversion = None if converted is None else load_graph(converted)
     profile = estimate_graph(graph, chip, options, progress, conversion)
-    profile.findings = [] if conversion else quick_findings(graph, chip, options, profile)
+    profile.findings = quick_findings(graph, chip, options, profile, is_converted=bool(conversion))
     return finish_run(profile, name=name, save=save, graph=graph)
 
 
@@ -84,5 +88,11 @@ def fit(
     budget_ms = None if budget is None else parse_budget(budget)
     reserve_bytes = None if reserve is None else parse_bytes(reserve, "reserve")
     graph = load_model(model, input_shapes=input_shapes, progress=progress)
-    question = partial(fit_chips, graph, chips, budget_ms, reserve_bytes, vendor_tools=vendor_tools)
+    question = partial(_fit_chips, graph, chips, budget_ms, reserve_bytes, vendor_tools=vendor_tools)
     return remembered(Fit, question, progress=progress, on_row=on_row)
+
+
+def _fit_chips(*arguments: Any, **options: Any) -> Fit:
+    from npuscope.analysis.fit import fit_chips
+
+    return fit_chips(*arguments, **options)

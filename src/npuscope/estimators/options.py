@@ -7,6 +7,7 @@ from npuscope.units import parse_bytes, parse_hz
 
 Placement = Literal["auto", "ram", "flash"]
 ArenaPlace = Literal["auto", "tcm", "ram", "sdram"]
+Converters = Literal["assumed", "known", "oldest"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Options:
     """Whether to use NXP's Neutron compiler when it is installed."""
     compiler_flags: tuple[str, ...] = ()
     """The user's further flags for that compiler."""
-    converters: Literal["assumed", "known", "oldest"] = "known"
+    converters: Converters = "known"
     """Which of NXP's converters the range covers. `oldest` adds one that failed on large tensors."""
     compile: bool = True
     """Whether any compiler may run, Vela included. Without one the estimate is modelled, in milliseconds."""

@@ -39,9 +39,14 @@ _QUICK_OPERATORS = 2_500
 _FULL_OPERATORS = 100_000
 
 
-def quick_findings(graph: Graph, target: Target, options: Options, profile: Profile) -> list[Finding]:
+def quick_findings(
+    graph: Graph, target: Target, options: Options, profile: Profile, *, is_converted: bool = False
+) -> list[Finding]:
     """What stops the model from running, and the top findings of those that need no further compile."""
-    lab = Lab(graph, target, options, profile, trials=_trials(graph, _QUICK_OPERATORS))
+    options = replace(options, converters="assumed")  # no trial's range is read here
+    lab = Lab(
+        graph, target, options, profile, trials=_trials(graph, _QUICK_OPERATORS), is_converted=is_converted
+    )
     findings = _ranked(lab, _suggestions(lab, list))
     top = findings[:_QUICK_FINDINGS]
     freeing = [finding for finding in findings if finding.gain_bytes]

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from npuscope.analysis.advice.repairs import refused, repairs
-from npuscope.estimators.options import Options
+from npuscope.analysis.judge import judge
+from npuscope.estimators.neutron.support import fewest_fallbacks
+from npuscope.estimators.options import Converters, Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.estimators.scenario import prepare
 from npuscope.graph.edits.rewrite import Edit
@@ -69,16 +71,27 @@ def _handoff_ms(nodes: Iterable[Node]) -> float:
 
 
 class Lab:
-    """`trials` bounds the work: once they are spent, `attempt` gives `None`."""
+    """`trials` bounds the work: once they are spent, `attempt` gives `None`.
+
+    `is_converted` says that `profile` has the placement of the user's own conversion.
+    """
 
     def __init__(
-        self, graph: Graph, target: Target, options: Options, profile: Profile, *, trials: int
+        self,
+        graph: Graph,
+        target: Target,
+        options: Options,
+        profile: Profile,
+        *,
+        trials: int,
+        is_converted: bool = False,
     ) -> None:
         self.graph, self.target, self.profile = graph, target, profile
         self.total_ms = _known_ms(profile)
         self.handoff_ms = _handoff_ms(profile.nodes)
         self.peak_bytes = max(node.live_bytes or 0 for node in profile.nodes)
         self.is_float_model = target.resolve_engine(options.engine) == "npu" and is_float_model(graph.main)
+        self.is_compiled = is_converted or profile.latency.basis == "vendor"
         self.trials_left = trials
         self._options = options
         self._nodes = {index: node for node in profile.nodes for index in node.operators}
@@ -122,16 +135,31 @@ class Lab:
         """Those that the runtime will not run."""
         return [operator for operator in operators if operator in self._refused]
 
-    def attempt(self, edit: Edit | None) -> Trial | None:
+    @cached_property
+    def disputed(self) -> set[Operator]:
+        """The fallbacks that another release of NXP's converter may put on the Neutron."""
+        npu, main = self.accelerator, self.graph.main
+        if npu is None or npu.family != "neutron" or self.is_float_model:
+            return set()
+        reasons = [self.node(operator).fallback_reason for operator in main.operators]
+        fewest = fewest_fallbacks(main, npu, reasons)
+        return {each for each in main.operators if reasons[each.index] and not fewest[each.index]}
+
+    def passes_with_assumed_converter(self, budget_ms: float | None) -> bool:
+        return (
+            not self.is_compiled and judge(self._modelled(self.graph, "assumed"), budget_ms).verdict == "pass"
+        )
+
+    def attempt(self, edit: Edit | None, converters: Converters | None = None) -> Trial | None:
         """Estimates an edit, with the repairs that it would need, and without any compiler."""
         if edit is None or self.trials_left <= 0:
             return None
         self.trials_left -= 1
-        given, after = edit, self._modelled(edit.graph)
+        given, after = edit, self._modelled(edit.graph, converters)
         if after.runnable is False and self.profile.runnable is not False:
             for repair in repairs(edit.graph, self.target, accelerated(after)):
                 edit = edit.then(repair.edit)
-            after = after if edit is given else self._modelled(edit.graph)
+            after = after if edit is given else self._modelled(edit.graph, converters)
             if after.runnable is False:
                 return None
         correction_ms, handoff_correction_ms = self._corrections_ms(edit, after)
@@ -162,8 +190,9 @@ class Lab:
         is_notable = gain >= max(_LEAST_BYTES, RETRAINING_SHARE * (before.arena_bytes or 0))
         return gain if self.arena_matters and (is_notable or (after.fits and not before.fits)) else 0
 
-    def _modelled(self, graph: Graph) -> Profile:
-        return estimate_graph(graph, self.target, replace(self._options, compile=False))
+    def _modelled(self, graph: Graph, converters: Converters | None = None) -> Profile:
+        options = replace(self._options, compile=False, converters=converters or self._options.converters)
+        return estimate_graph(graph, self.target, options)
 
     @cached_property
     def _refused(self) -> set[Operator]:
@@ -180,7 +209,7 @@ class Lab:
 
         Each layer keeps the ratio of the compiler's time to our model's.
         """
-        if self.profile.latency.basis != "vendor" or not _known_ms(after):
+        if not self.is_compiled or not _known_ms(after):
             return 0.0, 0.0
         layers_ms, handoffs_ms = sum(node.ms or 0 for node in self.profile.nodes if not node.operators), 0.0
         for origin, now in zip(edit.origins, after.nodes, strict=False):

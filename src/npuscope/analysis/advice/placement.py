@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from npuscope.analysis.advice import structure
-from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion
+from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion, Trial
 from npuscope.analysis.advice.phrases import fallback_text, kinds_text
 from npuscope.analysis.advice.repairs import FIXED_SHAPES, INT32_INDICES, SIGNED, substitution
 from npuscope.analysis.advice.structure import is_learned
@@ -56,6 +56,11 @@ def _on_cpu(lab: Lab) -> list[Operator]:
     return [operator for operator in lab.graph.main.operators if lab.node(operator).unit == "cpu"]
 
 
+def _unconfirmed(lab: Lab) -> set[Operator]:
+    """The fallbacks that the user's converter may not have, which are no ground for retraining."""
+    return set() if lab.is_compiled else lab.disputed
+
+
 def _stretches(lab: Lab, operators: Sequence[Operator]) -> list[list[Operator]]:
     """Groups those that feed one another, and merges groups of the same kinds. The slowest come first."""
     alike: dict[frozenset[str], list[Operator]] = {}
@@ -85,7 +90,8 @@ def mended_fallbacks(lab: Lab, *, retraining: bool = True) -> Iterator[Suggestio
         yield retyping
     alike: dict[str, list[Substitute]] = {}
     for operator in fallen:
-        for substitute in substitutes_for(operator, lab.graph.main, retraining=retraining):
+        may_retrain = retraining and operator not in _unconfirmed(lab)
+        for substitute in substitutes_for(operator, lab.graph.main, retraining=may_retrain):
             alike.setdefault(substitute.what, []).append(substitute)
     mended |= unsettled(lab.graph) if alike else set()
     for what, group in sorted(alike.items(), key=lambda pair: pair[1][0].fidelity == "retrained"):
@@ -131,19 +137,34 @@ def _retyped(lab: Lab, fallen: Sequence[Operator]) -> Iterator[Suggestion | None
             yield _mending(lab, stretch, quantised(graph, chosen), remedy, change)
 
 
+def _without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
+    is_unknown = any(lab.node(operator).ms is None for operator in operators)
+    return None if is_unknown else lab.attempt(without(lab.graph, operators))
+
+
 def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Suggestion]:
     """With no known substitute, the model without the operators bounds what any could gain."""
     name = lab.accelerator.name if lab.accelerator else ""
-    for stretch in _stretches(lab, [operator for operator in _on_cpu(lab) if operator not in explained]):
+    fallen = [operator for operator in _on_cpu(lab) if operator not in explained]
+    if unconfirmed := [operator for operator in fallen if operator in _unconfirmed(lab)]:
+        message = (
+            f"{fallback_text(lab, unconfirmed)} That is with the converter's release assumed here, and NXP's own "
+            "lists differ. Before you change the model, convert it and give the result to `estimate --converted`."
+        )
+        if trial := _without(lab, unconfirmed):
+            message += " The gain is the most that another release could bring."
+        yield Suggestion("converter_release", message, unconfirmed, trial, saves=["time"], fallen=unconfirmed)
+    for stretch in _stretches(lab, [operator for operator in fallen if operator not in _unconfirmed(lab)]):
         if lab.trials_left <= 0:
             return
-        is_unknown = any(lab.node(operator).ms is None for operator in stretch)
-        trial = None if is_unknown else lab.attempt(without(lab.graph, stretch))
+        trial = _without(lab, stretch)
         them = "them" if stretch[1:] else "it"
         bound = f"The gain is that of leaving {them} out altogether."
         message = f"{fallback_text(lab, stretch)} Rebuild {them} from operators that the {name} runs. " + (
             bound if trial else "The gain cannot be estimated."
         )
+        if in_dispute := [each for each in stretch if each in lab.disputed]:
+            message += f" Another release of the converter may take {kinds_text(in_dispute)}."
         yield Suggestion(
             "cpu_fallback", message, stretch, trial, needs_retraining=True, saves=["time"], fallen=stretch
         )

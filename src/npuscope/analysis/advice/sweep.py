@@ -6,7 +6,7 @@ from itertools import pairwise
 from npuscope.analysis.advice.lab import Lab, Suggestion, Trial
 from npuscope.analysis.judge import judge
 from npuscope.graph.edits.rewrite import Edit
-from npuscope.graph.model import Shape, Tensor, format_shape
+from npuscope.graph.model import Graph, Shape, Tensor, format_shape
 from npuscope.graph.sizing import reexported
 from npuscope.graph.work import macs
 from npuscope.results.advice import Sweep, SweepPoint
@@ -18,6 +18,8 @@ _STEPS_UP = 3
 _MOST_SCALE = 4
 # A step is a cliff when its time grows this much faster than its pixels and its MACs.
 _CLIFF_FACTOR = 1.2
+# Only the risk that a converter fails makes a range this much wider in one step.
+_WIDENING = 2
 
 
 def image_input(lab: Lab) -> Tensor | None:
@@ -62,7 +64,9 @@ def size_trials(lab: Lab, image: Tensor, budget_ms: float | None) -> list[Trial]
         if steps not in trials:
             is_possible = lab.trials_left > 0 and min(_sides(shape)) > 0
             graph = reexported(lab.graph, {image: shape}) if is_possible else None
-            trials[steps] = lab.attempt(Edit(graph, range(len(graph.main.operators))) if graph else None)
+            edit = Edit(graph, range(len(graph.main.operators))) if graph else None
+            # The user's converter may take the size that they have, and fail on a larger one.
+            trials[steps] = lab.attempt(edit, "oldest" if steps > 0 else None)
         trial = trials[steps]
         return trial is not None and judge(trial.profile, budget_ms).verdict == "pass"
 
@@ -114,11 +118,21 @@ def _cliff(lab: Lab, smaller: Trial, larger: Trial, growth: float) -> str | None
     if lab.weights_in_flash(larger.edit.graph) and not lab.weights_in_flash(smaller.edit.graph):
         return "weights move to flash"
     if larger.ms <= _CLIFF_FACTOR * growth * smaller.ms:
-        return None
+        is_above = _input_elements(larger.edit.graph) > _input_elements(lab.graph)
+        widens = _reach(larger) > _WIDENING * _reach(smaller)
+        return "may cross a converter's limit" if widens and is_above else None
     if len(after.fallbacks) > len(before.fallbacks):
         return "more CPU fallbacks"
     bound = [sum(node.bound == "memory" for node in each.nodes) for each in (before, after)]
     return "more layers wait for memory" if bound[1] > bound[0] else "layers fit the engine less well"
+
+
+def _input_elements(graph: Graph) -> int:
+    return sum(tensor.elements for tensor in graph.main.inputs)
+
+
+def _reach(trial: Trial) -> float:
+    return (trial.profile.latency.high_ms or 0) / trial.ms if trial.ms else 0.0
 
 
 def smaller_input(
@@ -128,7 +142,7 @@ def smaller_input(
     points = sweep.points
     current = next(at for at, point in enumerate(points) if point.is_current)
     passing = [at for at in range(current) if points[at].verdict == "pass"]
-    if points[current].verdict != "pass" and passing:
+    if points[current].verdict != "pass" and passing and not lab.passes_with_assumed_converter(budget_ms):
         at = passing[-1]
         goal = f"safely meets {format_ms(budget_ms)}" if budget_ms else "fits"
         reason = (

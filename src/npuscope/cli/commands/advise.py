@@ -23,6 +23,7 @@ def advise(
     arena: options.Arena = "auto",
     input_shapes: options.InputShapes = None,
     no_vendor_tools: options.NoVendorTools = False,
+    compiler_flags: options.CompilerFlags = None,
     write: Annotated[
         Path | None,
         typer.Option(
@@ -49,6 +50,7 @@ def advise(
             arena=arena,  # type: ignore[arg-type]
             input_shapes=input_shapes or (),
             vendor_tools=not no_vendor_tools,
+            compiler_flags=compiler_flags or (),
             write=write,
             progress=step,
         )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from npuscope.estimators.cost import Prices
-from npuscope.estimators.neutron.support import fewest_fallbacks, most_fallbacks
+from npuscope.estimators.neutron.support import Reasons, fewest_fallbacks, most_fallbacks
 from npuscope.estimators.runnable import cpu_problem
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule, neutron_schedule
@@ -41,17 +41,9 @@ def other_releases(scenario: Scenario, plan: Schedule) -> OtherReleases:
             f"Which operators run on the {npu.name} is modelled on release {npu.release} of NXP's converter."
         )
         found.notices.append(Notice(code="release_assumed", message=message))
-    if scenario.options.converters != "assumed":
-        _add_disputes(found, scenario, npu, plan)
-        _add_size_limit(found, scenario, npu, plan)
-    return found
-
-
-def _add_disputes(found: OtherReleases, scenario: Scenario, npu: Accelerator, plan: Schedule) -> None:
     main, assumed = scenario.graph.main, [step.fallback_reason for step in plan.steps]
-    most, fewest = most_fallbacks(main, npu, assumed), fewest_fallbacks(main, npu, assumed)
+    most = most_fallbacks(main, npu, assumed)
     lost = [each for each in main.operators if most[each.index] and not assumed[each.index]]
-    gained = [each for each in main.operators if assumed[each.index] and not fewest[each.index]]
     found.may_fall_back = set(lost)
     problems = {each: cpu_problem(each, scenario.graph, scenario.target) for each in lost}
     if stranded := {operator: problem for operator, problem in problems.items() if problem}:
@@ -61,8 +53,22 @@ def _add_disputes(found: OtherReleases, scenario: Scenario, npu: Accelerator, pl
         )
         found.notices.append(Notice(code="depends_on_release", message=message))
         found.may_not_run = True
-    sentences, assumed_ms = [], Prices(scenario.target).total_ms(plan.steps) if lost or gained else 0.0
-    for moved, reasons, unit in ((lost, most, "CPU"), (gained, fewest, "NPU")):
+    if scenario.options.converters != "assumed":
+        _add_placements(
+            found, scenario, npu, plan, {"CPU": most, "NPU": fewest_fallbacks(main, npu, assumed)}
+        )
+        _add_size_limit(found, scenario, npu, plan)
+    return found
+
+
+def _add_placements(
+    found: OtherReleases, scenario: Scenario, npu: Accelerator, plan: Schedule, placements: dict[str, Reasons]
+) -> None:
+    """`placements` are named by the unit to which they move operators."""
+    sentences, assumed_ms = [], Prices(scenario.target).total_ms(plan.steps)
+    for unit, reasons in placements.items():
+        pairs = zip(scenario.graph.main.operators, plan.steps, reasons, strict=True)
+        moved = [operator for operator, step, reason in pairs if bool(reason) != (step.unit == "cpu")]
         if moved and (ms := _total_ms(scenario, npu, reasons)):
             found.totals_ms.append(ms)
             if abs(ms - assumed_ms) > _NOTED_SHARE * assumed_ms:
@@ -103,7 +109,7 @@ def _is_large(operators: Collection[Operator]) -> bool:
     return pixels > _PROVEN_PIXELS or _largest_bytes(operators) > _PROVEN_TENSOR_BYTES
 
 
-def _total_ms(scenario: Scenario, npu: Accelerator, reasons: list[str | None]) -> float | None:
+def _total_ms(scenario: Scenario, npu: Accelerator, reasons: Reasons) -> float | None:
     steps = neutron_schedule(scenario, npu, reasons).steps
     return None if any(step.unknown for step in steps) else Prices(scenario.target).total_ms(steps)
 

@@ -82,7 +82,7 @@ def _one_computed_operand(operator: Operator, npu: Accelerator) -> str | None:
 
 @_RULES.on()
 def _sizes(operator: Operator, npu: Accelerator) -> str | None:
-    if operator.op in VIEWS:
+    if operator.op in VIEWS or operator.op == "GATHER":  # only NXP's table lists GATHER, and with no limit
         return None
     shapes = [tensor.shape for tensor in (activation(operator), operator.outputs[0]) if tensor]
     reason = over_limit("the rank", max(map(len, shapes)), 4)
