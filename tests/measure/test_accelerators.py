@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from npuscope.api.pipelines import run_pipeline
 from npuscope.compilers.vela import compile_for_board
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.builder import ModelBuilder
@@ -282,6 +283,17 @@ def test_a_crash_with_zero_copy_falls_back_to_staging(become, stand_in):
     profile = quick_run(neutron_model())
     assert (profile.engine, profile.settings["neutron_mode"]) == ("npu", "staging")
     assert "crashed with SIGSEGV" in warnings_of(profile)["zero_copy_failed"]
+
+
+def test_a_pipeline_that_loses_zero_copy_says_so(become):
+    exported = become("imx95").write("/proc/self/fdinfo/7", "exp_name:\tneutron\n")
+
+    def lose(event):
+        if event["phase"] == "layers":
+            exported.unlink(missing_ok=True)
+
+    profile = run_pipeline(neutron_model(), depth=1, frames=3, runs=1, on_event=lose, save=False)
+    assert "in staging mode" in warnings_of(profile)["neutron_mode_changed"]
 
 
 def test_a_real_converted_model_is_checked_and_runs(become, shared):

@@ -114,7 +114,7 @@ def run_pipeline(
     # The layers' findings are only made for a profile that has none, so they come before the pipeline's.
     profile = finish_run(profile, name=name, save=False, graph=graph)
     profile.raw_log = "\n".join(filter(None, (profile.raw_log, reply.log)))
-    plan.complete(profile, reply.result)
+    plan.complete(profile, reply.result, bench.neutron_mode)
     return finish_run(profile, name=name, save=save, graph=graph)
 
 

@@ -104,6 +104,8 @@ class Bench:
         self._paths: dict[str, str] = {}
         self._send(files)
         self._inputs = list(numbered)
+        self.neutron_mode: str | None = None
+        """As the probe saw it in `measure`."""
 
     def measure(self, *, on_event: OnEvent | None = None) -> Profile:
         """The latency and the layers."""
@@ -177,8 +179,10 @@ class Bench:
 
         self._progress(f"Loading the model on {self.board.device.name}")
         result = self.run_job("measure", {}, on_event=relay).result
+        report = parse_report(result)
+        self.neutron_mode = report.latency.neutron_mode
         profile = read_report(
-            parse_report(result),
+            report,
             graph=self.deployment.graph,
             original=self.deployment.original,
             target=self.board.chip,

@@ -90,13 +90,16 @@ class Plan:
             models |= _named(self._reference, "reference", "reference-")
         return files | {f"{name}.tflite": graph.data for name, graph in models.items() if name != "model"}
 
-    def complete(self, profile: Profile, reply: dict[str, Any]) -> None:
-        """Add the probe's reply to the profile of the model alone."""
+    def complete(self, profile: Profile, reply: dict[str, Any], neutron_mode: str | None) -> None:
+        """Add the probe's reply to the profile of the model alone, which ran in `neutron_mode`."""
         profile.settings.update(self._settings)
         if self.truth and self.scaling_doubt:
             profile.warnings.append(self.scaling_doubt)
         if self._options.depth is not None:
             self._add_pipeline(profile, reply)
+            if reply["neutron_mode"] != neutron_mode:
+                message = f"The pipeline ran in {reply['neutron_mode']} mode, unlike the model alone."
+                profile.warn("neutron_mode_changed", message)
         if self.folder and self.truth:
             predictions = {item: Prediction(tuple(size), found) for item, size, found in reply["predictions"]}
             skipped = {item for item, _ in reply["skipped"]}
@@ -160,9 +163,6 @@ class Plan:
                 profile.warn("no_decoder", message)
         if count := len(pipeline.skipped):
             profile.warn("images_skipped", f"Skipped {count} damaged image{'s' * (count > 1)}: {damaged}.")
-        if reply["neutron_mode"] != profile.settings.get("neutron_mode", reply["neutron_mode"]):
-            message = f"The pipeline ran in {reply['neutron_mode']} mode, unlike the model alone."
-            profile.warn("neutron_mode_changed", message)
         if refused := reply.get("refused"):
             profile.warn("sweep_cut_short", f"Depth {refused['depth']} would not start: {refused['reason']}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from array import array
 from collections.abc import Sequence
 from typing import Any
@@ -94,10 +95,7 @@ class Timings:
 
 
 def _statistics(name: str, times_ms: Sequence[float]) -> dict[str, Any]:
-    ordered = sorted(times_ms)
-    figures = {"name": name, "mean_ms": math.fsum(ordered) / len(ordered)}
-    for percent in (50, 95, 99):
-        below, share = divmod((len(ordered) - 1) * percent, 100)
-        above = min(below + 1, len(ordered) - 1)
-        figures[f"p{percent}_ms"] = ordered[below] + (ordered[above] - ordered[below]) * share / 100
-    return figures
+    # quantiles needs two values.
+    cuts = statistics.quantiles(times_ms if len(times_ms) > 1 else [*times_ms] * 2, n=100, method="inclusive")
+    percentiles = {f"p{percent}_ms": cuts[percent - 1] for percent in (50, 95, 99)}
+    return {"name": name, "mean_ms": statistics.fmean(times_ms), **percentiles}
