@@ -23,7 +23,6 @@ from npuscope.errors import (
 from npuscope.files import read_limited
 from npuscope.profile import ModelInfo, Profile, Record, RunType, new_id
 from npuscope.results.history import History, RunSummary, Status, is_id
-from npuscope.results.saved import PROFILE_LIMIT_BYTES, parse_profile
 from npuscope.trust import is_runnable
 
 if TYPE_CHECKING:
@@ -208,6 +207,8 @@ def _resolve(run: RunSource) -> Profile | RunSummary:
 
 
 def _read_profile(path: Path) -> Profile:
+    from npuscope.results.saved import PROFILE_LIMIT_BYTES, parse_profile
+
     return parse_profile(read_limited(path, PROFILE_LIMIT_BYTES, "a saved profile"), str(path))
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from npuscope.process import start_child
 
 # It waits for its folder and arguments on stdin, and so ends by itself if we die before we give them.
+# Collecting garbage among its imports, and tearing them down at the end, would only take time.
 _SCRIPT = """\
 import gc, json, os, sys
 gc.disable()
@@ -24,7 +25,10 @@ gc.enable()
 if job := sys.stdin.readline():
     folder, *arguments = json.loads(job)
     os.chdir(folder)
-    sys.exit(main(arguments))
+    status = main(arguments)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status or 0)
 """
 COMMAND = (
     sys.executable,

@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Literal
-
-import psutil
+from typing import IO, TYPE_CHECKING, Literal
 
 from npuscope.errors import CancelledError, Interrupted, NpuscopeError, ToolError
 from npuscope.process.cleanup import watching
 from npuscope.process.watchdog import kill_family
+
+if TYPE_CHECKING:  # most commands run no child, and need not wait for it
+    import psutil
 
 OUTPUT_LIMIT_BYTES = 256 << 20
 _POLL_S = 0.1
@@ -129,7 +130,7 @@ def run_child(
     return finished
 
 
-def _end(child: subprocess.Popen[bytes], family: set[psutil.Process]) -> None:
+def _end(child: subprocess.Popen[bytes], family: set["psutil.Process"]) -> None:
     """`family` is as it was last seen, since an orphan can no longer be found."""
     if child.poll() is None:
         kill_family(child.pid)
@@ -150,7 +151,9 @@ def _ends_soon(child: subprocess.Popen[bytes], reader: threading.Thread) -> bool
     return True
 
 
-def _family(pid: int) -> set[psutil.Process]:
+def _family(pid: int) -> set["psutil.Process"]:
+    import psutil
+
     try:
         parent = psutil.Process(pid)
         return {parent, *parent.children(recursive=True)}
@@ -158,7 +161,9 @@ def _family(pid: int) -> set[psutil.Process]:
         return set()
 
 
-def _resident_bytes(family: set[psutil.Process]) -> int:
+def _resident_bytes(family: set["psutil.Process"]) -> int:
+    import psutil
+
     total = 0
     for member in family:
         with contextlib.suppress(psutil.Error):
