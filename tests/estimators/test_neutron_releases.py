@@ -1,6 +1,7 @@
 import pytest
 
 from npuscope.analysis.judge import judge
+from npuscope.errors import InputError
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.builder import ModelBuilder
@@ -77,3 +78,13 @@ def test_large_depthwise_layers_widen_the_range_to_the_cpus_time_and_plain_ones_
 def test_the_range_holds_the_mobilenet_that_an_old_converter_left_on_the_cpu(shared):
     profile = estimate(load_graph(shared / "models/rebuilt_mobilenet_v2_320_int8.tflite"), "imx95")
     assert profile.latency.ms < 10 and profile.latency.high_ms > 87.38
+
+
+def test_a_conversion_of_another_network_with_the_same_float_ends_is_refused():
+    def network(name, filters):
+        model = ModelBuilder()
+        features = model.conv(model.quantize(model.input([1, 8, 8, 4], dtype="float32")), filters, 1)
+        return model.build(model.dequantize(model.conv(features, 4, 1, name=name)))
+
+    with pytest.raises(InputError, match="their layers differ"):
+        estimate(network("ours", 16), "mcxn94x", converted(network("theirs", 8), 3))

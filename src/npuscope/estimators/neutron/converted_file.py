@@ -45,7 +45,8 @@ def split_of(original: Graph, converted: Graph) -> Split | None:
         else:
             split.added.append(operator)
     strays = [*split.added, *(original.main.operators[index] for index in split.removed)]
-    return split if all(split.graphs.values()) and not any(map(macs, strays)) else None
+    is_whole = all(indices and graph.index not in match.unnamed for graph, indices in split.graphs.items())
+    return split if is_whole and not any(map(macs, strays)) else None
 
 
 def split_schedule(scenario: Scenario, npu: Accelerator, split: Split) -> Schedule:
