@@ -23,6 +23,8 @@ from .api.models import load_model as load_model
 from .api.models import read_model as read_model
 from .api.models import trim as trim
 from .api.optimizing import optimize as optimize
+from .api.packaging import package as package
+from .api.packaging import package_contents as package_contents
 from .api.pipelines import run_pipeline as run_pipeline
 from .api.running import run as run
 from .api.running import run_side_by_side as run_side_by_side

@@ -75,15 +75,28 @@ class LiveTensor(Record):
 class Memory(Record):
     arena_bytes: int | None = Field(None, description="On an MCU, a size with which the model starts")
     arena_planned: bool = Field(False, description="A measured run's arena is worked out from the model")
+    scratch_bytes: int | None = Field(None, description="The part of an MCU's arena that models can share")
     activation_bytes: int | None = Field(None, description="TFLite Micro's plan for the unconverted graph")
     weights_bytes: int | None = None
     code_bytes: int | None = Field(None, description="The runtime and the kernels that the model needs")
+    kernels: list[str] = Field([], description="The operators whose kernels `code_bytes` counts")
     flash_bytes: int | None = Field(None, description="That code, and the model as it ships")
     ram_limit_bytes: int | None = Field(None, description="On an MCU, the largest block of RAM")
     flash_limit_bytes: int | None = None
     peak_rss_bytes: int | None = None
     peak_tensors: list[LiveTensor] = []
     fits: bool | None = None
+
+
+class Energy(Record):
+    """Time in each state, times that state's power."""
+
+    mj: float | None = None
+    low_mj: float | None = None
+    high_mj: float | None = None
+    scope: str | None = Field(None, description="What the power figures cover. Compare only like with like")
+    sources: list[str] = []
+    missing: list[str] = Field([], description="The keys of the power figures that are unknown")
 
 
 class Node(Record):
@@ -203,6 +216,7 @@ class Profile(Record):
     runnable: bool | None = Field(None, description="Whether the chip's runtime accepts the model")
     latency: Latency
     memory: Memory = Field(default_factory=Memory)
+    energy: Energy | None = Field(None, description="Of one estimated inference")
     nodes: list[Node] = []
     pipeline: Pipeline | None = None
     accuracy: dict[str, float | None] | None = None

@@ -130,8 +130,8 @@ def test_a_real_vela_file_is_refused_with_what_to_do(shared):
 
 def test_a_shipment_with_no_conversion_has_the_command_and_every_kernel_that_may_be_needed():
     found = shipment(MODEL, get_target("imxrt700"), Options(weights="flash", vendor_tools=False))
-    assert (found.model, found.fetches_weights) == (None, True)
-    assert [operator.op for operator in found.cpu_operators] == ["SOFTMAX"]
+    assert found.model is None
+    assert found.profile.memory.kernels == ["SOFTMAX"]
     assert found.command.endswith(
         " --input small.tflite --output small_neutron.tflite --target imxrt700 --fetch-constants-to-sram"
     )
@@ -142,5 +142,5 @@ def test_a_shipment_takes_the_users_file_before_the_compilers(install_compiler):
     install_compiler(compiler_log(), by_compiler.data)
     compiled, given = (shipment(MODEL, get_target("mcxn94x"), Options(), file) for file in (None, by_user))
     assert (compiled.model.data, given.model.data) == (by_compiler.data, by_user.data)
-    assert [operator.op for operator in given.cpu_operators] == ["FULLY_CONNECTED", "SOFTMAX"]
+    assert given.profile.memory.kernels == ["FULLY_CONNECTED", "SOFTMAX"]
     assert compiled.profile.memory.flash_bytes - compiled.profile.memory.code_bytes == by_compiler.size_bytes

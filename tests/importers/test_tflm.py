@@ -91,6 +91,18 @@ def test_a_subgraphs_events_are_not_counted_twice():
     assert (cycles(profile), codes(profile)[1]) == ([("WHILE", 112), ("MEAN", 30)], "control_flow")
 
 
+def test_a_total_that_covers_every_event_shows_that_no_subgraphs_are_listed():
+    log = tflm_log([("WHILE", "", 112), ("MEAN", "", 30)]) + "Total ticks: 144\n"
+    profile = read_log(log * 2, clock_hz=1e6)
+    assert (cycles(profile), codes(profile)) == ([("WHILE", 112), ("MEAN", 30)], [])
+    assert "control_flow" in codes(read_log(log.replace("144", "114")))
+
+
+def test_a_signal_operator_that_lasts_as_long_as_the_others_is_no_wrapper():
+    layers = [("SignalRfft", "", 100), ("CAST", "", 99)]
+    assert cycles(read_log(tflm_log(layers))) == [("SignalRfft", 100), ("CAST", 99)]
+
+
 def test_a_custom_operator_is_a_layer():
     assert cycles(read_log(tflm_log([("my-op", "", 5000), *LAYERS])))[0] == ("my-op", 5000)
 

@@ -4,6 +4,7 @@ import difflib
 import gc
 import importlib
 import keyword
+import os
 import sys
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from npuscope.version import __version__
 
 PANELS = {
     "Profile": ("fit", "estimate", "run", "import", "tui"),
-    "Decide": ("advise", "optimize", "diff", "check"),
+    "Decide": ("advise", "optimize", "diff", "check", "package"),
     "Saved runs": ("history", "show", "export", "delete"),
     "Models, chips and boards": ("inspect", "targets", "devices", "doctor", "probe", "calibrate"),
     "Hub": ("serve", "worker", "token", "login", "publish"),
@@ -102,6 +103,8 @@ def _report(error: BaseException) -> int:
 
 
 def main() -> None:
+    # Otherwise NumPy's idle threads spin for 30 ms or more as it loads.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     for stream in (sys.stdout, sys.stderr):
         # A redirected stream on Windows uses a code page that lacks most characters.
         if hasattr(stream, "reconfigure"):

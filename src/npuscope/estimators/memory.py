@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Set
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.estimators.tflite_micro import arena as micro_arena
-from npuscope.estimators.tflite_micro.kernels import code_bytes
+from npuscope.estimators.tflite_micro.kernels import KERNELS, code_bytes
 from npuscope.graph.arena import plan_arena
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.partitions import partitions
@@ -45,35 +45,44 @@ def estimate_memory(
     else:
         npu = scenario.accelerator if converted else None
         certain = converted - disputed
-        on_cpu = (each for part in graph.subgraphs for each in part.operators if each not in certain)
+        on_cpu = [each for part in graph.subgraphs for each in part.operators if each not in certain]
         if plan.converted:
             shipped_bytes = graph.size_bytes
             head_bytes = max(plan.arena_bytes or 0, micro_arena.plan(graph).head_bytes)
-            memory.arena_bytes = micro_arena.starting_bytes(graph, head_bytes) + _CONTEXT_BYTES * len(
-                converted
-            )
+            contexts = _CONTEXT_BYTES * len(converted)
+            sizes = [[micro_arena.starting_bytes(graph, head) + contexts for head in (head_bytes, 0)]]
         else:
             shipped_bytes = _shipped_bytes(graph, converted)
             placements = (converted, certain) if disputed else (converted,)
-            memory.arena_bytes = max(
-                _mcu_arena_bytes(scenario, each, plan.arena_bytes) for each in placements
-            )
+            sizes = [_mcu_arena_sizes(scenario, each, plan.arena_bytes) for each in placements]
+        memory.arena_bytes = max(whole for whole, _ in sizes)
+        memory.scratch_bytes = memory.arena_bytes - max(own for _, own in sizes)
+        memory.kernels = sorted({operator.op for operator in on_cpu} & KERNELS.keys())
         if (memory.activation_bytes or 0) > memory.arena_bytes:
             # CMSIS-NN needs far less scratch than the reference kernel.
             memory.activation_bytes = scenario.arena.head_bytes
-        memory.code_bytes = code_bytes(on_cpu) + (npu.code_bytes if npu else 0)
+        memory.code_bytes = code_bytes(on_cpu, typed=scenario.options.typed_kernels)
+        memory.code_bytes += npu.code_bytes if npu else 0
         memory.flash_bytes = flash_bytes = memory.code_bytes + shipped_bytes
-        ram = {"arena": memory.arena_bytes}
-        if scenario.options.weights == "ram":
-            ram["model"] = shipped_bytes
-        elif npu and scenario.fetches_weights:
-            ram["buffer for weights from flash"] = npu.flash_buffer_bytes
+        ram = {"arena": memory.arena_bytes} | weights_in_ram(scenario, shipped_bytes, uses_npu=bool(npu))
     memory.fits = sum(ram.values()) <= scenario.ram_limit_bytes
     memory.fits &= flash_bytes <= (memory.flash_limit_bytes or flash_bytes)
     return memory, [*_ram_warnings(scenario, ram), *_flash_warnings(scenario, flash_bytes)]
 
 
-def _mcu_arena_bytes(scenario: Scenario, converted: Collection[Operator], compiled_bytes: int | None) -> int:
+def weights_in_ram(scenario: Scenario, shipped_bytes: int, *, uses_npu: bool) -> dict[str, int]:
+    """What an MCU keeps in RAM beside the arena, by name."""
+    if scenario.options.weights == "ram":
+        return {"model": shipped_bytes}
+    if uses_npu and scenario.accelerator and scenario.fetches_weights:
+        return {"buffer for weights from flash": scenario.accelerator.flash_buffer_bytes}
+    return {}
+
+
+def _mcu_arena_sizes(
+    scenario: Scenario, converted: Collection[Operator], compiled_bytes: int | None
+) -> list[int]:
+    """The arena with the activations, and without them."""
     graph, arena = scenario.graph, scenario.arena
     main, head_bytes = graph.main, arena.head_bytes
     groups = partitions(main, [operator in converted for operator in main.operators]) if converted else []
@@ -88,7 +97,8 @@ def _mcu_arena_bytes(scenario: Scenario, converted: Collection[Operator], compil
     if compiled_bytes:
         on_cpu = (arena.live_bytes[each.index] for each in main.operators if each not in converted)
         head_bytes = max(compiled_bytes, max(on_cpu, default=0))
-    return micro_arena.starting_bytes(graph, head_bytes, converted) + _PARTITION_BYTES * len(groups)
+    records = _PARTITION_BYTES * len(groups)
+    return [micro_arena.starting_bytes(graph, head, converted) + records for head in (head_bytes, 0)]
 
 
 def _shipped_bytes(graph: Graph, converted: Collection[Operator]) -> int:

@@ -33,6 +33,8 @@ class Options:
     """Which of NXP's converters the range covers. `oldest` adds one that failed on large tensors."""
     compile: bool = True
     """Whether any compiler may run, Vela included. Without one the estimate is modelled, in milliseconds."""
+    typed_kernels: bool = False
+    """Whether an MCU's code is that of the smallest registrations, as a package has them."""
 
     @classmethod
     def parse(

@@ -60,10 +60,12 @@ def best_schedule(scenario: Scenario, progress: Progress, converted: Graph | Non
     return schedule(scenario, progress)
 
 
-def estimate_compiled(graph: Graph, target: Target, reserve_bytes: int | None) -> Profile:
+def estimate_compiled(
+    graph: Graph, target: Target, reserve_bytes: int | None, options: Options | None = None
+) -> Profile:
     """What a compiled file shows by itself: whether it runs and fits, and the time of the CPU's share."""
     made, npu = graph.compilation, target.npu
-    options = Options(reserve_bytes=reserve_bytes)
+    options = options or Options(reserve_bytes=reserve_bytes)
     if not (made and npu and compiled_for(made, npu.family, target.compiler_target)):
         return assemble(Scenario(graph, target, "cpu", options), Schedule([]))
     scenario = Scenario(graph, target, "npu", options)

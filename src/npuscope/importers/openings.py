@@ -7,7 +7,8 @@ _OPENINGS = (
     r"(?:INFO|WARN|WARNING|ERROR|VERBOSE)(?::| -) ",
     r"Aborted|Killed|Terminated|Segmentation fault",
     # TFLite Micro
-    r"(?<![A-Z_])(?:[A-Z][A-Z0-9_]+|NeutronGraph|ethos-u) (?:took|: cycle_cnt) ",
+    r"(?<![A-Z_])(?:[A-Z][A-Z0-9_]+|Signal[A-Z]\w+|NeutronGraph|ethos-u) (?:took|: cycle_cnt) ",
+    r"Ticks per second: |Total ticks: ",
     r'"?(?:Event"?[,;\t]|Unique Tag|total number of ticks)',
     r'(?<![\d,;.+])\d{1,6}([,;\t]) ?"?[^\W\d][^,;\t]{0,60}\1 ?"?\d',
     r"(?<![A-Z_])[A-Z][A-Z0-9_]+, \d",

@@ -1,6 +1,7 @@
 """TFLite Micro's profiler (`Log`, `LogCsv`, `LogTicksPerTagCsv`), allocator report and benchmark."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -99,7 +100,7 @@ def read(text: str, *, clock_hz: float | None = None, operators: Sequence[str] |
 
 def _read_events(text: str, operators: Sequence[str] | None) -> tuple[Events, Roles]:
     found = read_events(text)
-    roles = sort_events(found.events, operators)
+    roles = sort_events(found.events, operators, is_nested=_may_be_nested(text, found.events))
     if tflm_csv.has_table(text):
         table, totals = tflm_csv.read_table(text)
         in_table = sort_events(table.events, operators)
@@ -117,6 +118,17 @@ def _read_events(text: str, operators: Sequence[str] | None) -> tuple[Events, Ro
             )
     roles.totals += (int(total) for total in _OWN_TOTAL.findall(text))
     return found, roles
+
+
+def _may_be_nested(text: str, events: list[Event]) -> bool:
+    """A subgraph's events repeat their caller's time, so they would outgrow the total that follows them."""
+    totals = list(bounded(_OWN_TOTAL.finditer(text)))
+    ends, sums = [total.start() for total in totals], [0] * (len(totals) + 1)
+    for event in events if totals else ():
+        sums[bisect(ends, event.position)] += event.ticks
+    return not any(sums[:-1]) or any(
+        ticks > int(total[1]) for ticks, total in zip(sums, totals, strict=False)
+    )
 
 
 def _fits(arena: Arena, layers: list[Event]) -> bool:
@@ -177,7 +189,7 @@ def _inferences(
         sums = _with_own_total(profile, sums, totals, len(runs[0]))
     elif proof is not Proof.WHOLE and not (proof is Proof.OPEN_ENDED and tflm_clock.cycle_totals(text)):
         profile.warn(*_DOUBTS[proof])
-    if any(event.tag in CALLERS for event in runs[0]):
+    if roles.is_nested and any(event.tag in CALLERS for event in runs[0]):
         profile.warn(
             "control_flow",
             "Events that fit into the time of a WHILE, IF or CALL_ONCE before them count as part of it.",

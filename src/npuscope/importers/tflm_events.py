@@ -13,7 +13,11 @@ from npuscope.importers.limits import bounded
 
 CUT_OFF = "The profiler's log is truncated. Save the console up to the end of the inference's last line."
 UNNAMED = "unnamed"
-OPERATORS = frozenset({*BUILTINS, *COMPILED_OPS, DETECTION})
+_SIGNAL = (
+    "Delay", "Energy", "FftAutoScale", "FilterBank", "FilterBankLog", "FilterBankSpectralSubtraction",
+    "FilterBankSquareRoot", "Framer", "Irfft", "OverlapAdd", "PCAN", "Rfft", "Stacker", "Window",
+)  # fmt: skip
+OPERATORS = frozenset({*BUILTINS, *COMPILED_OPS, DETECTION, *(f"Signal{name}" for name in _SIGNAL)})
 EVENT = re.compile(
     rf"took\s{{0,40}}(?P<ticks>-?{WHOLE})\s{{0,4}}ticks"
     rf"(?:\s{{0,4}}\(\s{{0,12}}(?P<ms>-?{WHOLE})(?:\.\d{{1,9}})?\s{{0,4}}ms\)\.?|(?!\s{{0,4}}\())"

@@ -32,13 +32,15 @@ class Roles:
     """The tags of the events that time the set-up."""
     wrappers: list[str] = field(default_factory=list)
     """The tags of the events that seem, by their ticks alone, to enclose the layers."""
+    is_nested: bool = True
+    """Whether the events of subgraphs may be among the others."""
 
 
-def sort_events(events: list[Event], operators: Sequence[str] | None) -> Roles:
+def sort_events(events: list[Event], operators: Sequence[str] | None, *, is_nested: bool = True) -> Roles:
     """An event is a layer unless its name or its ticks show that it is not."""
-    roles, known = Roles(), OPERATORS.union(operators or ())
+    roles, known = Roles(is_nested=is_nested), OPERATORS.union(operators or ())
     stretches: list[list[Event]] = [[]]
-    for event in _without_called(events):
+    for event in _without_called(events) if is_nested else events:
         total = None if event.tag in known else _TOTAL.search(event.tag)
         if total and event.ticks != _NEVER_ENDED:
             roles.totals.append(round(event.ticks / int(total[1] or 1)))

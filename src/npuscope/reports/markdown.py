@@ -21,19 +21,21 @@ from npuscope.results.diff import Diff
 
 # Inline markup; an underscore that is not inside a word; the start of a bare link; the start of a list.
 _MARKUP = re.compile(
-    r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/\w])|(?<=www)\.|^[-+](?![\d])|(?<=\d)[.)](?!\S)",
+    r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/\w])|(?<=www)\.|^[-+](?![\d])",
     re.IGNORECASE,
 )
+_NUMBERED = re.compile(r"^\d+(?=[.)](?!\S))")
 
 
-def _escape(text: str) -> str:
-    return html.escape(_MARKUP.sub(r"\\\g<0>", printable(text).strip()), quote=False)
+def escape(text: str) -> str:
+    text = _MARKUP.sub(r"\\\g<0>", printable(text).strip())
+    return html.escape(_NUMBERED.sub(r"\g<0>\\", text), quote=False)
 
 
 def _table(sheet: Sheet) -> Iterator[str]:
     if sheet.rows:
         rule = "|".join("--:" if index in sheet.numeric else "---" for index in range(len(sheet.headings)))
-        heading, *rows = (f"| {' | '.join(map(_escape, row))} |" for row in (sheet.headings, *sheet.rows))
+        heading, *rows = (f"| {' | '.join(map(escape, row))} |" for row in (sheet.headings, *sheet.rows))
         if sheet.title:
             yield f"## {sheet.title}"
         yield "\n".join((heading, f"|{rule}|", *rows))
@@ -43,12 +45,12 @@ def _facts(title: str, facts: wording.Facts) -> Iterator[str]:
     if facts:
         if title:
             yield f"## {title}"
-        yield "\n".join(f"- **{_escape(label)}**: {_escape(value)}" for label, value in facts)
+        yield "\n".join(f"- **{escape(label)}**: {escape(value)}" for label, value in facts)
 
 
 def _warnings(warnings: Iterable[Notice]) -> Iterator[str]:
     for label, warning in wording.labelled(warnings):
-        message = _escape(warning.message)
+        message = escape(warning.message)
         yield f"Note: {message}" if warning.effect == "note" else f"> **{label.capitalize()}:** {message}"
 
 
@@ -60,8 +62,8 @@ def profile_markdown(profile: Profile) -> str:
     breakdown = Breakdown(profile)
     alarm = wording.alarm_text(profile)
     return _document(
-        [f"# {_escape(wording.run_title(profile))}"],
-        [f"**{_escape(alarm)}**"] if alarm else [],
+        [f"# {escape(wording.run_title(profile))}"],
+        [f"**{escape(alarm)}**"] if alarm else [],
         _facts("", wording.header_facts(profile)),
         _warnings(wording.other_warnings(profile)),
         _findings(profile),
@@ -83,8 +85,8 @@ def profile_markdown(profile: Profile) -> str:
 def _findings(profile: Profile) -> Iterator[str]:
     lines = []
     for number, finding in enumerate(profile.findings, 1):
-        notes = _escape("; ".join(wording.finding_notes(finding)))
-        lines.append(f"{number}. {_escape(finding.message)}" + (f" **({notes})**" if notes else ""))
+        notes = escape("; ".join(wording.finding_notes(finding)))
+        lines.append(f"{number}. {escape(finding.message)}" + (f" **({notes})**" if notes else ""))
     if lines:
         yield from ("## Findings", "\n".join(lines))
 
@@ -123,7 +125,7 @@ def diff_markdown(diff: Diff) -> str:
         (row.change, row.name, row.op, row.unit, *row.texts) for row in decisions.layer_rows(diff)
     ]
     return _document(
-        [f"# npuscope diff: {decisions.DIFF_VERDICTS[diff.verdict]}", _escape(diff.reason)],
+        [f"# npuscope diff: {decisions.DIFF_VERDICTS[diff.verdict]}", escape(diff.reason)],
         _facts("", decisions.diff_facts(diff)),
         _warnings(diff.warnings),
         _table(decisions.runs_sheet({"A": diff.a, "B": diff.b})),

@@ -66,9 +66,10 @@ def test_neither_arena_nor_file_is_under_that_of_a_real_conversion(shared):
 def test_code_sizes_are_those_measured():
     rows = measured.rows("code_size.csv")
     for row in rows:
-        if row["kind"] == "model":
+        if row["kind"] in ("model", "model_int8_only"):
             operators = measured.model(row["name"]).main.operators
-            assert 1 <= code_bytes(operators) / int(row["flash_bytes"]) < 1.1, row["name"]
+            found = code_bytes(operators, typed=row["kind"] != "model")
+            assert 1 <= found / int(row["flash_bytes"]) < 1.1, row["name"]
     added = {row["registration"]: int(row["added_bytes"]) for row in rows if row["kind"] == "operator"}
     assert KERNELS.keys() == {row["name"] for row in rows if row["kind"] == "operator"}
     for op, variants in VARIANTS.items():

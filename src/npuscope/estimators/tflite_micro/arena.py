@@ -80,7 +80,16 @@ def _records_bytes(graph: Graph, operators: list[Operator], tensors: int) -> int
     return align(_ALLOCATOR_BYTES + lists + options) + states + kept
 
 
+def resource_count(graph: Graph) -> int:
+    return len(_resource_sizes(graph))
+
+
 def _resources_bytes(graph: Graph) -> int:
+    sizes = _resource_sizes(graph)
+    return _RESOURCES_BYTES + align(_RESOURCE_BYTES * len(sizes)) + sum(sizes.values()) if sizes else 0
+
+
+def _resource_sizes(graph: Graph) -> dict[object, int]:
     sizes: dict[object, int] = {}
     for subgraph in graph.subgraphs:
         for operator in subgraph.operators:
@@ -90,7 +99,7 @@ def _resources_bytes(graph: Graph) -> int:
                 handle = operator.input(0)
                 maker = handle and subgraph.producers.get(handle.index)
                 sizes[_resource_name(maker) if maker else handle] = align(value.size_bytes)
-    return _RESOURCES_BYTES + align(_RESOURCE_BYTES * len(sizes)) + sum(sizes.values()) if sizes else 0
+    return sizes
 
 
 def _resource_name(handle: Operator) -> object:

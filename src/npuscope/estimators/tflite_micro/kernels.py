@@ -182,6 +182,8 @@ VARIANTS = {
 _INTERPRETER_BYTES = 20_396
 # How much of a kernel's shared code the model's other kernels have not brought in already. Fitted to 26 resolvers.
 _UNSHARED = 0.3
+# A variant leaves out loops that are the kernel's own, but at least this share of what remains is its own too.
+_VARIANT_OWN = 0.25
 
 
 def data_type(operator: Operator) -> str:
@@ -202,9 +204,35 @@ def lacks_operands(operator: Operator) -> bool:
     return operator.is_custom and not (operator.input(0) and operator.outputs)
 
 
-def code_bytes(operators: Iterable[Operator]) -> int:
-    """The flash for the interpreter and these operators' kernels, each in its general registration."""
-    kernels = [KERNELS[op] for op in {operator.op for operator in operators} if op in KERNELS]
-    *others, most = sorted(kernel.code_alone_bytes - kernel.code_last_bytes for kernel in kernels) or [0]
-    own = sum(kernel.code_last_bytes for kernel in kernels)
+def variants_for(operators: Iterable[Operator]) -> dict[str, str]:
+    """The smaller registration that serves every operator of a name, for the names that have one."""
+    needs: dict[str, set[str]] = {}
+    for operator in operators:
+        if operator.op in VARIANTS:
+            needs.setdefault(operator.op, set()).add(_variant_of(operator))
+    return {
+        op: end for op, (end, *others) in needs.items() if not others and end in VARIANTS[op].code_alone_bytes
+    }
+
+
+def _variant_of(operator: Operator) -> str:
+    weights, source, result = operand(operator, Role.WEIGHTS), data_type(operator), operator.outputs[0].dtype
+    if weights and weights.dtype == "int4" and source == "int8":
+        return "INT4"
+    return source.upper() if source == result else f"{source}_{result}".upper()
+
+
+def code_bytes(operators: Iterable[Operator], *, typed: bool = False) -> int:
+    """The flash for the interpreter and these operators' kernels: the general ones, or if `typed` the smallest."""
+    operators = list(operators)
+    variants = variants_for(operators) if typed else {}
+    own, shared = 0, []
+    for op in {operator.op for operator in operators} & KERNELS.keys():
+        kernel = KERNELS[op]
+        alone = VARIANTS[op].code_alone_bytes[variants[op]] if op in variants else kernel.code_alone_bytes
+        saved = kernel.code_alone_bytes - alone
+        last = min(kernel.code_last_bytes, max(kernel.code_last_bytes - saved, round(alone * _VARIANT_OWN)))
+        own += last
+        shared.append(alone - last)
+    *others, most = sorted(shared) or [0]
     return _INTERPRETER_BYTES + own + most + round(_UNSHARED * sum(others))

@@ -1,0 +1,50 @@
+from typing import Annotated
+
+import typer
+
+from npuscope.cli import options
+from npuscope.cli.console import emit, progress
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def package(
+    model: options.Model,
+    target: options.Target,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="WORD", help="Starts the names of the files and the C functions."),
+    ] = None,
+    engine: options.Engine = None,
+    threads: options.Threads = 1,
+    reserve: options.Reserve = None,
+    weights: options.Weights = "auto",
+    arena: options.Arena = "auto",
+    input_shapes: options.InputShapes = None,
+    converted: options.Converted = None,
+    compiler_flags: options.CompilerFlags = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write what firmware, or a Linux application, needs to run a model."""
+    from npuscope.api import packaging
+    from npuscope.reports.terminal.package import package_view
+
+    with progress() as step:
+        result = packaging.package(
+            model,
+            target,
+            output,
+            name=name,
+            engine=engine,
+            threads=threads,
+            reserve=reserve,
+            weights=weights,
+            arena=arena,
+            input_shapes=input_shapes or (),
+            converted=converted,
+            compiler_flags=compiler_flags or (),
+            progress=step,
+        )
+    emit(result, package_view, as_json=as_json)
