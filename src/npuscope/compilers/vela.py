@@ -42,15 +42,13 @@ def compile_for_board(graph: Graph, target: Target) -> bytes:
 
 def estimate_cycles(graph: Graph, npu: Accelerator, progress: Progress = quiet) -> tuple[VelaReport, str]:
     """Vela's cycles and placement for the main subgraph's operators, and its console output."""
-    flags = [*_flags(npu), "--enable-debug-db", "--verbose-performance"]
+    flags = [*_flags(npu), "--enable-debug-db"]
 
     def collect(folder: Path, log: str) -> Files:
         database = (folder / "model_debug.xml").read_text(encoding="utf-8", errors="replace")
         summary = next(folder.glob("model_summary_*.csv")).read_text(encoding="utf-8")
         report = read_report(database, summary, log, graph.main)
-        # The per-layer table, which can run to 15 MB, is left out of the kept log.
-        brief = "\n".join(line for line in log.splitlines() if len(line) < 200)
-        return {"report": json.dumps(dataclasses.asdict(report)).encode(), "log": brief.encode()}
+        return {"report": json.dumps(dataclasses.asdict(report)).encode(), "log": log.encode()}
 
     def compile_model() -> Files:
         return _run(lambda: write_graph(_numbered(graph)), flags, collect, progress)
