@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from npuscope.errors import InputError
@@ -13,6 +14,7 @@ from npuscope.graph.load import ModelSource, load_graph
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
 from npuscope.graph.samples import SAMPLE_NAMES
+from npuscope.graph.sizing import as_texts
 from npuscope.graph.writer import rewritten_file
 from npuscope.progress import Progress, quiet
 from npuscope.results.inspection import Inspection
@@ -37,11 +39,18 @@ def load_model(source: ModelSource, *, input_shapes: Sequence[str] = (), progres
     """
     if not isinstance(source, str | os.PathLike) or not _holds_onnx(Path(source)):
         return load_graph(source, input_shapes)
-    from npuscope.compilers import onnx
-
     path = Path(source)
     data, name = read_limited(path, MAX_MODEL_BYTES, "a model"), path.name.encode(errors="replace").decode()
-    return onnx.convert(data, name, path.parent, input_shapes, progress)
+    return _converted(data, name, path.parent, input_shapes, progress)
+
+
+def _converted(
+    data: bytes, name: str, folder: Path | None, input_shapes: Sequence[str], progress: Progress = quiet
+) -> Graph:
+    from npuscope.compilers import onnx
+
+    graph = onnx.convert(data, name, folder, input_shapes, progress)
+    return replace(graph, input_shapes=as_texts(input_shapes))
 
 
 def _holds_onnx(path: Path) -> bool:
@@ -57,9 +66,7 @@ def read_model(data: bytes, name: str, *, input_shapes: Sequence[str] = ()) -> G
     """The checked graph of a file's content, such as an upload."""
     if not is_onnx(data):
         return read_graph(data, name, input_shapes)
-    from npuscope.compilers import onnx
-
-    return onnx.convert(data, name, None, input_shapes)
+    return _converted(data, name, None, input_shapes)
 
 
 def install_onnx_converter(*, progress: Progress = quiet) -> None:

@@ -121,6 +121,10 @@ class Subgraph:
     outputs: tuple[Tensor, ...]
 
     @cached_property
+    def dtypes(self) -> frozenset[str]:
+        return frozenset(tensor.dtype for tensor in self.tensors)
+
+    @cached_property
     def producers(self) -> dict[int, Operator]:
         """The operator that writes each tensor, by tensor index."""
         return {tensor.index: operator for operator in self.operators for tensor in operator.outputs}

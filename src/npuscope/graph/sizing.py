@@ -24,7 +24,7 @@ _NAMES_SHOWN = 4
 def settle_shapes(graph: Graph, input_shapes: Sequence[str]) -> Graph:
     """The graph with consistent shapes, a file that holds them, and a warning for each assumption."""
     if input_shapes:
-        graph = replace(graph, input_shapes=_as_texts(input_shapes))
+        graph = replace(graph, input_shapes=as_texts(input_shapes))
     given = _parse(graph, graph.input_shapes)
     given = {tensor: shape for tensor, shape in given.items() if tensor.signature or shape != tensor.shape}
     result = _as_given(graph, given) if given else _as_stored(graph)
@@ -90,7 +90,7 @@ def _as_given(graph: Graph, given: dict[Tensor, Shape]) -> Propagation:
     return result
 
 
-def _as_texts(input_shapes: Sequence[str]) -> tuple[str, ...]:
+def as_texts(input_shapes: Sequence[str]) -> tuple[str, ...]:
     """From Python, a shape may come as a tuple, and a lone one without its list."""
     lone = isinstance(input_shapes, str) or any(isinstance(each, int) for each in input_shapes)
     return tuple(map(str, [input_shapes] if lone and input_shapes else input_shapes))
@@ -99,7 +99,7 @@ def _as_texts(input_shapes: Sequence[str]) -> tuple[str, ...]:
 def parse_shapes(input_shapes: Sequence[str]) -> list[tuple[str, Shape]]:
     """Each shape after the name of its input, which is empty if none was given."""
     shapes = []
-    for text in _as_texts(input_shapes):
+    for text in as_texts(input_shapes):
         name, _, sizes = text.rpartition("=")
         match = _SIZES.fullmatch(sizes.strip())
         shape = tuple(map(int, re.findall(r"\d+", match[1]))) if match else (0,)

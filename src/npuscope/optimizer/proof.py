@@ -26,6 +26,8 @@ from npuscope.results.optimization import Accuracy, Agreement
 
 # Good int8 models of real networks are off by up to 0.28, and a classifier's probabilities by more.
 _MOST_ERROR, _MOST_ERROR_WITH_ANSWERS = 0.3, 0.5
+_MOST_ERROR_OF_SUBSTITUTES = 0.15
+_RETYPING = ("quantise", "int16_to_int8", "uint8_to_int8")
 _LEAST_AGREEMENT = 0.8
 _MOST_CLEAR_MISSES = 0.1
 _COMPARING = "run the two models side by side"
@@ -99,7 +101,7 @@ def _prove(
         proof.warnings += old.warnings
     if proof.agreement.identical:
         return proof
-    causes = list(_shortfalls(found, data, original))
+    causes = list(_shortfalls(found, data, original, plan))
     for first, last, change in _exact_stretches(original, plan):
         pair = runnable_files(first.chain), runnable_files(last.chain)
         if not in_child(_COMPARING, progress, are_identical, *pair, samples, items):
@@ -137,7 +139,7 @@ def _unordered(head: Head) -> list[int]:
     return [at for role, at in head.positions.items() if head.kind == "ssd" and role != "scores"]
 
 
-def _shortfalls(found: Comparison, data: Data, original: Graph) -> Iterator[str]:
+def _shortfalls(found: Comparison, data: Data, original: Graph, plan: Plan) -> Iterator[str]:
     head, misses = data.head, found.samples - found.same_class
     # An autoencoder or a filter also gives one vector, whose largest value means nothing.
     classifies = head.kind == "classifier" and head.class_count not in [
@@ -152,7 +154,8 @@ def _shortfalls(found: Comparison, data: Data, original: Graph) -> Iterator[str]
     if found.same_detections < _LEAST_AGREEMENT * found.detections:
         yield f"only {found.same_detections / found.detections:.0%} of the detections agree"
     has_answers = classifies or (head.kind in DETECTORS and found.detections)
-    most = _MOST_ERROR_WITH_ANSWERS if has_answers else _MOST_ERROR
+    most = _MOST_ERROR if any(each.code in _RETYPING for each in plan.changes) else _MOST_ERROR_OF_SUBSTITUTES
+    most = _MOST_ERROR_WITH_ANSWERS if has_answers else most
     for position, difference in enumerate(found.outputs):
         output = difference.result()
         if output.error is None:

@@ -1,5 +1,6 @@
 """Plans the changes for a chip, makes them with the user's samples, and proves the result."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -25,6 +26,7 @@ from npuscope.optimizer.proof import Proof, lacking_kernels, prove, runnable_fil
 from npuscope.optimizer.samples import divided
 from npuscope.profile import Notice, Profile
 from npuscope.progress import Progress
+from npuscope.results.fit import Change
 from npuscope.results.optimization import Optimization
 from npuscope.targets.schema import Target
 from npuscope.trust import caveat_on, refusals
@@ -81,7 +83,7 @@ def optimize_graph(
         target=target.id,
         before=before,
         after=after,
-        changes=plan.changes,
+        changes=_resizing(graph) + plan.changes,
         agreement=proof.agreement,
         accuracy=proof.accuracy,
         budget_ms=request.budget_ms,
@@ -97,11 +99,20 @@ def optimize_graph(
 
 def _require_sizes(graph: Graph) -> None:
     for tensor in graph.main.inputs:
-        if tensor.signature and -1 in tensor.signature[1:]:
+        if tensor.signature and -1 in (tensor.signature[1:] or tensor.signature):
             raise InputError(
                 f"The input {tensor.name!r} of {graph.name} has an open size ({format_shape(tensor.signature)}).\n"
                 "Give the size to optimise it for with --input-shape."
             )
+
+
+def _resizing(graph: Graph) -> list[Change]:
+    """Reading a model settles its shapes, by `--input-shape` or where the stored ones are wrong."""
+    if hashlib.sha256(graph.data).hexdigest() == graph.sha256:
+        return []
+    return [
+        Change(code="stored_shapes", message="Store the shapes that follow from the input's.", exact=True)
+    ]
 
 
 def _estimate(graph: Graph, request: Request, progress: Progress) -> Profile:

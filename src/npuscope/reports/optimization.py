@@ -52,22 +52,16 @@ def next_step(fit: Fit, model: str | None = None) -> tuple[str, str] | None:
         sentence = (
             f"After changes that need no retraining, the verdict on {chip} is {outlook.verdict}: {time}."
         )
-    return sentence, optimize_command(
-        model or fit.model.name, row.target, outlook, fit.budget_ms, fit.reserve_bytes
-    )
+    return sentence, optimize_command(model or fit.model.name, row.target, outlook, fit.budget_ms)
 
 
-def optimize_command(
-    model: str | None, target: str, outlook: Outlook, budget_ms: float | None, reserve_bytes: int = 0
-) -> str:
+def optimize_command(model: str | None, target: str, outlook: Outlook, budget_ms: float | None) -> str:
     """The command that makes the changes. `model` is as the user typed it."""
     model = model or "MODEL"
     output = f"{PurePath(model.removeprefix('sample:')).stem}_{target}.tflite"
     words = ["npuscope", "optimize", model, "--target", target, "-o", output, *outlook.flags]
     if outlook.needs_data:
         words += ["--data", "SAMPLES"]
-    if reserve_bytes:
-        words += ["--reserve", str(reserve_bytes)]
     if budget_ms is not None:
         words += ["--budget", f"{budget_ms:g}ms"]
     return shlex.join(words)

@@ -278,6 +278,10 @@ def sigmoid_gelu(b, r):
 @case("int8", "int16")
 def in_float(b, r):
     x = b.conv(image(b, r), 4, activation=None)
+    if r.random() < 0.3:
+        return b.op(
+            r.choice(["FLOOR_DIV", "FLOOR_MOD"]), [x, b.constant(7, x.dtype, quantisation=x.quantisation)]
+        )
     return r.choice(
         [lambda: b.resize(x, 11), lambda: b.conv(x, 3), lambda: b.op("LEAKY_RELU", [x], alpha=0.2)]
     )()

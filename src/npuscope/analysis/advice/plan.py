@@ -1,5 +1,6 @@
 """Makes, one after another, the changes that need no retraining. `fit` and `advise` look ahead with it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from npuscope.analysis.advice import edges, placement, structure
 from npuscope.analysis.advice.lab import FREE_SHARE, Lab, Suggestion, Trial, accelerated
 from npuscope.analysis.advice.phrases import kinds_text, tensors_text
 from npuscope.analysis.advice.repairs import FIXED_SHAPES, Repair, repairs
-from npuscope.analysis.judge import judge, obstacles
+from npuscope.analysis.judge import judge, obstacles, room
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.edits.constants import with_sized_detections
@@ -77,9 +78,8 @@ def outlook(
     if _trimming_may_tell(plan, after, budget_ms):
         trimmed = plan_changes(graph, target, options, profile, trim=True)
         shorter = _estimated(trimmed, target, options, profile)
-        if BEST_FIRST.index(judge(shorter, budget_ms).verdict) < BEST_FIRST.index(
-            judge(after, budget_ms).verdict
-        ):
+        with_trim, without = (BEST_FIRST.index(judge(each, budget_ms).verdict) for each in (shorter, after))
+        if with_trim < without:
             plan, after, flags = trimmed, shorter, ["--trim"]
     if not plan.steps or not is_better(profile, after):
         return None
@@ -94,50 +94,65 @@ def outlook(
         reason=reason,
         changes=plan.changes,
         needs_data=plan.needs_data,
-        flags=_option_flags(target, options) + flags,
+        flags=_flags(graph, target, options) + flags,
         warnings=after.warnings,
     )
 
 
 def is_better(before: Profile, after: Profile) -> bool:
     """Whether changes that our model of a chip likes are any gain in the eyes of its compiler."""
-    if "vendor" not in (before.latency.basis, after.latency.basis) or not (
-        before.runnable and before.memory.fits
-    ):
+    is_compiled = "vendor" in (before.latency.basis, after.latency.basis)
+    if not (is_compiled and before.runnable and before.memory.fits and before.latency.ms):
         return True
-    return (after.latency.ms or 0) <= (before.latency.ms or 0) * (1 + FREE_SHARE) or before.latency.ms is None
+    return (after.latency.ms or 0) <= before.latency.ms * (1 + FREE_SHARE)
 
 
 def _estimated(plan: Plan, target: Target, options: Options, before: Profile) -> Profile:
     return estimate_graph(plan.parts.model, target, options) if plan.steps else before
 
 
-def _option_flags(target: Target, options: Options) -> list[str]:
+def _flags(graph: Graph, target: Target, options: Options) -> list[str]:
+    """Those that set the model and the chip up as they are here."""
     engine = target.resolve_engine(options.engine)
-    flags = ["--engine", engine] if engine != target.resolve_engine(None) else []
-    return [*flags, "--threads", str(options.threads)] if options.threads > 1 else flags
+    given = {
+        "--engine": engine != target.resolve_engine(None) and engine,
+        "--threads": options.threads > 1 and options.threads,
+        "--reserve": options.reserve_bytes is not None and str(options.reserve_bytes),
+        "--clock": options.clock_hz and f"{options.clock_hz / 1e6:g}MHz",
+        "--sram": options.sram_bytes,
+        "--weights": options.weights != "auto" and options.weights,
+        "--arena": options.arena != "auto" and options.arena,
+    }
+    pairs = [*given.items(), *(("--input-shape", shape) for shape in graph.input_shapes)]
+    return [word for flag, value in pairs if value for word in (flag, str(value))]
 
 
 def _trimming_may_tell(plan: Plan, profile: Profile, budget_ms: float | None) -> bool:
     """A bound that needs no estimate: would the verdict be better if the model's two ends cost nothing?"""
-    verdict = judge(profile, budget_ms).verdict
-    if verdict == "pass":
+    verdict, memory, latency = judge(profile, budget_ms).verdict, profile.memory, profile.latency
+    if verdict == "pass" or (memory.weights_bytes or 0) > (memory.flash_limit_bytes or math.inf):
         return False
     main = plan.parts.model.main
     ends = structure.leading(main, edges.converts_input)
     ends += structure.trailing(main, lambda operator: not structure.is_learned(operator))
     indices = {operator.index for operator in ends}
     kept = [node for node in profile.nodes if indices.isdisjoint(node.operators)]
-    memory, latency = profile.memory, profile.latency
-    if not ends or max((node.live_bytes or 0 for node in kept), default=0) > (memory.ram_limit_bytes or 0):
+    kept_bytes, all_bytes = (
+        max((x.live_bytes or 0 for x in nodes), default=0) for nodes in (kept, profile.nodes)
+    )
+    lacks_room = room(profile).verdict != "pass"
+    if (
+        not ends
+        or kept_bytes > (memory.ram_limit_bytes or 0)
+        or (lacks_room and profile.runnable and kept_bytes == all_bytes)
+    ):
         return False
-    if (memory.weights_bytes or 0) > (memory.flash_limit_bytes or float("inf")):
-        return False
-    least_ms = sum(node.ms or 0 for node in kept)
-    if budget_ms is None or latency.ms is None or judge(profile, None).verdict != "pass":
-        return budget_ms is None or least_ms / 2 <= budget_ms
-    bound_ms = latency.low_ms if verdict == "fail" else latency.high_ms
-    return (bound_ms or latency.ms) * least_ms / latency.ms <= budget_ms
+    if budget_ms is None:
+        return True
+    # A failure gives way once the range reaches the budget, and a close call once all of it does.
+    edge_ms = latency.low_ms if verdict == "fail" else latency.high_ms
+    share = edge_ms / latency.ms if edge_ms and latency.ms else 1
+    return share * sum(node.ms or 0 for node in kept) <= budget_ms
 
 
 class _Planner:
@@ -151,10 +166,16 @@ class _Planner:
 
     def run(self, trim: bool) -> Plan:
         is_mcu = self._target.kind == "mcu"
-        self._take_first(placement.float_layers(self._lab), self._is_worth_quantising)
-        self._take_first(placement.wide_layers(self._lab), self._is_worth)
-        # An MCU's CPU has no uint8 kernels, and may get more layers than we expect.
-        self._take_first(placement.unsigned_layers(self._lab), lambda *both: is_mcu or self._is_worth(*both))
+        dtypes = self._lab.graph.main.dtypes
+        if "float32" in dtypes:
+            self._take_first(placement.float_layers(self._lab), self._is_worth_quantising)
+        if "int16" in dtypes:
+            self._take_first(placement.wide_layers(self._lab), self._is_worth)
+        if "uint8" in dtypes:
+            # An MCU's CPU has no uint8 kernels, and may get more layers than we expect.
+            self._take_first(
+                placement.unsigned_layers(self._lab), lambda *both: is_mcu or self._is_worth(*both)
+            )
         self._repair()
         if trim:
             self._trim()

@@ -205,11 +205,15 @@ def in_float(steps: Steps) -> Tensor | None:
     if kind in (Kind.CONVERT, Kind.CONTROL, Kind.RECURRENT, Kind.DETECT) or operator.is_custom:
         return None
     data = operands(operator, Role.DATA)
-    if kind in (Kind.COPY, Kind.SHUFFLE, Kind.REDUCE) and {each.dtype for each in data} == {"int32"}:
+    dtypes = {each.dtype for each in data}
+    moves_integers = kind in (Kind.COPY, Kind.SHUFFLE, Kind.REDUCE) and dtypes == {"int32"}
+    # These two work on the stored integers, whatever their scale.
+    if moves_integers or (operator.op in ("FLOOR_DIV", "FLOOR_MOD") and dtypes <= {"int8", "int16"}):
         inputs = [_cast(steps, x, "float32") if x and x in data else x for x in operator.inputs]
         is_value = not operator.op.startswith("ARG_")
-        result = steps.again(*inputs, like=replace(output, dtype="float32") if is_value else None)
-        return _cast(steps, result, "int32") if is_value else result
+        floating = replace(output, dtype="float32", quantisation=None)
+        result = steps.again(*inputs, like=floating if is_value else None)
+        return _cast(steps, result, output.dtype) if is_value else result
     if not data or not all(each.quantisation and not each.is_float for each in data):
         return None
     scaled = {*data, *operands(operator, Role.WEIGHTS), *operands(operator, Role.BIAS)}

@@ -62,10 +62,10 @@ def _figure(ms: float | None) -> str:
 
 
 def _verdicts(row: ChipFit) -> Text:
-    now = text(_verdict(row), VERDICT_STYLES[row.verdict])
-    if row.optimized is None or row.optimized.verdict == row.verdict:
-        return now
-    return Text.assemble(now, (f" {_BECOMES} {row.optimized.verdict}", VERDICT_STYLES[row.optimized.verdict]))
+    ahead = row.optimized.verdict if row.optimized else row.verdict
+    if ahead == row.verdict:
+        return text(_verdict(row), VERDICT_STYLES[row.verdict])
+    return Text.assemble((row.verdict, VERDICT_STYLES[row.verdict]), (f" {_BECOMES} {ahead}", VERDICT_STYLES[ahead]))
 
 
 def _time(row: ChipFit) -> tuple[str, str]:
