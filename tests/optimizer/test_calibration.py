@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from npuscope.graph.builder import ModelBuilder
-from npuscope.graph.edits.quantise import in_int8, quantisable
+from npuscope.graph.edits.quantisable import quantisable
+from npuscope.graph.edits.quantise import in_int8
 from npuscope.graph.reader import read_graph
 from npuscope.optimizer.calibration import Histogram, calibrate
 from npuscope.optimizer.samples import Seeded

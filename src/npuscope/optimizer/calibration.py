@@ -7,7 +7,8 @@ import numpy as np
 
 from npuscope.analysis.advice import structure
 from npuscope.errors import InputError
-from npuscope.graph.edits.quantise import quantised, stored_constant
+from npuscope.graph.edits.quantisable import stored_constant
+from npuscope.graph.edits.quantise import quantised
 from npuscope.graph.model import Graph, Operator, Tensor
 from npuscope.graph.values import Array
 from npuscope.graph.writer import write_graph

@@ -11,7 +11,8 @@ import numpy as np
 from litert_quantizer import qtyping, quantizer
 
 from npuscope.graph.decode import decode
-from npuscope.graph.edits.quantise import constant_values, with_weights
+from npuscope.graph.edits.quantisable import constant_values
+from npuscope.graph.edits.quantise import with_weights
 from npuscope.graph.edits.rewrite import Edit, replaced, rewrite
 from npuscope.graph.model import Graph, Operator, Signature, Subgraph, Tensor
 from npuscope.graph.operators import LAYERS, Role, operand

@@ -2,7 +2,8 @@
 
 import pytest
 
-from npuscope.graph.edits.quantise import can_quantise, in_int8, quantisable, quantised
+from npuscope.graph.edits.quantisable import can_quantise, quantisable
+from npuscope.graph.edits.quantise import in_int8, quantised
 from npuscope.graph.edits.substitutes import substituted, substitutes_for
 from npuscope.graph.edits.trim import without
 from npuscope.graph.edits.widths import factorised, with_filters

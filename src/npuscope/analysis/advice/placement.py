@@ -8,7 +8,8 @@ from npuscope.analysis.advice.phrases import fallback_text, kinds_text
 from npuscope.analysis.advice.repairs import FIXED_SHAPES, INT32_INDICES, SIGNED, substitution
 from npuscope.analysis.advice.structure import is_learned
 from npuscope.graph.edits.constants import unsettled, with_constant_shapes, with_int32_indices
-from npuscope.graph.edits.quantise import can_quantise, in_int8, quantisable, quantised
+from npuscope.graph.edits.quantisable import can_quantise, quantisable
+from npuscope.graph.edits.quantise import in_int8, quantised
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.edits.steps import Substitute
 from npuscope.graph.edits.substitutes import apart, substituted, substitutes_for

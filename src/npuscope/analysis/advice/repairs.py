@@ -13,7 +13,8 @@ from npuscope.graph.edits.constants import (
     with_int32_indices,
     with_valid_axes,
 )
-from npuscope.graph.edits.quantise import can_quantise, in_int8
+from npuscope.graph.edits.quantisable import can_quantise
+from npuscope.graph.edits.quantise import in_int8
 from npuscope.graph.edits.rewrite import Edit, rewrite
 from npuscope.graph.edits.steps import Substitute
 from npuscope.graph.edits.substitutes import apart, substituted, substitutes_for

@@ -6,7 +6,7 @@ import numpy as np
 
 from npuscope.graph import schema
 from npuscope.graph.edits.layouts import joined, sliced
-from npuscope.graph.edits.quantise import stored_constant
+from npuscope.graph.edits.quantisable import stored_constant
 from npuscope.graph.edits.steps import Fidelity, Recipes, Steps, Substitute
 from npuscope.graph.model import Operator, Quantisation, Subgraph, Tensor
 from npuscope.graph.operators import LAYERS, Role, operand, operands

@@ -12,10 +12,12 @@ from npuscope.graph.model import Tensor
 from npuscope.graph.operators import BINARY, REDUCTIONS, Role, operands
 from npuscope.graph.shapes import Call, slice_index
 from npuscope.graph.values import constant, real_values, value_of
+from npuscope.graph.weights import require_room
 
 RECIPES = Recipes()
 
 _MOST_JOINED = 10
+_MOST_IMAGES = 256
 _RANK = 4
 
 
@@ -192,6 +194,7 @@ def gathered_resize(steps: Steps) -> Tensor | None:
     if options.get("alignCorners") or not options.get("halfPixelCenters"):
         return None
     for axis, size in enumerate(steps.values(1).tolist(), 1):
+        require_room(8 * size)
         step = np.float32(tensor.shape[axis]) / np.float32(size)
         places = np.floor((np.arange(size, dtype=np.float32) + np.float32(0.5)) * step)
         tensor = steps.op("GATHER", [tensor, np.minimum(places, tensor.shape[axis] - 1)], axis=axis)
@@ -211,7 +214,7 @@ def padded_first(steps: Steps) -> Tensor | None:
 @RECIPES.on("AVERAGE_POOL_2D", "MAX_POOL_2D", what="one {op} for each image of the batch", is_repair=True)
 def pooled_singly(steps: Steps) -> Tensor | None:
     batch, *others = map(range, steps.source.shape)
-    if len(batch) == 1:
+    if not 1 < len(batch) <= _MOST_IMAGES:
         return None
     images = [sliced(steps, steps.source, [batch[at : at + 1], *others]) for at in batch]
     return joined(steps, [steps.again(image) for image in images], 0)

@@ -4,97 +4,41 @@ A float layer gets stand-in weights here, which serve an estimate. `optimize` pu
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from npuscope.graph.edits.quantisable import (
+    CELL_STATE,
+    HIDDEN_STATE,
+    LSTM,
+    constant_values,
+    quantisable,
+    stored_constant,
+)
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, rewrite
 from npuscope.graph.edits.scales import Ranges, Scales, covering, fixed_scale, signed
-from npuscope.graph.model import Graph, Operator, Quantisation, Subgraph, Tensor
+from npuscope.graph.model import Graph, Operator, Quantisation, Tensor
 from npuscope.graph.operators import (
     BUILTINS,
     DETECTION,
     LAYERS,
-    Kind,
     Role,
-    builtin_of,
     operand,
     operands,
     position_of,
 )
 from npuscope.graph.shapes import ShapeError
-from npuscope.graph.values import Array, constant, levels_of, real_values, stored_values
+from npuscope.graph.values import Array, constant, levels_of, stored_values
 
-LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 TWIN_SUFFIX = "_int8"
 """Ends the name of the int8 form of a tensor that is also kept in its own type."""
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _CONVERTIBLE = ("float32", "int16", "int8", "uint8")
-_HIDDEN_STATE, _CELL_STATE = 18, 19
 _WHOLE = WeakKeyDictionary[Graph, dict[str, Edit]]()
-
-
-def stored_constant(tensor: Tensor | None, main: Subgraph) -> Tensor | None:
-    """The constant behind a tensor, which may be kept as float16, int8 or sparse and be widened at run time."""
-    while tensor and (maker := main.producers.get(tensor.index)) and maker.op in ("DEQUANTIZE", "DENSIFY"):
-        tensor = maker.input(0)
-    return tensor if tensor and tensor.is_constant and not tensor.is_variable else None
-
-
-def constant_values(tensor: Tensor | None, main: Subgraph) -> Array:
-    """The real values of a tensor that has a `stored_constant`."""
-    stored = stored_constant(tensor, main)
-    if stored is None or (values := stored_values(stored)) is None:
-        raise ShapeError("a constant is stored in a form that cannot be read")
-    return real_values(values, stored.quantisation)
-
-
-def can_quantise(operator: Operator, main: Subgraph, dtype: str = "float32") -> bool:
-    """Whether it computes in `dtype`, and could in int8."""
-    row = builtin_of(operator)
-    data = [each for each in operands(operator, Role.DATA) if not stored_constant(each, main)]
-    if row is None or not any(each.dtype == dtype and (each.is_float or each.quantisation) for each in data):
-        return False
-    learned = operands(operator, Role.WEIGHTS) + operands(operator, Role.BIAS)
-    if not all(stored_constant(tensor, main) for tensor in learned):
-        return False
-    if operator.op == LSTM:
-        return dtype == "float32" and _is_plain_lstm(operator)
-    if dtype == "uint8":  # whatever has a uint8 kernel has one for int8
-        return row.kind not in (Kind.CONVERT, Kind.CONTROL, Kind.RECURRENT) and Role.STATE not in row.roles
-    return bool(row.int8)
-
-
-def _is_plain_lstm(operator: Operator) -> bool:
-    present = {at for at, tensor in enumerate(operator.inputs) if tensor}
-    is_whole = present == {*range(9), *range(12, 16), _HIDDEN_STATE, _CELL_STATE}
-    return is_whole and all(state.is_variable for state in operands(operator, Role.STATE))
-
-
-def quantisable(main: Subgraph, dtype: str = "float32", among: Sequence[Operator] = ()) -> list[Operator]:
-    """The operators that are better off in int8."""
-    chosen = [operator for operator in among or main.operators if can_quantise(operator, main, dtype)]
-    return [each for each in chosen if not (dtype == "float32" and _joins_unlike_results(each, main))]
-
-
-def _joins_unlike_results(operator: Operator, main: Subgraph) -> bool:
-    """Whether it puts probabilities beside other results, such as boxes in pixels. One scale would lose them."""
-    if operator.op != "CONCATENATION" or operator.outputs[0] not in main.outputs:
-        return False
-
-    def is_probability(tensor: Tensor) -> bool:
-        while (
-            (maker := main.producers.get(tensor.index)) and (row := builtin_of(maker)) and maker.data_inputs
-        ):
-            if row.int8 != "keeps":
-                return maker.op in ("LOGISTIC", "SOFTMAX")
-            tensor = maker.data_inputs[0]
-        return False
-
-    return len(set(map(is_probability, operator.data_inputs))) > 1
 
 
 def quantised(graph: Graph, chosen: Collection[Operator], ranges: Ranges | None = None) -> Edit:
@@ -283,7 +227,7 @@ class _Quantiser:
     def _lstm(self, operator: Operator) -> Operator:
         """The form with an int16 cell. Its gates need no ranges, as their kernels fix them."""
         inputs, source, output = list(operator.inputs), operator.data_inputs[0], operator.outputs[0]
-        hidden, cell = inputs[_HIDDEN_STATE], inputs[_CELL_STATE]
+        hidden, cell = inputs[HIDDEN_STATE], inputs[CELL_STATE]
         assert hidden and cell and source.quantisation
         for at, tensor in enumerate(inputs[:9]):
             if at and tensor:
@@ -297,8 +241,8 @@ class _Quantiser:
             inputs[12 + gate] = _bias(bias, constant_values(bias, self._main), steps)
         # Only the last step's cell is seen, so it gets twice the room. The kernel takes powers of two.
         power = min(max(math.ceil(math.log2(2 * self._scales.largest(cell) + 1e-9)), 0), 6)
-        inputs[_HIDDEN_STATE] = replace(_int8(hidden, output.quantisation), is_variable=True)
-        inputs[_CELL_STATE] = replace(_int8(cell, Quantisation((2.0 ** (power - 15),), (0,))), dtype="int16")
+        inputs[HIDDEN_STATE] = replace(_int8(hidden, output.quantisation), is_variable=True)
+        inputs[CELL_STATE] = replace(_int8(cell, Quantisation((2.0 ** (power - 15),), (0,))), dtype="int16")
         gates = [Tensor(-1, f"{operator.name}/gate_{gate}", (0,), "float32") for gate in range(4)]
         state = Tensor(-1, f"{operator.name}/hidden", (0,), "int8", output.quantisation)
         return replace(operator, inputs=tuple(inputs), intermediates=(*gates, state))
@@ -334,6 +278,8 @@ def _symmetric(taps: Tensor, levels: Array, axis: int) -> Tensor:
 
 
 def _bias(old: Tensor, real: Array, steps: Array) -> Tensor:
+    if not steps.all():
+        raise ShapeError("a layer has a scale of zero")
     limits = np.iinfo(np.int32)
-    levels = np.clip(np.rint(real / steps), limits.min, limits.max)
+    levels = np.clip(np.rint(np.nan_to_num(real) / steps), limits.min, limits.max)
     return constant(levels, "int32", old.name, Quantisation(tuple(steps.tolist()), (0,) * len(steps)))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from npuscope.graph import schema
 from npuscope.graph.edits import arithmetic, layers, layouts
 from npuscope.graph.edits.constants import with_constant_shapes
@@ -18,6 +20,8 @@ _WITH_NEIGHBOURS: dict[str, Callable[[Operator, Subgraph], Substitute | None]] =
     **dict.fromkeys(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), layers.dilated),
     "CAST": arithmetic.shifted_bytes,
 }
+# What a recipe raises on operands that are computed, or that no converter would write.
+_UNFIT = (NotKnownError, ShapeError, ArithmeticError, IndexError, TypeError, ValueError)
 _RETRAINED = Recipes()
 _NAMING_SIZES = ("BROADCAST_TO", "RESHAPE", "STRIDED_SLICE", "TRANSPOSE_CONV")
 
@@ -41,7 +45,7 @@ def substitutes_for(
     ):
         if (not recipe.ops or operator.op in recipe.ops) and (repairing or not recipe.is_repair):
             steps, result = Steps(operator, recipe.fidelity), None
-            with suppress(NotKnownError, ShapeError, ZeroDivisionError):
+            with suppress(*_UNFIT), np.errstate(divide="raise", invalid="raise"):
                 result = recipe.spell(steps)
             if result and result.elements == steps.output.elements:
                 what, replacements = recipe.what.format(op=operator.op), {operator: steps.finish(result)}

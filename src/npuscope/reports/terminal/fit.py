@@ -65,7 +65,9 @@ def _verdicts(row: ChipFit) -> Text:
     ahead = row.optimized.verdict if row.optimized else row.verdict
     if ahead == row.verdict:
         return text(_verdict(row), VERDICT_STYLES[row.verdict])
-    return Text.assemble((row.verdict, VERDICT_STYLES[row.verdict]), (f" {_BECOMES} {ahead}", VERDICT_STYLES[ahead]))
+    return Text.assemble(
+        (row.verdict, VERDICT_STYLES[row.verdict]), (f" {_BECOMES} {ahead}", VERDICT_STYLES[ahead])
+    )
 
 
 def _time(row: ChipFit) -> tuple[str, str]:
