@@ -165,7 +165,6 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("nothing_to_write", "note", LAYERS, "There is no change to write"),
     ("not_saved", "note", TIME, "The run could not be stored in the history"),
     ("self_test_weak", "note", OUTPUTS, "A package's self-test has no expected output, or one that proves little"),
-    ("power_unknown", "note", TIME, "No figure of the chip's power is known, so there is no energy"),
     ("one_model", "note", TIME, "A calibration on one model cannot be checked"),
     ("unknown_chip", "note", TIME, "A run does not show its chip"),
     ("far_from_estimate", "note", TIME, "A run is far from its estimate"),
