@@ -57,6 +57,19 @@ def test_csv_has_a_row_for_each_node_and_leaves_unknown_cells_empty():
     assert [rows[1][key] for key in keys] == ["1", "0", "0", "4.0", "0.5", "1x224x224x3", "", "1048576"]
 
 
+def test_the_csv_of_a_run_with_only_a_total_has_it_as_far_as_it_holds():
+    untimed = measured([2.5], [node(0, ms=None)])
+    cut, simulated = measured([2.5]), measured([2.5])
+    cut.warn("truncated", "Cut.")
+    simulated.warn("simulator", "A PC.")
+    totals = [csv_rows(run)[-1] for run in (measured([2.5]), untimed, cut, simulated)]
+    assert [(row["op"], row["name"], row["ms"]) for row in totals] == [
+        *[("TOTAL", "Total time: 2.500 ms", "2.5")] * 2,
+        ("TOTAL", "Total time: at least 2.500 ms", "2.5"),
+        ("TOTAL", "Total time: invalid", ""),
+    ]
+
+
 def test_csv_and_the_overlay_tell_an_estimate_from_a_measurement():
     runs = (network(2), delegated())
     assert [csv_rows(run)[0]["basis"] for run in runs] == ["vendor", "measured"]
@@ -96,7 +109,7 @@ def test_markdown_has_every_section_of_the_profile():
         *("Pipeline", "Stages", "Depth sweep", "Accuracy", "Nodes"),
     ]
     assert "- **Total time**: 7.997 ms, measured, mean of 200 runs" in text
-    assert "| 1 | 1 | \u2514 stem | CONV_2D | NPU | 4.000 ms | 50.0% | 1x224x224x3 |" in text
+    assert "| 1 | \u2514 stem | CONV_2D | NPU | 4.000 ms | 50.0% | 1,000 | 250 |" in text
 
 
 @given(st.text("ab1 \n\\`*_[]()<>&#|~!-+=.:;", min_size=1, max_size=12).filter(lambda text: text.strip()))

@@ -8,7 +8,9 @@ from rich.text import Text
 
 from npuscope.cli.console import print_note
 from npuscope.progress import Progress
-from npuscope.reports.terminal.fit import chips_table, row_line
+from npuscope.reports.tables.fit import chip_table
+from npuscope.reports.terminal.fit import row_line
+from npuscope.reports.terminal.tables import table_view
 from npuscope.reports.text import printable
 from npuscope.results.fit import ChipFit
 
@@ -26,7 +28,7 @@ def fit_progress() -> Iterator[tuple[Progress, Callable[[ChipFit], None]]]:
 
     class Steps:
         def __rich__(self) -> Group:
-            return Group(step, chips_table(rows[:])) if rows else Group(step)
+            return Group(step, table_view(chip_table(rows[:]))) if rows else Group(step)
 
     def show_step(text: str) -> None:
         step.plain = printable(text)

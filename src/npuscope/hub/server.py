@@ -1,5 +1,6 @@
 """Runs a hub or a worker until it is told to stop."""
 
+import gc
 import logging
 import signal
 import socket
@@ -56,6 +57,7 @@ def serve(settings: HubSettings, announce: Announce) -> None:
         with _working(worker):
             try:
                 worker.repeat(Reaper(database, settings.worker_timeout_s).round, HEARTBEAT_S)
+                gc.freeze()  # or each large page would have the collector go through all the libraries
                 web.start()
                 access = "A token is needed to sign in." if needs_token else "Only this machine can reach it."
                 announce(f"The hub is at {_url(settings.host, port)}\n{access} Ctrl-C stops it.")

@@ -3,18 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from npuscope.reports.columns import Sheet
-from npuscope.reports.wording import (
-    TYPE_NAMES,
-    basis_text,
-    engine_text,
-    list_text,
-    short_name,
-    size_text,
-    total_text,
-)
+from npuscope.reports.wording import list_text
 from npuscope.results.check import Check
-from npuscope.results.diff import ComparedRun, Diff, LayerDiff, LayerSide
+from npuscope.results.diff import Diff, LayerDiff, LayerSide
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
 CHANGE_NAMES = {
@@ -32,31 +23,6 @@ DIFF_VERDICTS = {
     "within_noise": "No clear difference",
     "unknown": "Cannot tell",
 }
-
-
-def runs_sheet(runs: dict[str, ComparedRun]) -> Sheet:
-    """Runs side by side, under their labels."""
-    labels = ("Run", "Model", "Type", "Target", "Engine", "Total time", "Basis", "Model size", "Arena size")
-    columns = [
-        (
-            f"{run.name} ({run.id})" if run.name else run.id,
-            run.model.name or UNKNOWN,
-            TYPE_NAMES[run.type],
-            run.target or UNKNOWN,
-            engine_text(run.engine, run.accelerator),
-            total_text(run),
-            basis_text(run.latency),
-            format_bytes(run.model.size_bytes),
-            size_text(run.arena_bytes, run.warnings),
-            UNKNOWN if run.fallbacks is None else f"{run.fallbacks:,}",
-        )
-        for run in runs.values()
-    ]
-    return Sheet("Runs", ("", *runs), list(zip((*labels, "Fallbacks"), *columns, strict=True)))
-
-
-def check_runs_sheet(check: Check) -> Sheet:
-    return runs_sheet({"Checked": check.run} | ({"Baseline": check.baseline} if check.baseline else {}))
 
 
 def check_text(check: Check) -> str:
@@ -108,6 +74,17 @@ class LayerRow:
     def change(self) -> str:
         return CHANGE_NAMES[self.layer.change]
 
+    @property
+    def ids(self) -> str:
+        """The number that each run gives its first node, once if they agree."""
+        a, b = (str(side.nodes[0]) if side and side.nodes else "-" for side in (self.layer.a, self.layer.b))
+        return a if a == b else f"{a}\u2192{b}"
+
+    @property
+    def way(self) -> str:
+        """Slower, faster or nothing. A difference too small to be shown is neither."""
+        return {"+": "slower", "-": "faster"}.get(self.texts[2][0], "")
+
 
 def in_cycles(diff: Diff) -> bool:
     pairs = [layer for layer in diff.layers if layer.a and layer.b]
@@ -131,11 +108,10 @@ def layer_rows(diff: Diff) -> list[LayerRow]:
     for layer in diff.layers:
         sides = [side for side in (layer.b, layer.a) if side]
         finest = max(sides, key=lambda side: len(side.nodes))
-        name = short_name(sides[0].name)
+        name = sides[0].name
         if len(finest.nodes) > 1:
-            name = (
-                f"{short_name(min(sides, key=lambda side: len(side.nodes)).name)} ({len(finest.nodes)} nodes)"
-            )
+            coarsest = min(sides, key=lambda side: len(side.nodes))
+            name = f"{coarsest.name.partition(';')[0]} ({len(finest.nodes)} nodes)"
         units = dict.fromkeys("+".join(side.units).upper() for side in reversed(sides))
         before, after = cost_of(layer.a), cost_of(layer.b)
         delta = layer.delta_cycles if cycles else layer.delta_ms

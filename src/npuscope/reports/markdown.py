@@ -6,15 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from npuscope.profile import Notice, Profile
 from npuscope.reports import decisions, wording
-from npuscope.reports.breakdown import Breakdown, Total
-from npuscope.reports.columns import (
-    Sheet,
-    detail_columns,
-    fallback_sheet,
-    peak_sheet,
-    stage_sheet,
-    sweep_sheet,
-)
+from npuscope.reports.breakdown import Breakdown
+from npuscope.reports.tables import Column, Table, comparison, nodes, pipeline
 from npuscope.reports.text import printable
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
@@ -32,13 +25,24 @@ def escape(text: str) -> str:
     return html.escape(_NUMBERED.sub(r"\g<0>\\", text), quote=False)
 
 
-def _table(sheet: Sheet) -> Iterator[str]:
-    if sheet.rows:
-        rule = "|".join("--:" if index in sheet.numeric else "---" for index in range(len(sheet.headings)))
-        heading, *rows = (f"| {' | '.join(map(escape, row))} |" for row in (sheet.headings, *sheet.rows))
-        if sheet.title:
-            yield f"## {sheet.title}"
-        yield "\n".join((heading, f"|{rule}|", *rows))
+def table(shown: Table) -> Iterator[str]:
+    if not shown:
+        return
+    columns = [column for column in shown.columns if column.kind != "bar"]
+    rule = "|".join("--:" if column.kind == "number" else "---" for column in columns)
+    lines = zip(*([column.title, *_cells(column)] for column in columns), strict=True)
+    heading, *rows = (f"| {' | '.join(map(escape, line))} |" for line in lines)
+    if shown.title:
+        yield f"## {shown.title}"
+    yield "\n".join((heading, f"|{rule}|", *rows))
+    if shown.note:
+        yield escape(shown.note)
+
+
+def _cells(column: Column) -> Iterator[str]:
+    for row, cell in enumerate(column.cells):
+        indent = "\u2514 " * column.depths[row] if column.depths else ""
+        yield indent + cell + (f" ({column.notes[row]})" if column.notes and column.notes[row] else "")
 
 
 def _facts(title: str, facts: wording.Facts) -> Iterator[str]:
@@ -48,36 +52,35 @@ def _facts(title: str, facts: wording.Facts) -> Iterator[str]:
         yield "\n".join(f"- **{escape(label)}**: {escape(value)}" for label, value in facts)
 
 
-def _warnings(warnings: Iterable[Notice]) -> Iterator[str]:
-    for label, warning in wording.labelled(warnings):
+def warnings(notices: Iterable[Notice]) -> Iterator[str]:
+    for label, warning in wording.labelled(notices):
         message = escape(warning.message)
         yield f"Note: {message}" if warning.effect == "note" else f"> **{label.capitalize()}:** {message}"
 
 
-def _document(*parts: Iterable[str]) -> str:
+def document(*parts: Iterable[str]) -> str:
     return "\n\n".join(block for part in parts for block in part) + "\n"
 
 
 def profile_markdown(profile: Profile) -> str:
     breakdown = Breakdown(profile)
     alarm = wording.alarm_text(profile)
-    return _document(
+    return document(
         [f"# {escape(wording.run_title(profile))}"],
         [f"**{escape(alarm)}**"] if alarm else [],
         _facts("", wording.header_facts(profile)),
-        _warnings(wording.other_warnings(profile)),
+        warnings(wording.other_warnings(profile)),
         _findings(profile),
         _facts("Memory", wording.memory_facts(profile)),
-        _table(peak_sheet(profile)),
-        _table(fallback_sheet(profile, breakdown)),
-        _table(_totals(breakdown, "By operator type", "Operator", breakdown.by_op)),
-        _table(_totals(breakdown, "By unit", "Unit", breakdown.by_unit)),
-        [breakdown.share_note] if breakdown.share_note else [],
+        table(nodes.peak_table(profile)),
+        table(nodes.fallback_table(profile, breakdown)),
+        table(nodes.operator_table(breakdown)),
+        table(nodes.unit_table(breakdown)),
         _facts("Pipeline", wording.pipeline_facts(profile)),
-        _table(stage_sheet(profile)),
-        _table(sweep_sheet(profile)),
+        table(pipeline.stage_table(profile)),
+        table(pipeline.depth_table(profile)),
         _facts("Accuracy", wording.accuracy_facts(profile)),
-        _table(_nodes(breakdown)),
+        table(nodes.node_table(profile, breakdown)),
         _facts("Settings", wording.setting_facts(profile.settings)),
     )
 
@@ -91,53 +94,20 @@ def _findings(profile: Profile) -> Iterator[str]:
         yield from ("## Findings", "\n".join(lines))
 
 
-def _totals(breakdown: Breakdown, title: str, kind: str, totals: list[Total]) -> Sheet:
-    rows: list[tuple[str, ...]] = [
-        (total.name, f"{total.nodes:,}", breakdown.total_text(total), wording.share_text(total.share))
-        for total in totals
-    ]
-    return Sheet(title, (kind, "Nodes", breakdown.cost_title, "Share"), rows, (1, 2, 3))
-
-
-def _nodes(breakdown: Breakdown) -> Sheet:
-    details = detail_columns(breakdown)
-    headings = ("Id", "Order", "Name", "Operator", "Unit", breakdown.cost_title, "Share")
-    rows = [
-        (
-            str(row.node.id),
-            str(row.node.order),
-            "\u2514 " * row.depth + row.node.name,
-            row.node.op,
-            row.node.unit.upper(),
-            breakdown.cost_text(row.cost),
-            wording.share_text(row.share),
-            *(detail.text(row.node) for detail in details),
-        )
-        for row in breakdown.rows
-    ]
-    numeric = (0, 1, 5, 6, *(index for index, detail in enumerate(details, len(headings)) if detail.numeric))
-    return Sheet("Nodes", (*headings, *(detail.title for detail in details)), rows, numeric)
-
-
 def diff_markdown(diff: Diff) -> str:
-    title = "Layers, in cycles" if decisions.in_cycles(diff) else "Layers"
-    rows: list[tuple[str, ...]] = [
-        (row.change, row.name, row.op, row.unit, *row.texts) for row in decisions.layer_rows(diff)
-    ]
-    return _document(
+    return document(
         [f"# npuscope diff: {decisions.DIFF_VERDICTS[diff.verdict]}", escape(diff.reason)],
         _facts("", decisions.diff_facts(diff)),
-        _warnings(diff.warnings),
-        _table(decisions.runs_sheet({"A": diff.a, "B": diff.b})),
-        _table(Sheet(title, ("Change", "Layer", "Operator", "Unit", "A", "B", "B - A"), rows, (4, 5, 6))),
+        warnings(diff.warnings),
+        table(comparison.runs_table({"A": diff.a, "B": diff.b})),
+        table(comparison.layer_table(decisions.layer_rows(diff), in_cycles=decisions.in_cycles(diff))),
     )
 
 
 def check_markdown(check: Check) -> str:
-    rows: list[tuple[str, ...]] = [(gate.name, gate.verdict, gate.message) for gate in check.gates]
-    return _document(
+    return document(
         [f"# npuscope check: {check.verdict}"],
-        _table(Sheet("", ("Gate", "Verdict", "Reason"), rows)),
-        _warnings(check.warnings),
-        _table(decisions.check_runs_sheet(check)),
+        table(comparison.gate_table(check)),
+        warnings(check.warnings),
+        table(comparison.check_runs_table(check)),
     )

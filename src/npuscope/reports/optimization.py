@@ -4,7 +4,7 @@ import shlex
 from pathlib import PurePath
 
 from npuscope.profile import Profile
-from npuscope.reports.columns import Sheet
+from npuscope.reports.tables import Table, of_rows
 from npuscope.reports.wording import (
     count_text,
     engine_text,
@@ -67,7 +67,7 @@ def optimize_command(model: str | None, target: str, outlook: Outlook, budget_ms
     return shlex.join(words)
 
 
-def comparison_sheet(result: Optimization) -> Sheet:
+def comparison_table(result: Optimization) -> Table:
     """The model before and after."""
 
     def column(profile: Profile) -> tuple[str, ...]:
@@ -87,7 +87,7 @@ def comparison_sheet(result: Optimization) -> Sheet:
             for name, before in accuracy.before.items()
             if name in _METRICS
         ]
-    return Sheet(f"On {result.target}", (result.target, "Before", "After"), rows)
+    return of_rows(f"On {result.target}", (result.target, "Before", "After"), rows)
 
 
 def change_text(change: Change) -> str:

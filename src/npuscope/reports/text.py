@@ -10,6 +10,8 @@ _UNPRINTABLE = re.compile(
 
 def printable(text: str) -> str:
     """`text` on one line, with each control character spelled out, as in `\\x1b`."""
+    if text.isprintable():  # which is several times quicker
+        return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

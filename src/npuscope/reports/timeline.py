@@ -18,6 +18,8 @@ class Slice:
     name: str
     node: Node | None = None
     frame: int | None = None
+    count: int = 1
+    """How many nodes it stands for. `node` is then the longest."""
 
     @property
     def end(self) -> float:
@@ -81,7 +83,11 @@ def pipeline_slices(profile: Profile, inference: list[Slice], most_nested: int) 
                 span.start_ms + layer.start / whole * span.ms,
                 (layer.length or 0) / whole * span.ms,
             )
-            slices.append(Slice(track, layer.depth + 1, start, length, layer.name, layer.node, span.frame))
+            slices.append(
+                replace(
+                    layer, track=track, depth=layer.depth + 1, start=start, length=length, frame=span.frame
+                )
+            )
     return slices
 
 

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import Field, computed_field
+from pydantic import Field, computed_field, field_validator
 
 from npuscope.caveats import CAVEATS, Effect
 from npuscope.profile import Basis, Latency, ModelInfo, Notice, Profile, Record, RunType, Unit, new_id
@@ -18,6 +18,13 @@ ACTIVE: tuple[Status, ...] = ("queued", "running")
 def is_id(text: str) -> bool:
     """A profile from elsewhere may have any id, but ours go into URLs and file names."""
     return re.fullmatch(r"[0-9a-z]{1,64}", text) is not None
+
+
+def legible(name: str | None) -> str | None:
+    """A name without the space around it. None if nothing of it could be seen, and so clicked or typed."""
+    if name and any(each.isprintable() and not each.isspace() for each in name):
+        return name.strip()
+    return None
 
 
 class RunSummary(Record):
@@ -48,6 +55,12 @@ class RunSummary(Record):
     runnable: bool | None = None
     fits: bool | None = None
     caveats: list[str] = Field([], description="The codes of the run's warnings")
+
+    _legible_name = field_validator("name")(legible)
+
+    @property
+    def title(self) -> str:
+        return self.name or legible(self.model.name) or f"Run {self.id}"
 
     @property
     def warnings(self) -> list[Notice]:

@@ -7,7 +7,7 @@ from textual.widgets import DataTable, Static
 
 from npuscope.api.runs import history, load_run
 from npuscope.errors import NpuscopeError
-from npuscope.reports.terminal.history import history_columns
+from npuscope.reports.tables.history import mark_notes, run_table
 from npuscope.reports.terminal.parts import text
 from npuscope.reports.wording import count_text
 from npuscope.results.history import RunSummary
@@ -37,10 +37,9 @@ class HistoryPage(Page):
             self._note.update(error_text(error))
             return
         self._runs = found.runs
-        fill_table(self._table, history_columns(found.runs), self.app.size.width)
+        fill_table(self._table, run_table(found.runs).text_columns, self.app.size.width)
         note = f"{len(found.runs):,} of {count_text(found.total, 'run')}. Enter opens one."
-        if any(run.scope == "npu_only" for run in found.runs):
-            note += " * is the NPU's time only."
+        note = " ".join((note, *mark_notes(found.runs)))
         self._note.update(text(note if found.runs else "No runs yet. Press F3 to choose a model."))
 
     @on(DataTable.RowSelected)

@@ -1,7 +1,7 @@
 """A finished run: its layers in a sortable table, and its whole report."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import ClassVar
 
 from rich.console import Group
 from rich.text import Text
@@ -15,23 +15,14 @@ from textual.widgets import DataTable, Footer, Static
 from npuscope.profile import Profile
 from npuscope.reports import wording
 from npuscope.reports.breakdown import Breakdown, Row
-from npuscope.reports.terminal.listing import Column
-from npuscope.reports.terminal.parts import UNIT_STYLES, text
+from npuscope.reports.tables import Column
+from npuscope.reports.tables.nodes import layer_columns
+from npuscope.reports.terminal.parts import text
 from npuscope.reports.terminal.profile import profile_view
 from npuscope.trust import gravest_first
 from npuscope.tui.tables import fill_table
 from npuscope.units import format_count, format_ms
 
-# One for each column. Those of figures start with the largest.
-_SORT_KEYS: list[tuple[Callable[[Row], Any], bool]] = [
-    (lambda row: row.node.id, False),
-    (lambda row: row.node.name.casefold(), False),
-    (lambda row: row.node.op, False),
-    (lambda row: row.node.unit, False),
-    (lambda row: row.node.macs, True),
-    (lambda row: row.cost, True),
-    (lambda row: row.share, True),
-]
 _COST_COLUMN = 5
 _HEADLINE_METRICS = ("top1", "top5", "map", "map50", "verify_passed", "verify_similarity")
 
@@ -70,7 +61,7 @@ class ResultScreen(Screen[None]):
         self._fill()
 
     def action_sort_next(self) -> None:
-        self._sort_by((self._column + 1) % len(_SORT_KEYS))
+        self._sort_by((self._column + 1) % len(self._columns([])))
 
     def action_reverse(self) -> None:
         self._sort_by(self._column)
@@ -97,31 +88,23 @@ class ResultScreen(Screen[None]):
         self._note.update(Group(text(wording.short_name(node.name)), text(node.fallback_reason or shapes)))
 
     def _sort_by(self, column: int) -> None:
-        self._descending = not self._descending if column == self._column else _SORT_KEYS[column][1]
+        is_figure = column > 0 and self._columns([])[column].kind == "number"
+        self._descending = not self._descending if column == self._column else is_figure
         self._column = column
         self._fill()
 
+    def _columns(self, rows: list[Row]) -> list[Column]:
+        *labels, costs, shares = layer_columns(self._breakdown, rows)
+        macs = [row.node.macs for row in rows]
+        return [*labels, Column("MACs", [*map(format_count, macs)], "number", macs), costs, shares]
+
     def _fill(self) -> None:
-        breakdown, key = self._breakdown, _SORT_KEYS[self._column][0]
-        # An unknown is neither large nor small, so it stays last in both directions.
-        known = sorted(
-            (row for row in breakdown.layers if key(row) is not None), key=key, reverse=self._descending
-        )
-        self._rows = rows = known + [row for row in breakdown.layers if key(row) is None]
-        nodes = [row.node for row in rows]
-        titles = ["Id", "Name", "Operator", "Unit", "MACs", breakdown.cost_title, "Share"]
-        titles[self._column] += "\u25bc" if self._descending else "\u25b2"
-        columns = [
-            Column(titles[0], [str(node.id) for node in nodes], right=True),
-            Column(titles[1], [node.name for node in nodes], least=22, keep_end=True),
-            Column(titles[2], [node.op for node in nodes], least=12),
-            Column(
-                titles[3], [node.unit.upper() for node in nodes], styles=[UNIT_STYLES[n.unit] for n in nodes]
-            ),
-            Column(titles[4], [format_count(node.macs) for node in nodes], right=True),
-            Column(titles[5], [breakdown.cost_text(row.cost) for row in rows], right=True),
-            Column(titles[6], [wording.share_text(row.share) for row in rows], right=True),
-        ]
+        layers = self._breakdown.layers
+        order = self._columns(layers)[self._column].order(descending=self._descending)
+        self._rows = [layers[row] for row in order]
+        columns = self._columns(self._rows)
+        arrow = "\u25bc" if self._descending else "\u25b2"
+        columns[self._column] = replace(columns[self._column], title=columns[self._column].title + arrow)
         fill_table(self._table, columns, self.size.width)
 
 

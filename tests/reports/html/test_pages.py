@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from npuscope.api.decisions import check, diff
 from npuscope.profile import Latency, Memory, ModelInfo, Notice, Profile
 from npuscope.reports.breakdown import Breakdown
-from npuscope.reports.html.assets import asset_path
 from npuscope.reports.html.check import check_fragment
 from npuscope.reports.html.diff import diff_fragment, diff_html
 from npuscope.reports.html.fit import fit_fragment, fit_html
@@ -41,14 +40,12 @@ def panel(page, title):
 
 
 def column(table, number):
-    return table.locator(f"tbody tr:not([hidden]) td:nth-child({number})").all_text_contents()
+    return table.locator(f"tbody td:nth-child({number}) > span").all_text_contents()
 
 
 def assert_names_stay_text(page):
     expect(page.locator("h1")).to_contain_text(printable(HOSTILE))
-    assert page.evaluate(
-        "[window.hit, document.scripts.length - document.querySelectorAll('.report-chart').length]"
-    ) == [None, 2]
+    assert page.evaluate("[window.hit, document.querySelectorAll('script:not([type])').length]") == [None, 2]
     expect(page.locator("img")).to_have_count(0)
     chart = page.locator(".report-chart").first
     chart.evaluate(
@@ -105,20 +102,42 @@ def test_the_node_table_sorts_by_keyboard_with_unknowns_last_and_filters(show):
         assert column(table, 1) == expected
     table.get_by_role("searchbox").fill("add")
     assert column(table, 1) == ["1", "2"]
-    table.get_by_role("combobox").select_option("CPU")
-    assert column(table, 6) == ["unknown"]
+    table.get_by_label("Unit").select_option("CPU")
+    assert column(table, 5) == ["unknown"]
     expect(table.get_by_role("status")).to_have_text("1 of 4 nodes")
 
 
-def test_a_report_of_2000_nodes_has_them_all_and_fits_the_window(show):
-    page = show(profile_html(network(2000)))
-    assert (
-        page.evaluate("document.querySelectorAll('[aria-label=\"Time by layer chart\"] .point').length")
-        == 2000
-    )
+def test_a_report_of_10000_nodes_is_small_and_keeps_every_row_and_spike(show):
+    profile = network(10_000)
+    profile.nodes[4321].ms = 99.0
+    assert len(profile_fragment(profile)) < 4 << 20
+    page = show(profile_html(profile))
+    assert page.locator("*").count() < 20_000
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
-    page.locator("input").fill("block_499/")
-    assert column(page.locator("[data-sortable]"), 1) == ["1996", "1997", "1998"]
+    for title, axis in (("Time by layer", "y"), ("Timeline", "x")):
+        sizes = panel(page, title).locator(".report-chart").evaluate(f"c => c.data.flatMap(d => d.{axis})")
+        assert max(sizes) == 99.0
+    assert sum(sizes) == pytest.approx(sum(each.ms for each in profile.nodes))
+    table = panel(page, "Nodes")
+    table.get_by_label("Rows").select_option(label="Rows 9,901 to 10,000")
+    assert column(table, 1)[-1] == "9999"
+    table.get_by_role("button", name="Time").click()
+    assert column(table, 1)[0] == "4321"
+    table.get_by_role("searchbox").fill("block_2499/")
+    assert sorted(column(table, 1)) == ["9996", "9997", "9998"]
+
+
+def test_a_table_keeps_its_filter_and_order_over_a_reload(show):
+    page = show(profile_html(network(12)))
+    table = panel(page, "Nodes")
+    table.get_by_role("searchbox").fill("conv")
+    table.get_by_label("Unit").select_option("NPU")
+    table.get_by_role("button", name="Cycles").click()
+    before = column(table, 1)
+    assert len(before) == 9
+    page.reload()
+    expect(table.get_by_role("searchbox")).to_have_value("conv")
+    assert column(table, 1) == before != sorted(before, key=int)
 
 
 def test_a_pipeline_has_a_lane_for_each_stage_and_slot(show):
@@ -145,14 +164,28 @@ def test_the_fit_chart_shows_ranges_against_the_budget_and_names_as_text(show):
     assert_names_stay_text(page)
 
 
-def test_the_fit_table_needs_no_sideways_scrolling_in_a_narrow_window(browser):
+def test_the_fit_table_needs_no_sideways_scrolling_and_shows_grave_caveats_unfolded(show):
     fit = chips()
     fit.targets[0].engine, fit.targets[0].accelerator, fit.targets[0].threads = "cpu", "Cortex-A53", 4
     fit.targets[0].reason = "The arena needs 1.3 MiB of RAM; 512 KiB is free. " * 2
-    with open_page(browser, viewport={"width": 960, "height": 900}) as page:
-        page.set_content(fit_fragment(fit))
-        page.add_style_tag(path=asset_path("report.css"))
-        assert page.locator(".report-scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+    fit.targets[1].warnings = [Notice(code=code, message=f"Of {code}.") for code in ("noisy", "vela_failed")]
+    page = show(fit_html(fit))
+    page.set_viewport_size({"width": 960, "height": 900})
+    assert page.locator(".report-scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+    expect(page.get_by_text("Doubtful: Of vela_failed.")).to_be_visible()
+    expect(page.get_by_text("Of noisy.")).to_be_hidden()
+
+
+def test_a_diff_numbers_layers_as_the_runs_do_and_can_show_only_the_slower(show):
+    a = estimate([node(0, ms=2), node(1, "ADD", 2), node(2, "MUL", 2), node(3, "TANH", 2)])
+    kept = [("CONV_2D", 0, 3), ("MUL", 2, 1), ("TANH", 3, 5)]
+    b = estimate([node(n, op, ms, name=f"layer_{was}") for n, (op, was, ms) in enumerate(kept)], sha256="b")
+    page = show(diff_html(diff(a, b)))
+    table = panel(page, "Layers")
+    assert column(table, 1) == ["0", "1\u2192-", "2\u21921", "3\u21922"]
+    assert panel(page, "Change by layer").locator(".xtick").all_text_contents() == column(table, 1)
+    table.get_by_label("Change").select_option("slower")
+    assert column(table, 3) == ["layer_0", "layer_3"]
 
 
 def test_a_diffs_bars_do_not_cover_their_neighbours(show):
@@ -177,8 +210,8 @@ def test_a_diff_filters_its_layers_by_change_and_shows_names_as_text(show):
     )
     table = panel(page, "Layers")
     assert column(table, 2) == ["matched", "moved to CPU", "removed"]
-    table.get_by_role("combobox").select_option("moved to CPU")
-    assert (column(table, 8), column(table, 9)) == (["+3.000 ms"], ["too wide"])
+    table.get_by_label("Change").select_option("moved to CPU")
+    assert (column(table, 7), column(table, 8)) == (["+3.000 ms"], ["too wide"])
     assert_names_stay_text(page)
 
 

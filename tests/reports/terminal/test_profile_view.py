@@ -73,7 +73,7 @@ def test_details_join_the_node_table_when_wide_and_follow_it_when_narrow():
     assert "Live memory" in line_with(shown(network(4), 200), "Name")
     narrow = shown(network(4), 90)
     assert "Live memory" not in line_with(narrow, "Name")
-    assert line_with(narrow, "Live memory") == "Id Operator Input Output Cycles MACs Live memory"
+    assert line_with(narrow, "Live memory") == "Id Operator Cycles MACs Live memory Input Output"
 
 
 def test_children_sit_under_their_delegate_and_are_not_counted_twice():

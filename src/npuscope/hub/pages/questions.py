@@ -14,6 +14,7 @@ from npuscope.hub.pages.routes import Choices
 from npuscope.hub.rest.questions import AdviceRequest, FitRequest, Question, answer
 from npuscope.hub.state import Hub, HubState
 from npuscope.profile import Record
+from npuscope.reports.html.advice import advice_fragment
 from npuscope.reports.html.fit import fit_fragment
 from npuscope.results.advice import Advice
 from npuscope.results.fit import Fit
@@ -38,7 +39,9 @@ def advice_page(request: Request, choices: Choices) -> Response:
 @router.post("/parts/fit")
 def fit_part(hub: Hub, question: FitRequest) -> Response:
     def show(fit: Fit) -> str:
-        return fill("parts/fit.html", fit=fit, report=fit_fragment(fit), question=question)
+        return fill(
+            "parts/fit.html", fit=fit, report=fit_fragment(fit, with_command=False), question=question
+        )
 
     return StreamingResponse(_lines(hub, question, Fit, show), media_type="application/x-ndjson")
 
@@ -46,7 +49,7 @@ def fit_part(hub: Hub, question: FitRequest) -> Response:
 @router.post("/parts/advice")
 def advice_part(hub: Hub, question: AdviceRequest) -> Response:
     def show(advice: Advice) -> str:
-        return fill("parts/advice.html", advice=advice, question=question)
+        return fill("parts/advice.html", advice=advice, report=advice_fragment(advice), question=question)
 
     return StreamingResponse(_lines(hub, question, Advice, show), media_type="application/x-ndjson")
 

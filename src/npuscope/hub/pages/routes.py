@@ -17,6 +17,7 @@ from npuscope.profile import Profile, RunType
 from npuscope.reports.html.check import check_fragment
 from npuscope.reports.html.diff import diff_fragment
 from npuscope.reports.html.profile import profile_fragment
+from npuscope.reports.tables import model as model_tables
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
 from npuscope.results.history import Status
@@ -80,7 +81,7 @@ def models_part(request: Request, choices: Choices) -> Response:
 def model_page(
     request: Request, model: Annotated[model_routes.ModelDetails, Depends(model_routes.get_model)]
 ) -> Response:
-    return render(request, "model.html", model=model)
+    return render(request, "model.html", model=model, tables=model_tables)
 
 
 @router.get("/simulate")

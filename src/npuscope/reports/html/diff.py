@@ -3,33 +3,26 @@
 from markupsafe import Markup
 
 from npuscope.reports import decisions
+from npuscope.reports.html import charts
 from npuscope.reports.html.charts import Chart, Json, hover
 from npuscope.reports.html.page import fragment, whole_page
+from npuscope.reports.tables.comparison import TONES, layer_table, runs_table
 from npuscope.reports.wording import kind_text
 from npuscope.results.diff import ComparedRun, Diff
 
 
 def diff_fragment(diff: Diff) -> Markup:
-    rows = decisions.layer_rows(diff)
-    unit = "cycles" if decisions.in_cycles(diff) else "ms"
-    charts = []
-    if any(row.delta for row in rows):
-        ways = (("slower in B", "--bad", 1), ("faster in B", "--good", -1))
-        data = [
-            _bars(name, colour, [(n, row) for n, row in enumerate(rows, 1) if (row.delta or 0) * sign > 0], 2)
-            for name, colour, sign in ways
-        ]
-        # Overlaid bars would each grow to the distance between the bars of their own colour.
-        data = [bars | {"width": 1 - _gap(len(rows))} for bars in data]
-        charts.append(Chart("Change by layer", data, _layout(len(rows), f"B - A, {unit}", "overlay")))
-    if rows:
-        numbered = list(enumerate(rows, 1))
-        data = [
-            _bars(f"A, {kind_text(diff.a.latency)}", "--stage-0", numbered, 0),
-            _bars(f"B, {kind_text(diff.b.latency)}", "--accent", numbered, 1),
-        ]
-        charts.append(Chart("Both runs by layer", data, _layout(len(rows), unit, "group")))
-    return fragment("diff.html", diff=diff, decisions=decisions, rows=rows, charts=charts, unit=unit)
+    rows, in_cycles = decisions.layer_rows(diff), decisions.in_cycles(diff)
+    unit = "cycles" if in_cycles else "ms"
+    return fragment(
+        "diff.html",
+        diff=diff,
+        decisions=decisions,
+        tone="close" if diff.verdict == "within_noise" else TONES.get(diff.verdict, ""),
+        runs=runs_table({"A": diff.a, "B": diff.b}),
+        layers=layer_table(rows, in_cycles=in_cycles),
+        charts=[_changes(rows, unit), _both(diff, rows, unit)],
+    )
 
 
 def diff_html(diff: Diff) -> str:
@@ -41,33 +34,47 @@ def _title(run: ComparedRun) -> str:
     return run.name or f"{run.model.name or run.id}, {kind_text(run.latency)}{place}"
 
 
-def _bars(name: str, colour: str, rows: list[tuple[int, decisions.LayerRow]], column: int) -> Json:
-    def lines(row: decisions.LayerRow) -> list[str]:
-        return [f"{side}: {text}" for side, text in zip(("A", "B", "B - A"), row.texts, strict=True) if text]
+def _changes(rows: list[decisions.LayerRow], unit: str) -> Chart | None:
+    if not any(row.delta for row in rows):
+        return None
+    places = charts.drawn_places(len(rows), lambda place: rows[place].delta)
+    data = [
+        _bars(name, colour, rows, [at for at in places if (rows[at].delta or 0) * sign > 0], 2)
+        | {"width": charts.bar_width(len(rows))}
+        for name, colour, sign in (("slower in B", "--bad", 1), ("faster in B", "--good", -1))
+    ]
+    return _chart("Change by layer", rows, data, f"B - A, {unit}")
+
+
+def _both(diff: Diff, rows: list[decisions.LayerRow], unit: str) -> Chart | None:
+    if not rows:
+        return None
+    places = charts.drawn_places(len(rows), lambda place: max(cost or 0 for cost in rows[place].costs[:2]))
+    half = charts.bar_width(len(rows)) / 2
+    data = [
+        _bars(f"A, {kind_text(diff.a.latency)}", "--stage-0", rows, places, 0)
+        | {"width": half, "offset": -half},
+        _bars(f"B, {kind_text(diff.b.latency)}", "--accent", rows, places, 1) | {"width": half, "offset": 0},
+    ]
+    return _chart("Both runs by layer", rows, data, unit)
+
+
+def _bars(name: str, colour: str, rows: list[decisions.LayerRow], places: list[int], column: int) -> Json:
+    def text(row: decisions.LayerRow) -> str:
+        sides = zip(("A", "B", "B - A"), row.texts, strict=True)
+        figures = (f"{side}: {figure}" for side, figure in sides if figure)
+        return hover(row.name, f"node {row.ids}: {row.op}, {row.unit}, {row.change}", *figures)
 
     return {
         "type": "bar",
         "name": name,
-        "x": [number for number, _ in rows],
-        "y": [row.costs[column] for _, row in rows],
-        "hovertext": [hover(row.name, f"{row.op}, {row.unit}, {row.change}", *lines(row)) for _, row in rows],
+        "x": places,
+        "y": [rows[place].costs[column] for place in places],
+        "hovertext": [text(rows[place]) for place in places],
         "marker": {"color": colour},
     }
 
 
-def _gap(count: int) -> float:
-    return 0.2 if count <= 150 else 0
-
-
-def _layout(count: int, unit: str, mode: str) -> Json:
-    return {
-        "xaxis": {
-            "title": {"text": "layer"},
-            "range": [0.4, count + 0.6],
-            "dtick": 1 if count < 20 else None,
-        },
-        "yaxis": {"title": {"text": unit}},
-        "barmode": mode,
-        "bargap": _gap(count),
-        "showlegend": True,
-    }
+def _chart(title: str, rows: list[decisions.LayerRow], data: list[Json], unit: str) -> Chart:
+    layout = charts.layer_layout([row.ids for row in rows], {"title": {"text": unit}}, barmode="overlay")
+    return Chart(title, data, layout, charts.stretch_note(len(rows)))

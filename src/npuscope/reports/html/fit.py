@@ -7,6 +7,7 @@ from markupsafe import Markup
 from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
 from npuscope.reports.html.page import fragment, whole_page
 from npuscope.reports.optimization import next_step
+from npuscope.reports.tables.fit import chip_table, no_chip_text
 from npuscope.reports.wording import engine_text, has_time, total_text
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.units import format_ms
@@ -14,11 +15,18 @@ from npuscope.units import format_ms
 _COLOURS = {"pass": "--good", "close": "--warn", "fail": "--bad", "unknown": "--muted"}
 
 
-def fit_fragment(fit: Fit, path: str | None = None) -> Markup:
-    smallest = next((chip for chip in fit.targets if chip.target == fit.smallest), None)
-    close = [chip.name for chip in fit.targets if chip.verdict == "close"]
+def fit_fragment(fit: Fit, path: str | None = None, *, with_command: bool = True) -> Markup:
+    """`path` is the model as the user typed it, for the command that optimises it."""
     return fragment(
-        "fit.html", fit=fit, smallest=smallest, close=close, step=next_step(fit, path), chart=_chart(fit)
+        "fit.html",
+        fit=fit,
+        smallest=next((chip for chip in fit.targets if chip.target == fit.smallest), None),
+        no_chip=no_chip_text(fit),
+        close=[chip.name for chip in fit.targets if chip.verdict == "close"],
+        step=next_step(fit, path),
+        with_command=with_command,
+        chart=_chart(fit),
+        chips=chip_table(fit.targets),
     )
 
 

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from npuscope import units
 from npuscope.reports import wording
 from npuscope.reports.html.assets import asset_path
+from npuscope.reports.html.tables import shown_cells, table_data
 from npuscope.reports.text import printable
 from npuscope.trust import effect_on
 from npuscope.version import __version__
@@ -30,6 +31,8 @@ def environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(units=units, wording=wording, effect_on=effect_on)
+    environment.filters.update(shown_cells=shown_cells, table_data=table_data)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
 
 

@@ -3,9 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from npuscope.profile import Node, Profile
 from npuscope.reports.breakdown import Breakdown, Row
+from npuscope.reports.html import charts
 from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
 from npuscope.reports.timeline import Slice, inference_slices, pipeline_slices
 from npuscope.reports.wording import share_text
@@ -26,11 +28,34 @@ def timeline(profile: Profile, breakdown: Breakdown) -> Chart | None:
     slices.sort(key=lambda each: each.track == "CPU")
     unknown = sum(row.cost is None for row in breakdown.layers)
     note = f"Nodes of unknown cost are left out: {unknown:,}." if unknown else ""
-    return _lanes("Timeline", slices, breakdown, "cycles" if breakdown.in_cycles else "ms", note)
+    if len(drawn := _coarse(slices)) < len(slices):
+        note += " Neighbouring nodes that are too short to see are drawn as one."
+    return _lanes("Timeline", drawn, breakdown, "cycles" if breakdown.in_cycles else "ms", note.strip())
+
+
+def _coarse(slices: list[Slice]) -> list[Slice]:
+    """Of very many slices, the short ones that start close together in a lane become one, of their length."""
+    if len(slices) <= charts.MOST_BARS:
+        return slices
+    grain = max(each.end for each in slices) / charts.FEW_BARS or 1
+    groups: dict[object, list[Slice]] = defaultdict(list)
+    for index, each in enumerate(slices):
+        place = (each.track, each.depth, each.node and each.node.unit, each.start // grain)
+        groups[place if (each.length or 0) < grain else index].append(each)
+    return [group[0] if len(group) == 1 else _joined(group) for group in groups.values()]
+
+
+def _joined(group: list[Slice]) -> Slice:
+    """A slice for several, which names the longest of them."""
+    longest = max(group, key=lambda each: each.length or 0)
+    length = sum(each.length or 0 for each in group)
+    return replace(longest, start=group[0].start, length=length, count=len(group))
 
 
 def pipeline_timeline(profile: Profile, breakdown: Breakdown) -> Chart | None:
-    slices = pipeline_slices(profile, inference_slices(profile, breakdown), _MOST_NESTED)
+    if profile.pipeline is None:
+        return None
+    slices = pipeline_slices(profile, _coarse(inference_slices(profile, breakdown)), _MOST_NESTED)
     if not slices:
         return None
     nested = any(each.node for each in slices)
@@ -91,7 +116,8 @@ def _caption(each: Slice) -> str:
 def _slice_hover(each: Slice, breakdown: Breakdown) -> str:
     frame = [] if each.frame is None else [f"frame {each.frame}"]
     if node := each.node:
-        return _node_hover(node, breakdown.cost_text(breakdown.cost(node)), *frame)
+        others = [f"the longest of {each.count:,} nodes here"] if each.count > 1 else []
+        return _node_hover(node, breakdown.cost_text(breakdown.cost(node)), *others, *frame)
     return hover(each.name, *frame, format_ms(each.length))
 
 
@@ -100,31 +126,35 @@ def _node_hover(node: Node, *lines: str) -> str:
 
 
 def _node_bars(
-    rows: list[Row], name: str, colour: str, value: Callable[[Row], float | None], text: Callable[[Row], str]
+    rows: list[Row],
+    name: str,
+    colour: str,
+    value: Callable[[Row], float | None],
+    text: Callable[[Row], str],
+    size: Callable[[Row], float | None] | None = None,
 ) -> Json:
-    """A bar for each row, at its place among `rows`. The rows that `value` gives `None` for leave a gap."""
-    bars = [(place, row, height) for place, row in enumerate(rows) if (height := value(row)) is not None]
+    """A bar for each row, at its place among `rows`. The rows that `value` gives `None` for leave a gap.
+
+    Of very many rows only the largest are drawn. The series of one chart agree on them by sharing `size`.
+    """
+    places = charts.drawn_places(len(rows), lambda place: (size or value)(rows[place]))
+    bars = [(place, height) for place in places if (height := value(rows[place])) is not None]
     return {
         "type": "bar",
         "name": name,
-        "x": [place for place, _, _ in bars],
-        "y": [height for _, _, height in bars],
-        "hovertext": [_node_hover(row.node, text(row)) for _, row, _ in bars],
+        "x": [place for place, _ in bars],
+        "y": [height for _, height in bars],
+        "width": charts.bar_width(len(rows)),
+        "hovertext": [_node_hover(rows[place].node, text(rows[place])) for place, _ in bars],
         "marker": {"color": colour},
     }
 
 
-def _node_layout(rows: list[Row], y_axis: Json, **more: object) -> Json:
-    steps = (step * 10**power for power in range(9) for step in (1, 2, 5))
-    places = range(0, len(rows), next(step for step in steps if len(rows) <= 12 * step))
-    x_axis = {
-        "title": {"text": "node"},
-        "range": [-0.6, len(rows) - 0.4],
-        "tickvals": list(places),
-        "ticktext": [str(rows[place].node.id) for place in places],
-    }
-    gap = 0.2 if len(rows) <= 150 else 0
-    return {"xaxis": x_axis, "yaxis": y_axis, "bargap": gap, "barmode": "stack", "showlegend": True, **more}
+def _node_chart(
+    title: str, rows: list[Row], data: list[Json], y_axis: Json, note: str = "", **more: object
+) -> Chart:
+    layout = charts.layer_layout([row.node.id for row in rows], y_axis, barmode="stack", **more)
+    return Chart(title, data, layout, f"{note} {charts.stretch_note(len(rows))}".strip())
 
 
 def cost_by_layer(breakdown: Breakdown) -> Chart | None:
@@ -139,11 +169,12 @@ def cost_by_layer(breakdown: Breakdown) -> Chart | None:
             f"--{unit}",
             lambda row: row.cost if row.node.unit == unit else None,
             lambda row: f"{breakdown.cost_text(row.cost)} ({share_text(row.share)})",
+            lambda row: row.cost,
         )
 
     data = [bars(unit) for unit in dict.fromkeys(row.node.unit for row in rows)]
     y_axis = {"title": {"text": "cycles" if breakdown.in_cycles else "ms"}}
-    return Chart(f"{breakdown.cost_title} by layer", data, _node_layout(rows, y_axis))
+    return _node_chart(f"{breakdown.cost_title} by layer", rows, data, y_axis)
 
 
 def _byte_scale(largest: float) -> tuple[int, Json]:
@@ -186,7 +217,7 @@ def memory(profile: Profile, breakdown: Breakdown) -> Chart | None:
             {"type": "scatter", "mode": "lines", "name": f"arena {format_bytes(arena)}", "line": line, **ends}
         )
     shapes = [limit_line("y", limit / scale, f"RAM limit {format_bytes(limit)}")] if limit else []
-    return Chart("Memory over the run", data, _node_layout(rows, y_axis, shapes=shapes), note)
+    return _node_chart("Memory over the run", rows, data, y_axis, note, shapes=shapes)
 
 
 def _finest(breakdown: Breakdown, known: Callable[[Node], bool]) -> list[Row]:
@@ -200,9 +231,11 @@ def ddr(breakdown: Breakdown) -> Chart | None:
     rows = _finest(
         breakdown, lambda node: node.ddr_read_bytes is not None or node.ddr_write_bytes is not None
     )
-    largest = max(
-        ((row.node.ddr_read_bytes or 0) + (row.node.ddr_write_bytes or 0) for row in rows), default=0
-    )
+
+    def traffic(row: Row) -> int:
+        return (row.node.ddr_read_bytes or 0) + (row.node.ddr_write_bytes or 0)
+
+    largest = max(map(traffic, rows), default=0)
     if not largest:
         return None
     scale, y_axis = _byte_scale(largest)
@@ -215,11 +248,10 @@ def ddr(breakdown: Breakdown) -> Chart | None:
             colour,
             lambda row: None if (size := getattr(row.node, key)) is None else size / scale,
             lambda row: f"{way} {format_bytes(getattr(row.node, key))}",
+            traffic,
         )
 
-    return Chart(
-        "DDR traffic", [bars("read", "--accent"), bars("write", "--gpu")], _node_layout(rows, y_axis)
-    )
+    return _node_chart("DDR traffic", rows, [bars("read", "--accent"), bars("write", "--gpu")], y_axis)
 
 
 def _busy_share(node: Node) -> float | None:
@@ -239,7 +271,7 @@ def utilisation(breakdown: Breakdown) -> Chart | None:
     bars = _node_bars(
         rows, name, "--npu", lambda row: share(row.node), lambda row: share_text(share(row.node))
     )
-    return Chart("Utilisation", [bars], _node_layout(rows, {"range": [0, 1.02], "tickformat": ".0%"}))
+    return _node_chart("Utilisation", rows, [bars], {"range": [0, 1.02], "tickformat": ".0%"})
 
 
 def samples(profile: Profile) -> Chart | None:

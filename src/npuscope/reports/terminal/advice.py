@@ -7,10 +7,11 @@ from rich.text import Text
 
 from npuscope.reports import wording
 from npuscope.reports.optimization import optimize_command, outlook_text
-from npuscope.reports.terminal.listing import Column, Listing
+from npuscope.reports.tables.advice import GAINS_APART, NO_FINDINGS, NO_SIZES, size_table
 from npuscope.reports.terminal.parts import VERDICT_STYLES, command, facts, findings_list, section, text
-from npuscope.results.advice import Advice, Sweep, SweepPoint
-from npuscope.units import format_bytes, format_count, format_ms
+from npuscope.reports.terminal.tables import table_section
+from npuscope.results.advice import Advice
+from npuscope.units import format_bytes, format_ms
 
 
 def advice_view(advice: Advice, path: str | None = None) -> RenderableType:
@@ -41,9 +42,9 @@ def _header(advice: Advice) -> Iterator[tuple[str, str | Text]]:
 def _sections(advice: Advice, path: str | None) -> Iterator[RenderableType]:
     content: list[RenderableType] = [findings_list(advice.findings)]
     if not advice.findings:
-        content = [text("No change that was tried gains enough to matter.")]
+        content = [text(NO_FINDINGS)]
     elif len(advice.findings) > 1:
-        content.append(text("Each gain is for that change alone, so they do not add up.", "dim"))
+        content.append(text(GAINS_APART, "dim"))
     if advice.written:
         content.append(
             text(f"Wrote {advice.written}, without {len(advice.trimmable)} of the operators.", "bold")
@@ -57,44 +58,6 @@ def _sections(advice: Advice, path: str | None) -> Iterator[RenderableType]:
         content += [text("For the changes that need no retraining:"), command(line)]
     yield section("Findings", *content)
     if advice.sweep:
-        title = "Input sizes, in int8" if advice.sweep.is_quantised else "Input sizes"
-        yield section(title, _points(advice.sweep, advice), *map(text, _notes(advice.sweep, advice)))
+        yield table_section(size_table(advice, advice.sweep))
     elif advice.budget_ms is not None:
-        yield section(
-            "Input sizes",
-            text("No other size was tried: the model has no single image input, or its layers fix its size."),
-        )
-
-
-def _time(point: SweepPoint) -> str:
-    latency = point.latency
-    return f">{format_ms(latency.lower_bound_ms)}" if latency.lower_bound_ms else format_ms(latency.ms)
-
-
-def _points(sweep: Sweep, advice: Advice) -> Listing:
-    points = sweep.points
-    styles = ["bold" * point.is_current for point in points]
-    notes = [", ".join(["now"] * point.is_current + ["cliff"] * bool(point.cliff)) for point in points]
-    columns = [
-        Column("Input", [wording.shapes_text([point.shape]) for point in points], styles=styles),
-        Column("MACs", [format_count(point.macs) for point in points], right=True),
-        Column("Time", [_time(point) for point in points], right=True, styles=styles),
-        Column("Arena", [format_bytes(point.arena_bytes) for point in points], right=True),
-    ]
-    verdicts = [point.verdict for point in points]
-    if advice.budget_ms is not None or set(verdicts) != {"pass"}:
-        columns.append(Column("Verdict", verdicts, styles=[VERDICT_STYLES[each] for each in verdicts]))
-    return Listing([*columns, Column("", notes, styles=styles)])
-
-
-def _notes(sweep: Sweep, advice: Advice) -> Iterator[str]:
-    for point in sweep.points:
-        if point.cliff:
-            yield f"Cliff at {wording.shapes_text([point.shape])}: {point.cliff}."
-    goal = "fits" if advice.budget_ms is None else f"safely meets {format_ms(advice.budget_ms)}"
-    if sweep.largest_passing is None:
-        yield f"No size that was tried {goal}."
-    elif sweep.largest_passing != sweep.points[-1].shape:
-        yield f"The largest size that {goal} is {wording.shapes_text([sweep.largest_passing])}."
-    elif advice.budget_ms is not None:
-        yield f"Even {wording.shapes_text([sweep.largest_passing])}, the largest size tried, {goal}."
+        yield section("Input sizes", text(NO_SIZES))

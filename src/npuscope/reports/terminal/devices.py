@@ -1,15 +1,18 @@
 """Devices, their checkups and their comparison, for the terminal."""
 
+from dataclasses import replace
+
 from rich.console import Group, RenderableType
 
 from npuscope.profile import Profile
-from npuscope.reports.terminal.listing import Column, Listing
+from npuscope.reports.tables import Column
+from npuscope.reports.terminal.listing import Listing
 from npuscope.reports.terminal.parts import facts, section, table, text
 from npuscope.reports.wording import engine_text
 from npuscope.results.devices import Checkup, Comparison, DeviceInfo, DeviceList
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
-_STATES = {True: ("online", "green"), False: ("offline", "red"), None: ("not checked", "dim")}
+_STATES = {True: ("online", "pass"), False: ("offline", "fail"), None: ("not checked", "dim")}
 
 
 def devices_view(listed: DeviceList) -> RenderableType:
@@ -21,7 +24,7 @@ def devices_view(listed: DeviceList) -> RenderableType:
         Column("Chip", [device.target or UNKNOWN for device in devices]),
         Column("Image", [_image(device) for device in devices], least=8),
         Column("Backends", [" ".join(device.backends) or UNKNOWN for device in devices]),
-        Column("State", [word for word, _ in states], styles=[style for _, style in states]),
+        Column("State", [word for word, _ in states], tones=[tone for _, tone in states]),
     ]
     return Listing(columns)
 
@@ -51,26 +54,28 @@ def comparison_view(comparison: Comparison) -> RenderableType:
     if not runs:
         return text("No device gave a result.")
     fastest_ms = min(filter(None, (run.latency.ms for run in runs)), default=None)
-    names = Column("Device", [(run.device and run.device.name) or UNKNOWN for run in runs], least=10)
     columns = [
-        names,
+        Column("Device", [(run.device and run.device.name) or UNKNOWN for run in runs], least=10),
         Column("Chip", [run.target or UNKNOWN for run in runs]),
         Column("Engine", [_engine(run) for run in runs], least=8),
-        Column("Mean", [format_ms(run.latency.ms) for run in runs], right=True),
-        Column("p50", [format_ms(run.latency.p50_ms) for run in runs], right=True),
-        Column("Ratio", [_ratio(run.latency.ms, fastest_ms) for run in runs], right=True),
+        Column("Mean", [format_ms(run.latency.ms) for run in runs], "number"),
+        Column("p50", [format_ms(run.latency.p50_ms) for run in runs], "number"),
+        Column("Ratio", [_ratio(run.latency.ms, fastest_ms) for run in runs], "number"),
     ]
     extras = [
-        Column("p99", [format_ms(run.latency.p99_ms) for run in runs], right=True),
-        Column("First", [format_ms(run.latency.first_ms) for run in runs], right=True),
-        Column("Peak RSS", [format_bytes(run.memory.peak_rss_bytes) for run in runs], right=True),
+        Column("p99", [format_ms(run.latency.p99_ms) for run in runs], "number"),
+        Column("First", [format_ms(run.latency.first_ms) for run in runs], "number"),
+        Column("Peak RSS", [format_bytes(run.memory.peak_rss_bytes) for run in runs], "number"),
         Column("Image", [(run.device and run.device.image) or UNKNOWN for run in runs], least=8),
         Column("Run", [run.id for run in runs]),
     ]
     if any(run.pipeline for run in runs):
         rates = [f"{run.pipeline.fps:.1f}" if run.pipeline and run.pipeline.fps else UNKNOWN for run in runs]
-        columns.append(Column("Frames/s", rates, right=True))
-    return Group(text(runs[0].model.name or "", "bold"), Listing(columns, extras, [names]))
+        columns.append(Column("Frames/s", rates, "number"))
+    return Group(
+        text(runs[0].model.name or "", "bold"),
+        Listing([*columns, *(replace(each, is_extra=True) for each in extras)]),
+    )
 
 
 def _image(device: DeviceInfo) -> str:

@@ -1,19 +1,23 @@
 """Every chip side by side, ending on the answer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
-from rich.text import Text
 
 from npuscope.reports.optimization import next_step
-from npuscope.reports.terminal.parts import VERDICT_STYLES, command, facts, table, text
-from npuscope.reports.wording import has_time
+from npuscope.reports.tables.fit import (
+    BECOMES,
+    brief_time,
+    changes_verdict,
+    chip_table,
+    no_chip_text,
+    verdict_text,
+)
+from npuscope.reports.terminal.parts import command, facts, text
+from npuscope.reports.terminal.tables import table_view
 from npuscope.results.fit import ChipFit, Fit
-from npuscope.trust import effect_on, gravest_first
+from npuscope.trust import gravest_first
 from npuscope.units import UNKNOWN, format_bytes, format_ms
-
-_OBSTACLES = {"runtime": "cannot run", "ram": "RAM", "flash": "flash"}
-_BECOMES = "\u2192"
 
 
 def fit_view(fit: Fit, path: str | None = None) -> RenderableType:
@@ -31,60 +35,13 @@ def fit_view(fit: Fit, path: str | None = None) -> RenderableType:
     answers: list[RenderableType] = [text(_answer(fit), "bold")]
     if step := next_step(fit, path):
         answers += [text(step[0], "bold"), command(step[1])]
-    return Group(facts(header), text(""), chips_table(fit.targets), text(""), *notes, *answers)
-
-
-def chips_table(chips: Iterable[ChipFit]) -> RenderableType:
-    numbers = ("Est. ms", "Range", "Arena", "Fallbacks")
-    rows = table("Target", "Engine", *numbers, "Verdict", right=numbers, wrap=("Verdict",))
-    for row in chips:
-        rows.add_row(
-            row.target + "*" * row.derived,
-            row.engine.upper() + (f" x{row.threads}" if row.threads > 1 else ""),
-            *_time(row),
-            format_bytes(row.memory.arena_bytes),
-            str(row.fallbacks) if row.engine != "cpu" or row.fallbacks else "",
-            _verdicts(row),
-        )
-    return rows
+    return Group(facts(header), text(""), table_view(chip_table(fit.targets)), text(""), *notes, *answers)
 
 
 def row_line(row: ChipFit) -> str:
-    ms = _time(row)[0]
-    return f"{row.target}: {_verdict(row)}" + f", {ms} ms on its {row.engine.upper()}" * (
-        ms not in ("", UNKNOWN)
-    )
-
-
-def _figure(ms: float | None) -> str:
-    """Three digits, which is more than an estimate can promise."""
-    return UNKNOWN if ms is None else f"{ms:,.0f}" if ms >= 99.95 else f"{ms:#.3g}"
-
-
-def _verdicts(row: ChipFit) -> Text:
-    ahead = row.optimized.verdict if row.optimized else row.verdict
-    if ahead == row.verdict:
-        return text(_verdict(row), VERDICT_STYLES[row.verdict])
-    return Text.assemble(
-        (row.verdict, VERDICT_STYLES[row.verdict]), (f" {_BECOMES} {ahead}", VERDICT_STYLES[ahead])
-    )
-
-
-def _time(row: ChipFit) -> tuple[str, str]:
-    """The estimate and its range."""
-    latency, effect = row.latency, effect_on("time", row.warnings)
-    if not has_time(row):
-        return "", ""
-    if latency.ms is None or effect == "lower_bound":
-        least = latency.lower_bound_ms or latency.ms
-        return UNKNOWN, f"at least {_figure(least)}" if least else ""
-    mark = "?" * (effect == "doubtful")
-    return _figure(latency.ms) + mark, f"{_figure(latency.low_ms)} - {_figure(latency.high_ms)}"
-
-
-def _verdict(row: ChipFit) -> str:
-    causes = ["runtime"] if "runtime" in row.obstacles else row.obstacles
-    return f"{row.verdict}: {', '.join(_OBSTACLES[each] for each in causes)}" if causes else row.verdict
+    ms = brief_time(row)[0]
+    time = "" if ms in ("", UNKNOWN) else f", {ms} ms on its {row.engine.upper()}"
+    return f"{row.target}: {verdict_text(row)}{time}"
 
 
 def _notes(fit: Fit) -> Iterator[str]:
@@ -99,8 +56,8 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield message if len(names) == len(fit.targets) else f"{', '.join(names)}: {message}"
     if any(row.derived for row in fit.targets):
         yield "* No measurements of its own: derived from a sibling, with a wider range."
-    if any(row.optimized and row.optimized.verdict != row.verdict for row in fit.targets):
-        yield f"{_BECOMES} After the changes that need no retraining."
+    if any(map(changes_verdict, fit.targets)):
+        yield f"{BECOMES} After the changes that need no retraining."
     timed = [row for row in fit.targets if row.latency.ms]
     if chosen := next(
         (row.target for verdict in ("pass", "close") for row in timed if row.verdict == verdict), None
@@ -111,8 +68,4 @@ def _notes(fit: Fit) -> Iterator[str]:
 def _answer(fit: Fit) -> str:
     if row := next((row for row in fit.targets if row.target == fit.smallest), None):
         return f"Smallest chip that passes: {row.target} ({row.name}), on its {row.engine.upper()}."
-    if any(row.verdict == "close" for row in fit.targets):
-        return "No chip passes for certain. Measure one that is close."
-    if any(row.verdict == "unknown" for row in fit.targets):
-        return "No chip passes for certain, because a figure is unknown or in doubt."
-    return "No chip passes."
+    return no_chip_text(fit)

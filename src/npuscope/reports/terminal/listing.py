@@ -1,64 +1,69 @@
 """A table of one line a row that stays quick with thousands of rows, where Rich's own takes seconds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
 
+from npuscope.reports.tables import Column
+from npuscope.reports.tables.names import shortened
+from npuscope.reports.terminal.parts import STYLES, bar
 from npuscope.reports.text import printable
-from npuscope.reports.wording import short_name
 
 _GAP = 2
+_BAR_CELLS, _NARROW_BAR_CELLS, _FEW_COLUMNS = 20, 8, 5
+_LONGEST_NAME = 1000
 _ELLIPSIS = "\u2026"
 
 
-@dataclass
-class Column:
-    """`least` is how narrow the column may get; without it, the column is never cut."""
+class Sized:
+    """A column as the terminal measures and cuts it."""
 
-    title: str
-    cells: Sequence[str]
-    right: bool = False
-    least: int | None = None
-    styles: Sequence[str] | None = None
-    # A tensor's name ends with the part that tells it from the others.
-    keep_end: bool = False
-    width: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.cells = [printable(short_name(cell) if self.keep_end else cell) for cell in self.cells]
-        self.width = max(map(cell_len, (self.title, *self.cells)))
+    def __init__(self, column: Column, bar_cells: int = _NARROW_BAR_CELLS) -> None:
+        self.column, self.title, self.least = column, column.title, column.least
+        self.cells = [printable(cell) for cell in column.cells]
+        self.styles = [STYLES.get(tone, "") for tone in column.tones]
+        if column.kind == "bar":
+            self.cells = [bar(share, bar_cells) for share in column.values]
+            self.styles = self.styles or ["blue"] * len(self.cells)
+        self.width = max(map(cell_len, (self.title, *self._texts(_LONGEST_NAME))))
 
     @property
     def narrowest(self) -> int:
         return min(self.width, max(self.least or self.width, len(self.title)))
 
-    def fit(self, cell: str, width: int) -> str:
+    def fitted(self, width: int) -> list[str]:
+        """The title and then the cells, each `width` wide."""
+        return [self._fit(cell, width) for cell in (self.title, *self._texts(width))]
+
+    def _texts(self, width: int) -> Sequence[str]:
+        if self.column.kind != "name":
+            return self.cells
+        depths = self.column.depths or [0] * len(self.cells)
+        indents = [("  " * (depth - 1) + "\u2514 ")[-(width // 2) :] if depth else "" for depth in depths]
+        short = shortened(self.cells, width - max(map(len, indents), default=0))
+        return [indent + short[name] for indent, name in zip(indents, self.cells, strict=True)]
+
+    def _fit(self, cell: str, width: int) -> str:
         if cell_len(cell) > width:
-            cell = _shorten_name(cell, width) if self.keep_end else set_cell_size(cell, width - 1) + _ELLIPSIS
+            cell = set_cell_size(cell, width - 1) + _ELLIPSIS
         padding = " " * (width - cell_len(cell))
-        return padding + cell if self.right else cell + padding
-
-
-def _shorten_name(name: str, width: int) -> str:
-    indent = name[: len(name) - len(name.lstrip(" \u2514"))][: width // 2]
-    backwards = name[len(indent) :].removesuffix(_ELLIPSIS)[::-1]
-    return indent + _ELLIPSIS + set_cell_size(backwards, width - len(indent) - 1)[::-1].lstrip()
+        return padding + cell if self.column.kind == "number" else cell + padding
 
 
 def _needed(widths: Sequence[int]) -> int:
     return sum(widths) + _GAP * (len(widths) - 1)
 
 
-@dataclass
 class Listing:
-    """`extras` join the table if they fit. If not, they go in further tables, led by `keys` or by the first key."""
+    """The extra columns join the table if they fit. If not, they go in further tables, led by its keys."""
 
-    columns: Sequence[Column]
-    extras: Sequence[Column] = ()
-    keys: Sequence[Column] = ()
+    def __init__(self, columns: Sequence[Column]) -> None:
+        bar_cells = _BAR_CELLS if len(columns) <= _FEW_COLUMNS else _NARROW_BAR_CELLS
+        self.columns = [Sized(column, bar_cells) for column in columns if not column.is_extra]
+        self.extras = [Sized(column) for column in columns if column.is_extra]
+        self.keys = [self.columns[0], *(each for each in self.columns if each.title == "Operator")]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for number, columns in enumerate(self._split(options.max_width)):
@@ -66,13 +71,13 @@ class Listing:
                 yield Segment.line()
             yield from _lines(console, columns, options.max_width)
 
-    def _split(self, room: int) -> list[list[Column]]:
-        def fit(*columns: Column) -> bool:
+    def _split(self, room: int) -> list[list[Sized]]:
+        def fit(*columns: Sized) -> bool:
             return _needed([column.narrowest for column in columns]) <= room
 
         if not self.extras or fit(*self.columns, *self.extras):
             return [[*self.columns, *self.extras]]
-        groups: list[list[Column]] = []
+        groups: list[list[Sized]] = []
         for extra in self.extras:
             if not groups or not fit(*self.keys[:1], *groups[-1], extra):
                 groups.append([])
@@ -81,7 +86,7 @@ class Listing:
         return [list(self.columns), *further]
 
 
-def _lines(console: Console, columns: Sequence[Column], room: int) -> RenderResult:
+def _lines(console: Console, columns: Sequence[Sized], room: int) -> RenderResult:
     widths = [column.narrowest for column in columns]
     spare = room - _needed(widths)
     while spare > 0 and (short := [i for i, column in enumerate(columns) if widths[i] < column.width]):
@@ -92,17 +97,17 @@ def _lines(console: Console, columns: Sequence[Column], room: int) -> RenderResu
         spare += 1
 
     gap = " " * _GAP
-    sized = list(zip(columns, widths, strict=True))
-    heading = gap.join(column.fit(column.title, width) for column, width in sized).rstrip()
+    fitted = [(column, column.fitted(width)) for column, width in zip(columns, widths, strict=True)]
+    heading = gap.join(cells[0] for _, cells in fitted).rstrip()
     yield Segment(heading, console.get_style("table.header"))
     yield Segment.line()
     yield Segment("\u2500" * _needed(widths), console.get_style("dim"))
     yield Segment.line()
-    styles = {name: console.get_style(name or "none") for c in columns for name in set(c.styles or ())}
+    styles = {name: console.get_style(name or "none") for c in columns for name in set(c.styles)}
     for row in range(len(columns[0].cells)):
         plain = ""
-        for column, width in sized:
-            cell = column.fit(column.cells[row], width)
+        for column, cells in fitted:
+            cell = cells[row + 1]
             if column.styles and column.styles[row]:
                 shown = cell.rstrip()
                 yield Segment(plain)

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from npuscope.reports import optimization as words
-from npuscope.reports.terminal.parts import VERDICT_STYLES, findings_list, section, sheet_table, text
+from npuscope.reports.terminal.parts import VERDICT_STYLES, findings_list, section, text
+from npuscope.reports.terminal.tables import table_view
 from npuscope.results.optimization import Optimization
 
 _FINDINGS_SHOWN = 3
 
 
 def optimization_view(result: Optimization) -> RenderableType:
-    return Group(sheet_table(words.comparison_sheet(result)), *_sections(result))
+    return Group(table_view(words.comparison_table(result)), *_sections(result))
 
 
 def _sections(result: Optimization) -> Iterator[RenderableType]:

@@ -10,11 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from npuscope.profile import Finding
-from npuscope.reports.columns import Sheet
 from npuscope.reports.text import printable
 from npuscope.reports.wording import finding_nodes_text, finding_notes
 
-UNIT_STYLES = {"npu": "cyan", "gpu": "magenta", "cpu": "yellow"}
 VERDICT_STYLES = {
     "pass": "green",
     "close": "yellow",
@@ -22,6 +20,15 @@ VERDICT_STYLES = {
     "fail": "red",
     "unknown": "dim",
 }
+STYLES = VERDICT_STYLES | {
+    "npu": "cyan",
+    "gpu": "magenta",
+    "cpu": "yellow",
+    "running": "cyan",
+    "strong": "bold",
+    "dim": "dim",
+}
+"""For each tone of a table's cell."""
 
 
 def text(content: str, style: str = "") -> Text:
@@ -46,14 +53,6 @@ def table(*headings: str, right: Iterable[str] = (), wrap: Iterable[str] = ()) -
     for heading in headings:
         justify: Any = "right" if heading in right else "left"
         result.add_column(text(heading), justify=justify, no_wrap=heading not in wrap, overflow="fold")
-    return result
-
-
-def sheet_table(sheet: Sheet) -> Table:
-    right = [sheet.headings[index] for index in sheet.numeric]
-    result = table(*sheet.headings, right=right, wrap=set(sheet.headings) - set(right))
-    for row in sheet.rows:
-        result.add_row(*row)
     return result
 
 

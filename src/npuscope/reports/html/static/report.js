@@ -1,7 +1,12 @@
-// Draws a report's charts, and makes its tables sortable and filterable.
+// Draws a report's charts, and its long tables.
 (() => {
   "use strict";
 
+  // A table of up to MOST_ROWS is shown whole.
+  const [MOST_ROWS, PAGE_ROWS] = [300, 100];
+
+  const collator = new Intl.Collator(undefined, { numeric: true });
+  const count = (number) => number.toLocaleString("en");
   const figures = new WeakMap();
   const enhanced = new WeakSet();
 
@@ -43,53 +48,109 @@
     });
   }
 
-  function makeSortable(table) {
-    const body = table.tBodies[0];
-    const rows = [...body.rows];
-    const collator = new Intl.Collator(undefined, { numeric: true });
-    table.tHead.addEventListener("click", (event) => {
-      const heading = event.target.closest("th");
-      if (!heading) return;
-      // Numbers sort with the largest first. A third click restores the order of the run.
-      const numeric = heading.classList.contains("num");
-      const orders = numeric ? ["descending", "ascending", null] : ["ascending", "descending", null];
-      const order = orders[(orders.indexOf(heading.getAttribute("aria-sort")) + 1) % 3];
-      for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
-      const keyed = rows.map((row) => {
-        const cell = row.cells[heading.cellIndex];
-        return { row, key: numeric ? parseFloat(cell.dataset.value) : cell.textContent };
-      });
-      if (order) {
-        heading.setAttribute("aria-sort", order);
-        const sign = order === "ascending" ? 1 : -1;
-        const compare = numeric
-          ? (a, b) => isNaN(a) - isNaN(b) || sign * (a - b) || 0 // unknown values go last, either way
-          : (a, b) => sign * collator.compare(a, b);
-        keyed.sort((a, b) => compare(a.key, b.key));
-      }
-      body.replaceChildren();
-      for (const { row } of keyed) body.append(row);
-    });
+  function element(tag, properties, ...children) {
+    const made = Object.assign(document.createElement(tag), properties);
+    made.append(...children);
+    return made;
   }
 
-  function makeFilterable(filters) {
-    const rows = [...filters.parentElement.querySelector("tbody").rows];
-    const texts = rows.map((row) =>
-      [...row.querySelectorAll("td:not(.num)")].map((cell) => cell.title || cell.textContent).join(" ").toLowerCase(),
-    );
-    const [search, kind, status] = ["input", "select", "[role=status]"].map((s) => filters.querySelector(s));
-    const apply = () => {
-      const words = search.value.toLowerCase().split(/\s+/);
-      let shown = 0;
-      rows.forEach((row, index) => {
-        const wanted = !kind.value || row.dataset.kind === kind.value;
-        row.hidden = !(wanted && words.every((word) => texts[index].includes(word)));
-        shown += !row.hidden;
+  function bar(share, tone) {
+    const [svg, rect] = ["svg", "rect"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+    svg.setAttribute("class", `report-bar ${tone}`);
+    svg.ariaHidden = "true";
+    for (const [name, value] of Object.entries({ width: `${100 * Math.min(share ?? 0, 1)}%`, height: "100%", rx: 2 })) {
+      rect.setAttribute(name, value);
+    }
+    svg.append(rect);
+    return svg;
+  }
+
+  function cell({ kind, cells, titles, notes, remarks, values, tones, depths }, row) {
+    const [text, tone] = [cells[row], tones[row] ?? (values[row] === null ? "dim" : "")];
+    if (kind === "bar") return element("td", { className: "bar" }, bar(values[row], tone));
+    const shown = element("span", { className: `${kind === "badge" && text ? "badge" : "tone"} ${tone}` }, text);
+    const className = `${kind === "badge" ? "text" : kind} ${depths[row] ? "child" : ""}`;
+    const made = element("td", { className, title: titles[row] ?? (kind === "text" ? text : "") }, shown);
+    if (notes[row]) made.append(" ", element("small", {}, notes[row]));
+    const folded = [];
+    for (const [remark, weight] of remarks[row] ?? []) {
+      const line = element("p", { className: `report-note tone ${weight}` }, remark);
+      if (weight) made.append(line);
+      else folded.push(line);
+    }
+    if (folded.length) made.append(element("details", {}, element("summary", {}, "Details"), ...folded));
+    return made;
+  }
+
+  // Unknown values go last, either way.
+  function comparing({ cells, values }, sign) {
+    if (!values.length) return (a, b) => sign * collator.compare(cells[a], cells[b]);
+    return (a, b) => (values[a] === null) - (values[b] === null) || sign * (values[a] - values[b]);
+  }
+
+  // Shows a long table a page at a time. Its filter, order and page are kept in the address, after the #.
+  function setUpLongTable(table, number) {
+    const panel = table.closest("section");
+    const { columns, tags } = JSON.parse(panel.querySelector("script").textContent);
+    const form = panel.querySelector("form");
+    const { filter, only, page } = form.elements;
+    const status = form.querySelector("[role=status]");
+    const headings = [...table.tHead.rows[0].cells];
+    const every = [...columns[0].cells.keys()];
+    const worded = columns.filter(({ kind }) => kind !== "number");
+    const textOf = (row) => worded.map((each) => `${each.titles[row] ?? each.cells[row]} ${each.notes[row] ?? ""}`).join(" ");
+    const key = (name) => name + (number || "");
+    const address = () => new URLSearchParams(location.hash.slice(1));
+    const stored = (name) => address().get(key(name)) ?? "";
+    let sort = stored("sort");
+
+    function show(wantedPage, size = every.length > MOST_ROWS ? PAGE_ROWS : MOST_ROWS) {
+      const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+      const rows = every.filter((row) => {
+        const text = words.length ? textOf(row).toLowerCase() : "";
+        return (!only.value || tags[row].includes(only.value)) && words.every((word) => text.includes(word));
       });
-      status.textContent = `${shown} of ${rows.length} ${status.dataset.noun}`;
-    };
-    filters.addEventListener("input", apply);
-    apply();
+      const [index, order] = sort.split("-");
+      headings.forEach((heading, at) => (heading.ariaSort = order && at === Number(index) ? order : null));
+      if (order && columns[index]) rows.sort(comparing(columns[index], order === "ascending" ? 1 : -1));
+      const pages = Array.from({ length: Math.ceil(rows.length / size) }, (_, at) => [at * size + 1, Math.min((at + 1) * size, rows.length)]);
+      page.replaceChildren(...pages.map(([first, last], at) => new Option(`Rows ${count(first)} to ${count(last)}`, at || "")));
+      page.selectedIndex = Math.min(Number(wantedPage) || 0, pages.length - 1);
+      page.hidden = pages.length < 2;
+      const shown = rows.slice(page.value * size).slice(0, size);
+      table.tBodies[0].replaceChildren(...shown.map((row) => element("tr", {}, ...columns.map((each) => cell(each, row)))));
+      status.textContent = `${count(rows.length)} of ${count(every.length)} ${status.dataset.noun}`;
+    }
+
+    function change(wantedPage) {
+      show(wantedPage);
+      table.parentElement.scrollTop = 0;
+      const state = address();
+      for (const [name, value] of Object.entries({ filter: filter.value, only: only.value, page: page.value, sort })) {
+        if (value) state.set(key(name), value);
+        else state.delete(key(name));
+      }
+      history.replaceState(null, "", Object.assign(new URL(location), { hash: state }));
+    }
+
+    table.tHead.addEventListener("click", ({ target }) => {
+      const heading = target.closest("th");
+      if (!heading) return;
+      // Numbers sort with the largest first. A third click restores the order of the run.
+      const orders = heading.classList.contains("number") ? ["descending", "ascending", null] : ["ascending", "descending", null];
+      const order = orders[(orders.indexOf(heading.ariaSort) + 1) % 3];
+      sort = order ? `${heading.cellIndex}-${order}` : "";
+      change(0);
+    });
+    form.addEventListener("input", ({ target }) => change(target === page ? page.value : 0));
+    form.addEventListener("submit", (event) => event.preventDefault());
+    addEventListener("beforeprint", () => show(0, every.length));
+    addEventListener("afterprint", () => show(stored("page")));
+    only.append(...[...new Set(tags.flat())].sort().map((tag) => new Option(tag)));
+    filter.value = stored("filter");
+    only.value = stored("only");
+    if (only.selectedIndex < 0) only.value = "";
+    show(stored("page"));
   }
 
   function* fresh(root, selector) {
@@ -102,8 +163,7 @@
   }
 
   async function render(root) {
-    for (const table of fresh(root, ".report [data-sortable]")) makeSortable(table);
-    for (const filters of fresh(root, ".report-filters")) makeFilterable(filters);
+    [...fresh(root, ".report-long")].forEach(setUpLongTable);
     for (const chart of [...fresh(root, ".report-chart")]) {
       figures.set(chart, chart.firstElementChild.textContent);
       await draw(chart);

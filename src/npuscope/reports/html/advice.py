@@ -1,0 +1,13 @@
+"""An advice in HTML."""
+
+from markupsafe import Markup
+
+from npuscope.reports.html.page import fragment
+from npuscope.reports.optimization import outlook_text
+from npuscope.reports.tables import advice as words
+from npuscope.results.advice import Advice
+
+
+def advice_fragment(advice: Advice) -> Markup:
+    outlook = advice.optimized and outlook_text(advice.optimized)
+    return fragment("advice_report.html", advice=advice, words=words, outlook=outlook)

@@ -1,0 +1,174 @@
+"""The table of every chip side by side."""
+
+from collections.abc import Sequence
+
+from npuscope.profile import Notice
+from npuscope.reports.tables import EFFECT_TONES, Column, Remark, Table
+from npuscope.reports.wording import engine_text, has_time, labelled, range_text, size_text, total_text
+from npuscope.results.fit import ChipFit, Fit
+from npuscope.trust import effect_on
+from npuscope.units import UNKNOWN, format_bytes
+
+BECOMES = "\u2192"
+
+_OBSTACLES = {"runtime": "cannot run", "ram": "RAM", "flash": "flash"}
+
+
+def chip_table(chips: Sequence[ChipFit]) -> Table:
+    counts = [chip.fallbacks for chip in chips]
+    columns = [
+        _chips(chips),
+        _times(chips),
+        _arenas(chips),
+        Column(
+            "Fallbacks",
+            [str(chip.fallbacks) if chip.engine != "cpu" or chip.fallbacks else "" for chip in chips],
+            "number",
+            counts,
+        ),
+        _verdicts(chips),
+        Column(
+            "Why",
+            [chip.reason for chip in chips],
+            "prose",
+            remarks=[_remarks(chip.warnings, chip.reason) for chip in chips],
+            as_text=(),
+        ),
+    ]
+    if any(chip.optimized for chip in chips):
+        columns.insert(-1, _outlooks(chips))
+    return Table("Chips, smallest first", columns, tags=[[chip.verdict] for chip in chips])
+
+
+def no_chip_text(fit: Fit) -> str:
+    """The answer when no chip passes."""
+    verdicts = {chip.verdict for chip in fit.targets}
+    if "close" in verdicts:
+        return "No chip passes for certain. Measure one that is close."
+    if "unknown" in verdicts:
+        return "No chip passes for certain, because a figure is unknown or in doubt."
+    return "No chip passes."
+
+
+def _chips(chips: Sequence[ChipFit]) -> Column:
+    ids = Column("Target", [chip.target + "*" * chip.derived for chip in chips])
+    engines = Column(
+        "Engine", [chip.engine.upper() + f" x{chip.threads}" * (chip.threads > 1) for chip in chips]
+    )
+    notes = [
+        engine_text(chip.engine, chip.accelerator) + f" x{chip.threads}" * (chip.threads > 1)
+        for chip in chips
+    ]
+    return Column("Chip", [chip.name for chip in chips], notes=notes, as_text=[ids, engines])
+
+
+def _times(chips: Sequence[ChipFit]) -> Column:
+    brief = [brief_time(chip) for chip in chips]
+    return Column(
+        "Estimate",
+        [total_text(chip, with_range=False) for chip in chips],
+        "number",
+        [chip.latency.ms if has_time(chip) else None for chip in chips],
+        notes=[(has_time(chip) and range_text(chip.latency)) or "" for chip in chips],
+        as_text=[
+            Column("Est. ms", [ms for ms, _ in brief], "number"),
+            Column("Range", [span for _, span in brief], "number"),
+        ],
+    )
+
+
+def brief_time(chip: ChipFit) -> tuple[str, str]:
+    """The estimate and its range, in milliseconds."""
+    latency, effect = chip.latency, effect_on("time", chip.warnings)
+    if not has_time(chip):
+        return "", ""
+    if latency.ms is None or effect == "lower_bound":
+        least = latency.lower_bound_ms or latency.ms
+        return UNKNOWN, f"at least {_figure(least)}" if least else ""
+    mark = "?" * (effect == "doubtful")
+    return _figure(latency.ms) + mark, f"{_figure(latency.low_ms)} - {_figure(latency.high_ms)}"
+
+
+def _figure(ms: float | None) -> str:
+    """Three digits, which is more than an estimate can promise."""
+    return UNKNOWN if ms is None else f"{ms:,.0f}" if ms >= 99.95 else f"{ms:#.3g}"
+
+
+def _arenas(chips: Sequence[ChipFit]) -> Column:
+    sizes = [chip.memory.arena_bytes for chip in chips]
+    brief = [
+        format_bytes(size) + "?" * (effect_on("memory", chip.warnings) in ("doubtful", "lower_bound"))
+        for size, chip in zip(sizes, chips, strict=True)
+    ]
+    return Column(
+        "Arena",
+        [size_text(chip.memory.arena_bytes, chip.warnings) for chip in chips],
+        "number",
+        sizes,
+        notes=[f"of {format_bytes(chip.memory.ram_limit_bytes)}" for chip in chips],
+        as_text=[Column("Arena", brief, "number")],
+    )
+
+
+def _verdicts(chips: Sequence[ChipFit]) -> Column:
+    verdicts = [chip.verdict for chip in chips]
+    brief = [
+        verdict_text(chip)
+        + (f" {BECOMES} {chip.optimized.verdict}" if chip.optimized and changes_verdict(chip) else "")
+        for chip in chips
+    ]
+    return Column(
+        "Verdict",
+        verdicts,
+        "badge",
+        tones=verdicts,
+        notes=[_obstacles(chip) for chip in chips],
+        as_text=[Column("Verdict", brief, "prose", tones=verdicts)],
+    )
+
+
+def changes_verdict(chip: ChipFit) -> bool:
+    """Whether optimising the model would."""
+    return chip.optimized is not None and chip.optimized.verdict != chip.verdict
+
+
+def verdict_text(chip: ChipFit) -> str:
+    return ": ".join(filter(None, (chip.verdict, _obstacles(chip))))
+
+
+def _obstacles(chip: ChipFit) -> str:
+    causes = ["runtime"] if "runtime" in chip.obstacles else chip.obstacles
+    return ", ".join(_OBSTACLES[each] for each in causes)
+
+
+def _outlooks(chips: Sequence[ChipFit]) -> Column:
+    outlooks = [chip.optimized for chip in chips]
+    verdicts = [each.verdict if each else "" for each in outlooks]
+    return Column(
+        "Optimised",
+        verdicts,
+        "badge",
+        tones=verdicts,
+        notes=[
+            f"{total_text(each, with_range=False)}, {each.engine.upper()}" if each else ""
+            for each in outlooks
+        ],
+        remarks=[
+            [Remark(text) for text in (*(change.message for change in each.changes), each.reason)]
+            if each
+            else []
+            for each in outlooks
+        ],
+        as_text=(),
+    )
+
+
+def _remarks(warnings: list[Notice], said: str) -> list[Remark]:
+    return [
+        Remark(
+            each.message if each.effect == "note" else f"{label.capitalize()}: {each.message}",
+            EFFECT_TONES[each.effect],
+        )
+        for label, each in labelled(warnings)
+        if each.message not in said
+    ]
