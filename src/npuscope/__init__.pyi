@@ -36,6 +36,9 @@ from .api.targets import list_targets as list_targets
 from .api.tokens import create_token as create_token
 from .api.tokens import list_tokens as list_tokens
 from .api.tokens import revoke_token as revoke_token
+from .api.workloads import check_workload as check_workload
+from .api.workloads import fit_workload as fit_workload
+from .api.workloads import parse_workload as parse_workload
 from .errors import CancelledError as CancelledError
 from .errors import InputError as InputError
 from .errors import NotFoundError as NotFoundError

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 
 from npuscope.errors import InputError
 
@@ -11,6 +12,9 @@ _QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(\S*)\s*", re.IGNO
 _MS = {"": 1, "ms": 1, "s": 1e3, "us": 1e-3, "\u00b5s": 1e-3, "\u03bcs": 1e-3, "ns": 1e-6}
 _HZ = {"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 _RATES = {"fps": 1, "hz": 1, "khz": 1e3}
+_REPEATS = _RATES | {"/s": 1, "/min": 1 / 60, "/h": 1 / 3600, "/day": 1 / 86_400}
+_MW = {"mw": 1, "w": 1e3, "uw": 1e-3, "\u00b5w": 1e-3, "\u03bcw": 1e-3}
+_MWH = {"mwh": 1, "wh": 1e3, "j": 1 / 3.6, "kj": 1e3 / 3.6}
 # Chip data sheets write KB and MB for powers of two.
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: 1024**power for power, prefix in enumerate("kmg", 1) for suffix in ("", "b", "ib")
@@ -47,6 +51,34 @@ def parse_share(value: str | float, what: str = "share") -> float:
     return _parse(value, {"%": 0.01}, what, "5%", zero=True)
 
 
+def parse_rate(value: str) -> float:
+    """How many times a second."""
+    return _parse(value, _REPEATS, "rate", "10Hz, 30fps or 6/min", zero=False)
+
+
+def parse_mw(value: str) -> float:
+    return _parse(value, _MW, "power", "30mW, 50uW or 1.2W: the current times the voltage", zero=True)
+
+
+def parse_mwh(value: str) -> float:
+    return _parse(value, _MWH, "battery", "660mWh or 2Wh: the mAh times the voltage", zero=False)
+
+
+def with_unit(parse: Callable[[str], float], example: str) -> Callable[[object], float]:
+    """Reads a quantity in a file, where a bare number is ambiguous. It raises `ValueError`, as validators do."""
+
+    def read(value: object) -> float:
+        text = str(value).strip()
+        if not (isinstance(value, str) and text[-1:].isalpha()) and text != "0":
+            raise ValueError(f'{text[:40] or "It"} has no unit. Write it like "{example}"')
+        try:
+            return parse(text)
+        except InputError as error:
+            raise ValueError(str(error).removesuffix(".")) from None
+
+    return read
+
+
 def _parse(
     value: str | float, scales: dict[str, float] | dict[str, int], what: str, example: str, *, zero: bool
 ) -> float:
@@ -77,6 +109,15 @@ def format_bytes(size: float | None) -> str:
         if abs(size) >= scale:
             return f"{size / scale:.1f}".removesuffix(".0") + f" {unit}"
     return f"{size:.0f} B"
+
+
+def format_figure(value: float | None) -> str:
+    """Three digits, which is more than an estimate can promise."""
+    if value is None:
+        return UNKNOWN
+    if abs(value) >= 99.95 or not value:
+        return f"{value:,.0f}"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(value)) + 2e-4))}f}"
 
 
 def format_count(count: float | None) -> str:

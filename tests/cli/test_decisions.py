@@ -115,8 +115,8 @@ def test_the_commands_of_the_manuals_ci_job_work(cli, tmp_path, monkeypatch):
     commands = re.findall(r"^ +npuscope (.*)", manual.replace("\\\n", ""), re.MULTILINE)
     monkeypatch.chdir(tmp_path)
     codes = [cli(*re.sub(r"\S+\.tflite", "sample:kws", command).split()).code for command in commands]
-    assert codes == [0, 0, 0, 0]
-    assert sorted(os.listdir("reports")) == ["check.md", "check.xml", "diff.html"]
+    assert codes == [0]
+    assert sorted(os.listdir()) == ['"$GITHUB_STEP_SUMMARY"', "check.xml"]
 
 
 def test_export_prints_json_by_default_and_any_format_on_request(cli, saved):

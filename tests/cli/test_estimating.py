@@ -6,7 +6,7 @@ from tests.support import models
 
 PROFILE_KEYS = {
     "schema", "id", "name", "created", "type", "target", "engine", "accelerator", "model", "settings", "device",
-    "runnable", "latency", "memory", "nodes", "pipeline", "accuracy", "findings", "warnings",
+    "runnable", "latency", "memory", "energy", "nodes", "pipeline", "accuracy", "findings", "warnings",
 }  # fmt: skip
 
 

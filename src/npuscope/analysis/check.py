@@ -1,6 +1,6 @@
 """Holds a run against limits, one gate for each."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from npuscope.analysis import judge, noise
@@ -19,6 +19,9 @@ _VERDICTS: dict[str, Verdict] = {
     "unknown": "inconclusive",
 }
 
+Held = tuple[str, GateUnit, float, Ruling]
+"""A gate's name, unit and limit, and the ruling on it."""
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -34,23 +37,41 @@ class Limits:
 
 def check_profile(run: Profile, limits: Limits, baseline: Profile | None = None) -> Check:
     of_baseline = _baseline_warnings(run, baseline) if baseline else []
-    blocked = judge.blocked(run)
-    gates = []
-    for name, unit, limit, own in _gates(run, limits, baseline, of_baseline):
+    gates = gates_of(run, _gates(run, limits, baseline, of_baseline))
+    return Check(
+        verdict=verdict_of(gates),
+        run=ComparedRun.of(run),
+        baseline=ComparedRun.of(baseline) if baseline else None,
+        gates=gates,
+        warnings=[*run.warnings, *of_baseline],
+    )
+
+
+def gates_of(run: judge.Placed, rulings: Iterable[Held]) -> list[Gate]:
+    """What cannot run, or does not fit, fails them all."""
+    blocked, gates = judge.blocked(run), []
+    for name, unit, limit, own in rulings:
         verdict, message, actual = blocked or own
         gates.append(
             Gate(
                 name=name, unit=unit, limit=limit, verdict=_VERDICTS[verdict], actual=actual, message=message
             )
         )
+    return gates
+
+
+def verdict_of(gates: Iterable[Gate]) -> Verdict:
     verdicts = {gate.verdict for gate in gates}
-    return Check(
-        verdict="fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive",
-        run=ComparedRun.of(run),
-        baseline=ComparedRun.of(baseline) if baseline else None,
-        gates=gates,
-        warnings=[*run.warnings, *of_baseline],
-    )
+    return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+
+
+def size_gates(run: judge.Placed, limits: Limits, *, is_npu_only: bool = False) -> Iterator[Held]:
+    for name, what, size_bytes, most in (
+        ("arena", "The arena size", run.memory.arena_bytes, limits.max_arena_bytes),
+        ("flash", "The need of flash", run.memory.flash_bytes, limits.max_flash_bytes),
+    ):
+        if most is not None:
+            yield name, "bytes", most, judge.size(run, what, size_bytes, most, is_npu_only=is_npu_only)
 
 
 def _baseline_warnings(run: Profile, baseline: Profile) -> list[Notice]:
@@ -71,13 +92,12 @@ def _baseline_warnings(run: Profile, baseline: Profile) -> list[Notice]:
 
 def _gates(
     run: Profile, limits: Limits, baseline: Profile | None, of_baseline: list[Notice]
-) -> Iterator[tuple[str, GateUnit, float, Ruling]]:
+) -> Iterator[Held]:
+    if limits == Limits():
+        yield "fits", "count", 1, judge.room(run)
     if limits.budget_ms is not None:
         yield "budget", "ms", limits.budget_ms, judge.judge(run, limits.budget_ms)
-    if (most := limits.max_arena_bytes) is not None:
-        yield "arena", "bytes", most, judge.size(run, "The arena size", run.memory.arena_bytes, most)
-    if (most := limits.max_flash_bytes) is not None:
-        yield "flash", "bytes", most, judge.size(run, "The need of flash", run.memory.flash_bytes, most)
+    yield from size_gates(run, limits, is_npu_only=run.latency.scope == "npu_only")
     if baseline and limits.max_regression is not None:
         ruling = judge.weigh(
             _regression(run, baseline, limits.max_regression), "time", run.warnings, "The time"

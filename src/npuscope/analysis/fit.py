@@ -106,7 +106,8 @@ def _beside_the_compilers(
 def _chip_row(question: _Question, target: Target, progress: Progress) -> ChipFit:
     graph = question.graph
     if graph.compilation:
-        return _row(estimate_compiled(graph, target, question.reserve_bytes), target, 1, question.budget_ms)
+        profile = estimate_compiled(graph, target, Options(reserve_bytes=question.reserve_bytes))
+        return _row(profile, target, 1, question.budget_ms)
     is_slow = graph.weights_bytes >= _LARGE_MODEL_BYTES and question.needs_compiler(target)
     if is_slow and (row := _without_compiler(question, target)):
         return row

@@ -1,14 +1,15 @@
 """The one judge of a figure, its caveats and a limit. Every verdict and every gate comes from here."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from npuscope.analysis import noise
 from npuscope.caveats import Quantity
-from npuscope.profile import Notice, Profile
+from npuscope.profile import Memory, Notice, Profile
 from npuscope.results.fit import Obstacle, Verdict
 from npuscope.trust import caveat_on, refusals
-from npuscope.units import format_bytes, format_ms
+from npuscope.units import format_bytes, format_figure, format_ms
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "unknown", "close", "pass")
 _TOO_LARGE: dict[str, Obstacle] = {"ram_exceeded": "ram", "flash_exceeded": "flash"}
@@ -26,6 +27,14 @@ class Ruling(NamedTuple):
     reason: str
     actual: float | None = None
     """The figure that the verdict rests on."""
+
+
+class Placed(Protocol):
+    """What is put on a chip: a run's model, or a workload."""
+
+    runnable: bool | None
+    memory: Memory
+    warnings: list[Notice]
 
 
 def worst(rulings: Iterable[Ruling]) -> Ruling:
@@ -66,7 +75,7 @@ def obstacles(warnings: Sequence[Notice]) -> list[Obstacle]:
     return list(dict.fromkeys(refused + too_large or tight))
 
 
-def blocked(run: Profile) -> Ruling | None:
+def blocked(run: Placed) -> Ruling | None:
     """The failure of a model that cannot run or does not fit. It stands before every limit."""
     if refused := refusals(run.warnings):
         return Ruling("fail", " ".join(["It cannot run.", *(each.message for each in refused)]))
@@ -78,7 +87,7 @@ def blocked(run: Profile) -> Ruling | None:
     return None
 
 
-def room(run: Profile) -> Ruling:
+def room(run: Placed) -> Ruling:
     """Whether the model runs on the chip, and leaves room for an application."""
     if ruling := blocked(run):
         return ruling
@@ -136,7 +145,37 @@ def _time(run: Profile, budget_ms: float) -> Ruling:
     return within(total, budget_ms, shown, budget)
 
 
-def size(run: Profile, what: str, size_bytes: int | None, most_bytes: int) -> Ruling:
+def load(share: noise.Interval, warnings: Sequence[Notice]) -> Ruling:
+    """The share of the time that a workload's inferences take. Its high end is infinite if a time is unknown."""
+    shown = f"A load of {_span(share, 100, '%')}"
+    return weigh(_bounded(share, 1, shown, "the chip's time"), "time", warnings, "The load")
+
+
+def response(ms: noise.Interval, limit_ms: float, limit_name: str, warnings: Sequence[Notice]) -> Ruling:
+    """The longest time from a request to its answer. It is infinite where requests pile up."""
+    limit = f"its {limit_name} of {format_figure(limit_ms)} ms"
+    if math.isinf(ms.value):
+        ruling = within(ms, limit_ms, "With requests piling up, the response", limit)._replace(actual=None)
+    else:
+        ruling = _bounded(ms, limit_ms, f"A worst response of {_span(ms, 1, ' ms')}", limit)
+    return weigh(ruling, "time", warnings, "The response")
+
+
+def _bounded(figure: noise.Interval, limit: float, shown: str, shown_limit: str) -> Ruling:
+    if not figure.value:
+        return Ruling("unknown", "The models' times are unknown.")
+    return within(figure, limit, shown, shown_limit)
+
+
+def _span(figure: noise.Interval, scale: float, unit: str) -> str:
+    value, low, high = (each * scale for each in (figure.value, figure.low, figure.high))
+    end = "or more" if math.isinf(high) else f"to {format_figure(high)}"
+    return f"{format_figure(value)}{unit} ({format_figure(low)} {end})"
+
+
+def size(
+    run: Placed, what: str, size_bytes: int | None, most_bytes: int, *, is_npu_only: bool = False
+) -> Ruling:
     """A size in memory against a limit. `what` names it, as in "The arena size"."""
     limit = f"the limit of {format_bytes(most_bytes)}"
     if size_bytes is None:
@@ -146,7 +185,7 @@ def size(run: Profile, what: str, size_bytes: int | None, most_bytes: int) -> Ru
         ruling = Ruling(
             "fail", f"{shown} is {format_bytes(size_bytes - most_bytes)} over {limit}.", size_bytes
         )
-    elif run.latency.scope == "npu_only":
+    elif is_npu_only:
         return Ruling("unknown", f"{shown} is within {limit}, but the run covers the NPU only.", size_bytes)
     else:
         ruling = Ruling("pass", f"{shown} is within {limit}.", size_bytes)

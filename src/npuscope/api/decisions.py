@@ -1,15 +1,24 @@
 """Compares runs with each other, and with limits."""
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 from npuscope.analysis.check import Limits, check_profile
 from npuscope.analysis.diff import diff_profiles
 from npuscope.api.runs import RunSource, load_run
+from npuscope.api.sources import flag_of, is_workload, refuse_for_workload
 from npuscope.errors import InputError
+from npuscope.profile import Profile
+from npuscope.progress import Progress, quiet
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
+from npuscope.results.workload import WorkloadCheck
 from npuscope.units import parse_budget, parse_bytes, parse_share
+
+if TYPE_CHECKING:
+    from npuscope.graph.model import Graph
 
 
 def diff(a: RunSource, b: RunSource) -> Diff:
@@ -17,20 +26,49 @@ def diff(a: RunSource, b: RunSource) -> Diff:
     return diff_profiles(load_run(a), load_run(b))
 
 
+@overload
+def check(run: Profile, **options: Any) -> Check: ...
+@overload
+def check(run: "RunSource | Graph", **options: Any) -> Check | WorkloadCheck: ...
 def check(
-    run: RunSource,
+    run: "RunSource | Graph",
     *,
     budget: str | float | None = None,
     max_arena: str | int | None = None,
     max_flash: str | int | None = None,
-    baseline: RunSource | None = None,
+    baseline: "RunSource | Graph | None" = None,
     max_regression: str | float | None = None,
     no_new_fallbacks: bool = False,
     min_fps: float | None = None,
     min_accuracy: Mapping[str, str | float] | None = None,
     verified: bool = False,
-) -> Check:
-    """Hold a run against each limit that is given. Without a baseline, every fallback counts as new."""
+    target: str | Sequence[str] = (),
+    progress: Progress = quiet,
+    **options: Any,
+) -> Check | WorkloadCheck:
+    """Hold a run, a model or a workload's file against each limit that is given.
+
+    A model, as `run` or as `baseline`, is estimated on `target` with the further `options` of `estimate`, and
+    is not saved. Without a baseline, every fallback counts as new.
+    """
+    targets = [target] if isinstance(target, str) else list(target)
+    if is_workload(run):
+        from npuscope.api.workloads import check_workload
+
+        common = {name: options.pop(name) for name in ("reserve", "vendor_tools") if name in options}
+        refuse_for_workload(
+            budget=budget,
+            baseline=baseline,
+            max_regression=max_regression,
+            no_new_fallbacks=no_new_fallbacks,
+            min_fps=min_fps,
+            min_accuracy=min_accuracy,
+            verified=verified,
+            **options,
+        )
+        return check_workload(
+            run, targets=targets, max_arena=max_arena, max_flash=max_flash, progress=progress, **common
+        )
     if max_regression is not None and baseline is None:
         raise InputError("--max-regression needs a run to compare with. Add --baseline RUN.")
     if baseline is not None and max_regression is None and not no_new_fallbacks:
@@ -49,11 +87,48 @@ def check(
         min_accuracy={metric: _least_score(metric, least) for metric, least in (min_accuracy or {}).items()},
         verified=verified,
     )
-    if limits == Limits():
-        raise InputError(
-            "There is nothing to check. Give a gate, such as --budget 10ms or --max-arena 256KiB."
-        )
-    return check_profile(load_run(run), limits, None if baseline is None else load_run(baseline))
+    if not targets:
+        if options:
+            raise InputError(
+                f"{flag_of(min(options))} is for estimating a model. Add --target, or leave it out."
+            )
+        profile, before = _saved(run), None if baseline is None else _saved(baseline)
+        if limits == Limits():
+            raise InputError(
+                "There is nothing to check. Give a gate, such as --budget 10ms or --max-arena 256KiB."
+            )
+        return check_profile(profile, limits, before)
+    if targets[1:]:
+        raise InputError("A model is checked on one --target. For several, list it in a workload file.")
+    if isinstance(run, Profile):
+        raise InputError("A run has its chip already. Leave out the target, or give a model.")
+    from npuscope.api.estimating import estimate
+
+    profile = estimate(run, targets[0], save=False, progress=progress, **options)
+    if baseline is None or isinstance(baseline, Profile) or not _is_model(baseline):
+        return check_profile(profile, limits, None if baseline is None else _saved(baseline))
+    options.pop("converted", None)  # it is the checked model's
+    return check_profile(
+        profile, limits, estimate(baseline, targets[0], save=False, progress=progress, **options)
+    )
+
+
+def _is_model(source: object) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return not isinstance(source, Profile)
+    name = os.fspath(source).lower()
+    return name.startswith("sample:") or name.endswith((".tflite", ".onnx"))
+
+
+def _saved(source: "RunSource | Graph") -> Profile:
+    """A run may be named after its model, so the history is asked first."""
+    if isinstance(source, Profile | str | os.PathLike):
+        try:
+            return load_run(source)
+        except InputError:
+            if not _is_model(source):
+                raise
+    raise InputError(f"{getattr(source, 'name', source)} is a model, not a run. Add --target to estimate it.")
 
 
 def _least_score(metric: str, least: str | float) -> float:

@@ -10,12 +10,14 @@ from typing import Any
 from npuscope.api.answers import remembered
 from npuscope.api.models import ModelSource, load_model
 from npuscope.api.runs import finish_run
+from npuscope.api.sources import is_workload, refuse_for_workload
 from npuscope.compilers.neutron import parse_flags
 from npuscope.estimators.options import ArenaPlace, Options, Placement
 from npuscope.graph.load import load_graph
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import ChipFit, Fit
+from npuscope.results.workload import WorkloadFit
 from npuscope.targets.catalog import get_target, shortlist
 from npuscope.units import parse_budget, parse_bytes
 
@@ -78,12 +80,20 @@ def fit(
     vendor_tools: bool = True,
     progress: Progress = quiet,
     on_row: Callable[[ChipFit], None] | None = None,
-) -> Fit:
+) -> Fit | WorkloadFit:
     """Judge every chip, or those in `targets`, smallest first. Saves no runs.
 
     With no `budget` the verdict is about running and fitting alone. `on_row` gets each chip's row as soon as
-    it is ready, perhaps on another thread, unless the whole answer is in the cache.
+    it is ready, perhaps on another thread, unless the whole answer is in the cache. A `.toml` file is a workload,
+    and goes to `fit_workload`.
     """
+    if is_workload(model):
+        from npuscope.api.workloads import fit_workload
+
+        refuse_for_workload(budget=budget, input_shapes=input_shapes)
+        return fit_workload(
+            model, targets=targets, reserve=reserve, vendor_tools=vendor_tools, progress=progress
+        )
     chips = shortlist([targets] if isinstance(targets, str) else targets)
     budget_ms = None if budget is None else parse_budget(budget)
     reserve_bytes = None if reserve is None else parse_bytes(reserve, "reserve")

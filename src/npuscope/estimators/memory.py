@@ -65,9 +65,17 @@ def estimate_memory(
         memory.code_bytes += npu.code_bytes if npu else 0
         memory.flash_bytes = flash_bytes = memory.code_bytes + shipped_bytes
         ram = {"arena": memory.arena_bytes} | weights_in_ram(scenario, shipped_bytes, uses_npu=bool(npu))
-    memory.fits = sum(ram.values()) <= scenario.ram_limit_bytes
-    memory.fits &= flash_bytes <= (memory.flash_limit_bytes or flash_bytes)
-    return memory, [*_ram_warnings(scenario, ram), *_flash_warnings(scenario, flash_bytes)]
+    memory.fits, warnings = against_limits(scenario, ram, flash_bytes)
+    return memory, warnings
+
+
+def against_limits(
+    scenario: Scenario, ram: dict[str, int], flash_bytes: int, subject: str = "model"
+) -> tuple[bool, list[Notice]]:
+    """Whether these needs fit the chip, and what is too large or too tight. `ram` has its parts by name."""
+    fits = sum(ram.values()) <= scenario.ram_limit_bytes
+    fits &= flash_bytes <= (scenario.target.memory.flash_bytes or flash_bytes)
+    return fits, [*_ram_warnings(scenario, ram), *_flash_warnings(scenario, flash_bytes, subject)]
 
 
 def weights_in_ram(scenario: Scenario, shipped_bytes: int, *, uses_npu: bool) -> dict[str, int]:
@@ -129,11 +137,11 @@ def _ram_warnings(scenario: Scenario, parts: dict[str, int]) -> Iterator[Notice]
         yield Notice(code="ram_tight", message=message)
 
 
-def _flash_warnings(scenario: Scenario, needed: int) -> Iterator[Notice]:
+def _flash_warnings(scenario: Scenario, needed: int, subject: str) -> Iterator[Notice]:
     limits, is_mcu = scenario.target.memory, scenario.target.kind == "mcu"
     if limits.flash_bytes is None:
         return
-    need = f"The model {'and its code need' if is_mcu else 'needs'} {format_bytes(needed)} of flash"
+    need = f"The {subject} {'and its code need' if is_mcu else 'needs'} {format_bytes(needed)} of flash"
     if needed > limits.flash_bytes:
         yield Notice(code="flash_exceeded", message=f"{need}; there is {format_bytes(limits.flash_bytes)}.")
     elif is_mcu and limits.flash_bytes - needed < limits.application_flash_bytes:

@@ -4,6 +4,7 @@ from npuscope.compilers.neutron import find_compiler
 from npuscope.errors import InputError
 from npuscope.estimators.assemble import assemble
 from npuscope.estimators.cost import Step
+from npuscope.estimators.energy import inference_energy
 from npuscope.estimators.neutron.converted_file import users_schedule
 from npuscope.estimators.neutron.vendor import with_compiler
 from npuscope.estimators.options import Options
@@ -14,7 +15,7 @@ from npuscope.graph.model import Graph
 from npuscope.graph.precision import is_float_model
 from npuscope.profile import Notice, Profile
 from npuscope.progress import Progress, quiet
-from npuscope.targets.schema import Target
+from npuscope.targets.schema import Power, Target
 
 
 def estimate_graph(
@@ -22,7 +23,11 @@ def estimate_graph(
 ) -> Profile:
     """A simulated profile, with no findings. `converted` is the user's own Neutron conversion of `graph`."""
     scenario = prepare(graph, target, options)
-    return assemble(scenario, best_schedule(scenario, progress, converted))
+    profile = assemble(scenario, best_schedule(scenario, progress, converted))
+    # The figures of power hold for the chip's own clock.
+    is_own_clock = options.clock_hz in (None, target.engines[scenario.engine].clock_hz)
+    profile.energy = inference_energy(profile, target.power if is_own_clock else Power())
+    return profile
 
 
 def runs_compiler(graph: Graph, target: Target, options: Options) -> bool:
@@ -60,12 +65,9 @@ def best_schedule(scenario: Scenario, progress: Progress, converted: Graph | Non
     return schedule(scenario, progress)
 
 
-def estimate_compiled(
-    graph: Graph, target: Target, reserve_bytes: int | None, options: Options | None = None
-) -> Profile:
+def estimate_compiled(graph: Graph, target: Target, options: Options) -> Profile:
     """What a compiled file shows by itself: whether it runs and fits, and the time of the CPU's share."""
     made, npu = graph.compilation, target.npu
-    options = options or Options(reserve_bytes=reserve_bytes)
     if not (made and npu and compiled_for(made, npu.family, target.compiler_target)):
         return assemble(Scenario(graph, target, "cpu", options), Schedule([]))
     scenario = Scenario(graph, target, "npu", options)

@@ -90,7 +90,7 @@ def _already_compiled(graph: Graph, target: Target, options: Options) -> Build:
             "Leave out --engine, or give the original .tflite file."
         )
     scenario = _placed(Scenario(graph, target, "npu", options))
-    return Build(scenario, graph, estimate_compiled(graph, target, None, scenario.options))
+    return Build(scenario, graph, estimate_compiled(graph, target, scenario.options))
 
 
 def _compiled(scenario: Scenario, converted: Graph | None, source: str, progress: Progress) -> Build:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from npuscope.reports.wording import list_text
-from npuscope.results.check import Check
+from npuscope.results.check import Gates
 from npuscope.results.diff import Diff, LayerDiff, LayerSide
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
@@ -25,7 +25,7 @@ DIFF_VERDICTS = {
 }
 
 
-def check_text(check: Check) -> str:
+def check_text(check: Gates) -> str:
     counts: Counter[str] = Counter(gate.verdict for gate in check.gates)
     words = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive"}
     return ", ".join(f"{counts[verdict]} {word}" for verdict, word in words.items() if verdict in counts)

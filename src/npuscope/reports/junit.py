@@ -4,12 +4,13 @@ from xml.etree import ElementTree
 
 from npuscope.reports.text import printable
 from npuscope.results.check import Check
+from npuscope.results.workload import WorkloadCheck
 
 # CI systems show a skipped test as green.
 _TAGS = {"pass": "system-out", "fail": "failure", "inconclusive": "error"}
 
 
-def check_junit(check: Check) -> str:
+def check_junit(check: Check | WorkloadCheck) -> str:
     verdicts = [gate.verdict for gate in check.gates]
     counts = {
         "tests": str(len(verdicts)),
@@ -18,7 +19,10 @@ def check_junit(check: Check) -> str:
         "skipped": "0",
     }
     # CI systems follow a test by these names from build to build, so the run's id stays out of them.
-    subject = printable(" on ".join(filter(None, (check.run.model.name or "model", check.run.target))))
+    if isinstance(check, WorkloadCheck):
+        subject = printable(check.workload.name)
+    else:
+        subject = printable(" on ".join(filter(None, (check.run.model.name or "model", check.run.target))))
     root = ElementTree.Element("testsuites", counts, name="npuscope")
     suite = ElementTree.SubElement(root, "testsuite", counts, name=subject)
     for gate in check.gates:

@@ -45,11 +45,11 @@ def _cells(column: Column) -> Iterator[str]:
         yield indent + cell + (f" ({column.notes[row]})" if column.notes and column.notes[row] else "")
 
 
-def _facts(title: str, facts: wording.Facts) -> Iterator[str]:
-    if facts:
+def facts(title: str, pairs: wording.Facts) -> Iterator[str]:
+    if pairs:
         if title:
             yield f"## {title}"
-        yield "\n".join(f"- **{escape(label)}**: {escape(value)}" for label, value in facts)
+        yield "\n".join(f"- **{escape(label)}**: {escape(value)}" for label, value in pairs)
 
 
 def warnings(notices: Iterable[Notice]) -> Iterator[str]:
@@ -68,20 +68,20 @@ def profile_markdown(profile: Profile) -> str:
     return document(
         [f"# {escape(wording.run_title(profile))}"],
         [f"**{escape(alarm)}**"] if alarm else [],
-        _facts("", wording.header_facts(profile)),
+        facts("", wording.header_facts(profile)),
         warnings(wording.other_warnings(profile)),
         _findings(profile),
-        _facts("Memory", wording.memory_facts(profile)),
+        facts("Memory", wording.memory_facts(profile)),
         table(nodes.peak_table(profile)),
         table(nodes.fallback_table(profile, breakdown)),
         table(nodes.operator_table(breakdown)),
         table(nodes.unit_table(breakdown)),
-        _facts("Pipeline", wording.pipeline_facts(profile)),
+        facts("Pipeline", wording.pipeline_facts(profile)),
         table(pipeline.stage_table(profile)),
         table(pipeline.depth_table(profile)),
-        _facts("Accuracy", wording.accuracy_facts(profile)),
+        facts("Accuracy", wording.accuracy_facts(profile)),
         table(nodes.node_table(profile, breakdown)),
-        _facts("Settings", wording.setting_facts(profile.settings)),
+        facts("Settings", wording.setting_facts(profile.settings)),
     )
 
 
@@ -97,7 +97,7 @@ def _findings(profile: Profile) -> Iterator[str]:
 def diff_markdown(diff: Diff) -> str:
     return document(
         [f"# npuscope diff: {decisions.DIFF_VERDICTS[diff.verdict]}", escape(diff.reason)],
-        _facts("", decisions.diff_facts(diff)),
+        facts("", decisions.diff_facts(diff)),
         warnings(diff.warnings),
         table(comparison.runs_table({"A": diff.a, "B": diff.b})),
         table(comparison.layer_table(decisions.layer_rows(diff), in_cycles=decisions.in_cycles(diff))),

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from npuscope.caveats import Quantity
 from npuscope.profile import Finding, Latency, Notice, Profile
+from npuscope.reports.energy import energy_text
 from npuscope.trust import effect_on, gravest_first, refusals
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
@@ -180,7 +181,16 @@ def header_facts(profile: Profile) -> Facts:
         ("Arena size", ", ".join(filter(None, (arena, arena_note(profile))))),
         ("Total time", f"{total}, {basis_text(profile.latency)}" if total_note(profile) else total),
         *(timing_facts(profile.latency) if has_time(profile) else ()),
+        *energy_facts(profile),
     ]
+
+
+def energy_facts(profile: Profile) -> Facts:
+    energy = profile.energy
+    if energy is None or not has_time(profile):
+        return []
+    text = energy_text(energy)
+    return [("Energy", qualified(text, "time", profile.warnings) if energy.mj else text)]
 
 
 def timing_facts(latency: Latency) -> Facts:

@@ -13,7 +13,8 @@ GateUnit = Literal["ms", "bytes", "share", "count", "fps"]
 
 class Gate(Record):
     name: str = Field(
-        description="budget, arena, flash, regression, fallbacks, fps, verified, or accuracy.METRIC"
+        description="budget, arena, flash, regression, fallbacks, fps, verified, accuracy.METRIC, or fits if no "
+        "other is given. For a workload, a chip and then memory, load, arena, flash or response.MODEL"
     )
     verdict: Verdict
     limit: float
@@ -22,13 +23,16 @@ class Gate(Record):
     message: str
 
 
-class Check(Record):
+class Gates(Record):
     verdict: Verdict = Field(description="`fail` if any gate fails, `pass` if all pass")
-    run: ComparedRun
-    baseline: ComparedRun | None
     gates: list[Gate]
     warnings: list[Notice]
 
     @property
     def exit_code(self) -> int:
         return {"pass": 0, "fail": 1, "inconclusive": 4}[self.verdict]
+
+
+class Check(Gates):
+    run: ComparedRun
+    baseline: ComparedRun | None

@@ -20,6 +20,7 @@ BUILT_IN_FOLDER = Path(__file__).with_name("chips")
 _FILE_LIMIT_BYTES = 1 << 20
 # These say which chip a file is, so a file that builds on another does not take them over.
 _IDENTITY = ("id", "name", "aliases", "compatible", "source", "based_on")
+_HARDWARE = ("family", "clock_hz", "cores", "macs_per_cycle")
 
 Table = dict[str, Any]
 
@@ -158,9 +159,19 @@ def _merged(path: Path, visiting: tuple[Path, ...]) -> Table:
     if isinstance(memory, dict) and "ram_bytes" in memory:
         # RAM that a file states is one block, whatever the blocks of the chip that it builds on.
         own["memory"] = {"ram_block_bytes": None} | memory
-    return _overlay(
-        {key: value for key, value in table_of(own["based_on"]).items() if key not in _IDENTITY}, own
-    )
+    base = {key: value for key, value in table_of(own["based_on"]).items() if key not in _IDENTITY}
+    power = base.pop("power", {})
+    merged = _overlay(base, own)
+    # Power is measured on one chip at one clock. A built-in sibling is another chip, and a user's file may be.
+    is_same_chip = path.parent != BUILT_IN_FOLDER and _hardware(merged) == _hardware(base)
+    if is_same_chip and isinstance(power, dict) and isinstance(own.get("power", {}), dict):
+        merged["power"] = power | own.get("power", {})
+    return merged
+
+
+def _hardware(table: Table) -> list[object]:
+    engines = (table.get(unit) for unit in ("cpu", "npu", "gpu"))
+    return [isinstance(each, dict) and each.get(key) for each in engines for key in _HARDWARE]
 
 
 def _file_of(name: object, asking: Path) -> Path:

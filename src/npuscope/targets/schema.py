@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from npuscope.errors import InputError
 from npuscope.profile import Unit
+from npuscope.units import parse_mw, with_unit
 
 FORMAT_VERSION = 2
 CALIBRATED = "calibrated"
@@ -15,6 +16,7 @@ ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Size = Annotated[int, Field(ge=0)]
+Milliwatts = Annotated[float, BeforeValidator(with_unit(parse_mw, "30mW"))]
 
 _ENGINE_NAMES: dict[str, Unit] = {
     "cpu": "cpu",
@@ -152,6 +154,42 @@ class Memories(_Section):
         return min(self.ram_bytes, self.ram_block_bytes or self.ram_bytes)
 
 
+class Draw(_Section):
+    """The whole power in one state. A bare quantity in a file is a `value` of the user's own."""
+
+    value: Milliwatts
+    low: Milliwatts | None = None
+    high: Milliwatts | None = None
+    scope: str = "your figures"
+    """What it covers."""
+    source: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_quantity(cls, given: Any) -> Any:
+        return given if isinstance(given, dict | Draw) else {"value": given}
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> "Draw":
+        if sorted(self.range_mw) != list(self.range_mw):
+            raise ValueError("low, value and high are not in rising order")
+        return self
+
+    @property
+    def range_mw(self) -> tuple[float, float, float]:
+        """The low end, the value and the high end."""
+        return self.value if self.low is None else self.low, self.value, self.high or self.value
+
+
+class Power(_Section):
+    """The draw while each unit runs a model, and between inferences. A figure that is unknown is left out."""
+
+    cpu: Draw | None = None
+    npu: Draw | None = None
+    gpu: Draw | None = None
+    sleep: Draw | None = None
+
+
 class Target(_Section):
     format: Literal[2] = 2
     id: Annotated[str, Field(pattern=ID_PATTERN)]
@@ -169,6 +207,7 @@ class Target(_Section):
     npu: Accelerator | None = None
     gpu: Accelerator | None = None
     model_runner: ModelRunner = Field(default_factory=ModelRunner)
+    power: Power = Field(default_factory=Power)
 
     @model_validator(mode="after")
     def _linux_has_dram(self) -> "Target":

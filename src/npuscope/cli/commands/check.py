@@ -1,19 +1,27 @@
 """`npuscope check`"""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from npuscope.cli import options
 from npuscope.cli.pairs import parse_pairs
 
+_DEFAULTS: tuple[object, ...] = (None, 1, "auto", [])
+
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def check(
-    run: options.Run,
+    run: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", help="A saved run or profile, a model with --target, or a WORKLOAD.toml."
+        ),
+    ],
     budget: options.Budget = None,
     max_arena: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The largest tensor arena, such as 256KiB.")
@@ -21,7 +29,9 @@ def check(
     max_flash: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The most flash for the model and its runtime.")
     ] = None,
-    baseline: Annotated[str | None, typer.Option(metavar="RUN", help="The run to compare with.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="The run, or with --target the model, to compare with.")
+    ] = None,
     max_regression: Annotated[
         str | None, typer.Option(metavar="SHARE", help="How much slower than the baseline, such as 5%.")
     ] = None,
@@ -36,35 +46,75 @@ def check(
     verified: Annotated[
         bool, typer.Option("--verified", help="Require that 'run --verify' found the outputs right.")
     ] = False,
+    targets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--target", "-t", metavar="CHIP", help="The chip for a model, or in place of a workload's."
+        ),
+    ] = None,
+    engine: options.Engine = None,
+    threads: options.Threads = 1,
+    reserve: options.Reserve = None,
+    weights: options.Weights = "auto",
+    arena: options.Arena = "auto",
+    input_shapes: options.InputShapes = None,
+    converted: options.Converted = None,
+    no_vendor_tools: options.NoVendorTools = False,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Gate CI on a run. Exit 0 passes, 1 fails, 4 is inconclusive."""
+    """Gate CI on a run, a model or a workload. Exit 0 passes, 1 fails, 4 is inconclusive."""
     from npuscope.api import decisions
-    from npuscope.cli.console import emit
+    from npuscope.cli.console import emit, progress
     from npuscope.outputs import writing
     from npuscope.reports.junit import check_junit
-    from npuscope.reports.markdown import check_markdown
-    from npuscope.reports.terminal.check import check_view
 
+    estimating = {
+        "engine": engine,
+        "threads": threads,
+        "reserve": reserve,
+        "weights": weights,
+        "arena": arena,
+        "input_shapes": input_shapes,
+        "converted": converted,
+        "vendor_tools": False if no_vendor_tools else None,
+    }
+    given: dict[str, Any] = {name: value for name, value in estimating.items() if value not in _DEFAULTS}
     with writing(markdown, junit) as write:
-        result = decisions.check(
-            run,
-            budget=budget,
-            max_arena=max_arena,
-            max_flash=max_flash,
-            baseline=baseline,
-            max_regression=max_regression,
-            no_new_fallbacks=no_new_fallbacks,
-            min_fps=min_fps,
-            min_accuracy=parse_pairs(min_accuracy, "--min-accuracy"),
-            verified=verified,
-        )
+        with progress() as step:
+            result = decisions.check(
+                run,
+                budget=budget,
+                max_arena=max_arena,
+                max_flash=max_flash,
+                baseline=baseline,
+                max_regression=max_regression,
+                no_new_fallbacks=no_new_fallbacks,
+                min_fps=min_fps,
+                min_accuracy=parse_pairs(min_accuracy, "--min-accuracy"),
+                verified=verified,
+                target=targets or (),
+                progress=step,
+                **given,
+            )
+        as_markdown, view = _renderers(is_workload=hasattr(result, "workload"))
         try:
-            for path, writer in ((markdown, check_markdown), (junit, check_junit)):
+            for path, writer in ((markdown, as_markdown), (junit, check_junit)):
                 if path:
                     write(path, writer(result).encode())
         finally:
-            emit(result, check_view, as_json=as_json)
+            emit(result, view, as_json=as_json)
     raise typer.Exit(result.exit_code)
+
+
+def _renderers(*, is_workload: bool) -> tuple[Callable[[Any], str], Callable[[Any], Any]]:
+    from npuscope.reports import markdown, workload
+    from npuscope.reports.terminal.check import check_view
+    from npuscope.reports.terminal.workload import workload_check_view
+
+    return (
+        (workload.check_markdown, workload_check_view)
+        if is_workload
+        else (markdown.check_markdown, check_view)
+    )

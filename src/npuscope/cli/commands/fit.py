@@ -1,18 +1,25 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import RenderableType
 
 from npuscope.cli import options
 from npuscope.cli.console import emit
 from npuscope.outputs import writing
+from npuscope.results.fit import Fit
+
+if TYPE_CHECKING:
+    from npuscope.results.workload import WorkloadFit
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def fit(
-    model: options.Model,
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file, sample:NAME, or a WORKLOAD.toml.")
+    ],
     budget: options.Budget = None,
     targets: Annotated[
         list[str] | None,
@@ -28,10 +35,9 @@ def fit(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find the smallest chip that holds a model and meets a budget."""
+    """Find the smallest chip that holds a model, or a workload, and meets its budget."""
     from npuscope.api.head_start import head_start
     from npuscope.cli.fit_progress import fit_progress
-    from npuscope.reports.terminal.fit import fit_view
 
     with writing(html) as write:
         with head_start(model, targets or ()), fit_progress() as (step, on_row):
@@ -49,8 +55,23 @@ def fit(
             )
         try:
             if html:
-                from npuscope.reports.html.fit import fit_html
-
-                write(html, fit_html(result, model).encode())
+                write(html, _page(result, model).encode())
         finally:
-            emit(result, lambda fitted: fit_view(fitted, model), as_json=as_json)
+            emit(result, lambda fitted: _view(fitted, model), as_json=as_json)
+
+
+def _page(result: "Fit | WorkloadFit", model: str) -> str:
+    from npuscope.reports.html.fit import fit_html
+    from npuscope.reports.html.workload import workload_html
+
+    return fit_html(result, model) if isinstance(result, Fit) else workload_html(result)
+
+
+def _view(result: "Fit | WorkloadFit", model: str) -> RenderableType:
+    if isinstance(result, Fit):
+        from npuscope.reports.terminal.fit import fit_view
+
+        return fit_view(result, model)
+    from npuscope.reports.terminal.workload import workload_view
+
+    return workload_view(result)

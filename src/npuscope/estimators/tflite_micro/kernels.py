@@ -3,7 +3,7 @@
 The types were read in the kernels' source. The sizes were measured on NXP's library for GCC and the Cortex-M33.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from npuscope.graph.model import Operator, Tensor
@@ -225,9 +225,12 @@ def _variant_of(operator: Operator) -> str:
 def code_bytes(operators: Iterable[Operator], *, typed: bool = False) -> int:
     """The flash for the interpreter and these operators' kernels: the general ones, or if `typed` the smallest."""
     operators = list(operators)
-    variants = variants_for(operators) if typed else {}
+    return resolver_bytes((operator.op for operator in operators), variants_for(operators) if typed else {})
+
+
+def resolver_bytes(names: Iterable[str], variants: Mapping[str, str]) -> int:
     own, shared = 0, []
-    for op in {operator.op for operator in operators} & KERNELS.keys():
+    for op in set(names) & KERNELS.keys():
         kernel = KERNELS[op]
         alone = VARIANTS[op].code_alone_bytes[variants[op]] if op in variants else kernel.code_alone_bytes
         saved = kernel.code_alone_bytes - alone

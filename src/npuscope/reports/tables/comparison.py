@@ -3,7 +3,7 @@
 from npuscope.reports.decisions import LayerRow
 from npuscope.reports.tables import Column, Table, of_rows
 from npuscope.reports.wording import TYPE_NAMES, basis_text, engine_text, size_text, total_text
-from npuscope.results.check import Check
+from npuscope.results.check import Check, Gates
 from npuscope.results.diff import ComparedRun
 from npuscope.units import UNKNOWN, format_bytes
 
@@ -42,7 +42,7 @@ def check_runs_table(check: Check) -> Table:
     return runs_table({"Checked": check.run} | ({"Baseline": check.baseline} if check.baseline else {}))
 
 
-def gate_table(check: Check) -> Table:
+def gate_table(check: Gates) -> Table:
     verdicts = [gate.verdict for gate in check.gates]
     columns = [
         Column("Gate", [gate.name for gate in check.gates]),

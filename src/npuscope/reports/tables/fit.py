@@ -6,8 +6,9 @@ from npuscope.profile import Notice
 from npuscope.reports.tables import EFFECT_TONES, Column, Remark, Table
 from npuscope.reports.wording import engine_text, has_time, labelled, range_text, size_text, total_text
 from npuscope.results.fit import ChipFit, Fit
+from npuscope.results.workload import ChipLoad
 from npuscope.trust import effect_on
-from npuscope.units import UNKNOWN, format_bytes
+from npuscope.units import UNKNOWN, format_bytes, format_figure
 
 BECOMES = "\u2192"
 
@@ -84,14 +85,11 @@ def brief_time(chip: ChipFit) -> tuple[str, str]:
         return "", ""
     if latency.ms is None or effect == "lower_bound":
         least = latency.lower_bound_ms or latency.ms
-        return UNKNOWN, f"at least {_figure(least)}" if least else ""
+        return UNKNOWN, f"at least {format_figure(least)}" if least else ""
     mark = "?" * (effect == "doubtful")
-    return _figure(latency.ms) + mark, f"{_figure(latency.low_ms)} - {_figure(latency.high_ms)}"
-
-
-def _figure(ms: float | None) -> str:
-    """Three digits, which is more than an estimate can promise."""
-    return UNKNOWN if ms is None else f"{ms:,.0f}" if ms >= 99.95 else f"{ms:#.3g}"
+    return format_figure(
+        latency.ms
+    ) + mark, f"{format_figure(latency.low_ms)} - {format_figure(latency.high_ms)}"
 
 
 def _arenas(chips: Sequence[ChipFit]) -> Column:
@@ -122,7 +120,7 @@ def _verdicts(chips: Sequence[ChipFit]) -> Column:
         verdicts,
         "badge",
         tones=verdicts,
-        notes=[_obstacles(chip) for chip in chips],
+        notes=[obstacles_text(chip) for chip in chips],
         as_text=[Column("Verdict", brief, "prose", tones=verdicts)],
     )
 
@@ -132,11 +130,11 @@ def changes_verdict(chip: ChipFit) -> bool:
     return chip.optimized is not None and chip.optimized.verdict != chip.verdict
 
 
-def verdict_text(chip: ChipFit) -> str:
-    return ": ".join(filter(None, (chip.verdict, _obstacles(chip))))
+def verdict_text(chip: ChipFit | ChipLoad) -> str:
+    return ": ".join(filter(None, (chip.verdict, obstacles_text(chip))))
 
 
-def _obstacles(chip: ChipFit) -> str:
+def obstacles_text(chip: ChipFit | ChipLoad) -> str:
     causes = ["runtime"] if "runtime" in chip.obstacles else chip.obstacles
     return ", ".join(_OBSTACLES[each] for each in causes)
 

@@ -1,0 +1,1 @@
+"""Several models on one chip: their load, responses, memory and power."""

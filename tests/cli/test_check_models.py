@@ -1,0 +1,35 @@
+import pytest
+
+from tests.importers.logs import small_model
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, size in (("old.tflite", 16), ("new.tflite", 24)):
+        (tmp_path / name).write_bytes(small_model(size=size).data)
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "said"),
+    [
+        ("new.tflite -t imxrt1060", 0, "fits"),
+        ("new.tflite -t imxrt1060 --reserve 1MiB", 1, "does not fit"),
+        ("new.tflite -t mcxn94x --engine cpu --budget 1us", 1, "Cortex-M33"),
+        ("new.tflite -t imxrt1060 --baseline old.tflite --max-regression 5%", 1, "against the baseline"),
+        ("old.tflite -t imxrt1060 --baseline new.tflite --max-regression 0%", 0, "against the baseline"),
+        ("new.tflite --budget 1s", 2, "Add --target"),
+        ("new.tflite -t imxrt1060 -t imx93", 2, "one --target"),
+        ("run.json --engine cpu --budget 1s", 2, "--engine is for estimating a model"),
+    ],
+)
+def test_a_model_is_estimated_and_gated_in_one_step(cli, line, code, said):
+    outcome = cli("check", *line.split())
+    assert outcome.code == code and said in outcome.out + outcome.err
+    assert cli("history", "--json").json["total"] == 0
+
+
+def test_a_models_baseline_can_be_a_saved_run(cli):
+    cli("estimate", "old.tflite", "-t", "imxrt1060", "--name", "base")
+    gate = "--target imxrt1060 --baseline base --max-regression 5%"
+    assert [cli("check", model, *gate.split()).code for model in ("old.tflite", "new.tflite")] == [0, 1]
