@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from npuscope.options import worded
 from npuscope.profile import Finding, Node, Profile
 from npuscope.targets.schema import Target
 from npuscope.units import format_ms
@@ -42,7 +43,8 @@ def _fallbacks(profile: Profile) -> Iterator[Finding]:
     message = (
         f"{spent / total:.0%} of the layer time ({amount}) is spent on the CPU, in "
         f"{', '.join(kinds[:_LISTED])}{' and others' * (len(kinds) > _LISTED)}. "
-        "'npuscope advise' shows what moving it would gain."
+        + worded("'npuscope advise'", "Advice")
+        + " shows what moving it would gain."
     )
     yield Finding(code="fallback_share", message=message, nodes=_ids(nodes))
 

@@ -8,6 +8,7 @@ from npuscope.graph.model import Graph
 from npuscope.graph.schema import OPERATOR_NAMES
 from npuscope.importers.placement import Placement
 from npuscope.importers.reading import Reading
+from npuscope.options import CLOCK
 from npuscope.profile import Finding, Profile
 from npuscope.targets.schema import Target
 from npuscope.units import format_ms
@@ -24,7 +25,7 @@ _CAUSES_ON_LINUX = (
 )
 _CAUSES_ON_AN_MCU = (
     "reference kernels in place of CMSIS-NN; a debug build; caches that are off; data in external memory; "
-    "and a --clock that is not the rate of the ticks"
+    "and a clock that is not the rate of the ticks"
 )
 
 
@@ -88,7 +89,7 @@ def _compare_with_estimate(reading: Reading, graph: Graph, target: Target) -> No
         profile.warn(
             "coarse_ticks",
             f"The time is about {_rough(estimated_ms / measured_ms)} times shorter than {estimate}, so a tick may "
-            "be many cycles. --clock is the rate of the ticks, not of the core.",
+            f"be many cycles. {CLOCK} is the rate of the ticks, not of the core.",
         )
 
 

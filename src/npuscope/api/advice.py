@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from npuscope.analysis.advice import advise_graph
 from npuscope.api.models import ModelSource, load_model
 from npuscope.compilers.neutron import parse_flags
-from npuscope.estimators.options import ArenaPlace, Options, Placement
+from npuscope.estimators.options import Options
 from npuscope.graph.edits.trim import split
 from npuscope.graph.sidecars import write_parts
 from npuscope.graph.writer import rewritten_file
+from npuscope.options import BUDGET, ArenaPlace, WeightsPlace
 from npuscope.outputs import writing
 from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
 from npuscope.results.advice import Advice
 from npuscope.targets.catalog import get_target
-from npuscope.units import parse_budget
 
 
 def advise(
@@ -28,7 +28,7 @@ def advise(
     reserve: str | int | None = None,
     clock: str | float | None = None,
     sram: str | int | None = None,
-    weights: Placement = "auto",
+    weights: WeightsPlace = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
@@ -43,7 +43,7 @@ def advise(
     with `optimize`. Saves no runs.
     """
     chip = get_target(target)
-    budget_ms = None if budget is None else parse_budget(budget)
+    budget_ms = BUDGET.read(budget)
     options = Options.parse(
         engine=engine,
         threads=threads,

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from npuscope.compilers import neutron, vela
 from npuscope.compilers.cache import cached
+from npuscope.options import worded
 from npuscope.profile import Record
 
 _R = TypeVar("_R", bound=Record)
@@ -24,6 +25,7 @@ def remembered(kind: type[_R], question: partial[_R], **listeners: object) -> _R
         graph.input_shapes,
         others,
         question.keywords,
+        worded("its messages name flags", "its messages name fields"),
     )
     key = [repr(asked), vela.vela_version(), *neutron.identity(), _installed_files()]
     files = cached(graph.data, key, lambda: {"answer": question(**listeners).model_dump_json().encode()})

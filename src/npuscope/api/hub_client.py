@@ -14,6 +14,7 @@ from npuscope.api.hub_session import TOKEN_VARIABLE, HubSession, TokenError
 from npuscope.api.runs import RunSource, load_run, raw_log, surviving_a_failed_save
 from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError, with_hint
 from npuscope.files import read_limited
+from npuscope.options import BY_KEY
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.history import ACTIVE, RunSummary, StoredModel
@@ -100,7 +101,11 @@ def _request(
         return RunRequest(type=type, model_id="", name=_encodable(name), **options)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise InputError(f"A hub does not take this --{problem['loc'][0]}: {problem['msg']}.") from None
+        key = str(problem["loc"][0])
+        option = BY_KEY.get(key)
+        if option:
+            option.read(problem["input"])  # which has better words for a value beyond its limits
+        raise InputError(f"A hub does not take {problem['input']!r} for {option or key}.") from None
 
 
 def _through_hub(model: "ModelSource", request: RunRequest, save: bool, progress: Progress) -> Profile:

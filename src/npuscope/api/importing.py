@@ -15,14 +15,14 @@ from npuscope.importers.limits import FILE_LIMIT_BYTES
 from npuscope.importers.reading import Reading
 from npuscope.importers.saved import is_saved_profile, read_saved_profile
 from npuscope.measure.readings.reader import is_probe_output, read_probe_output
+from npuscope.options import CLOCK, MODEL, worded
 from npuscope.profile import Profile
 from npuscope.targets.catalog import get_target
-from npuscope.units import format_bytes, parse_hz
+from npuscope.units import format_bytes
 
 MAX_IMPORT_BYTES = FILE_LIMIT_BYTES
 
 _OTHER_FILES = {
-    rb".{4}TFL3": "a model, not a log. Use 'npuscope estimate' for it, or give it to a log as --model",
     rb".{4}ED\d\d": "an ExecuTorch ETDump, which npuscope cannot read. Import the example's console instead",
     rb"\x1f\x8b|PK\x03\x04|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY": "compressed. Unpack it first",
 }
@@ -44,7 +44,7 @@ def import_profile(
     `model` ties the nodes to its operators. `clock`, such as "150MHz", is the rate of a log's ticks.
     """
     chip = get_target(target) if target else None
-    clock_hz = None if clock in (None, "") else parse_hz(clock)
+    clock_hz = CLOCK.read(None if clock == "" else clock)
     graph = None if model is None else load_graph(model)
     label = source_name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "The input")
     text = _text(source, label)
@@ -73,6 +73,9 @@ def _text(source: str | os.PathLike[str] | bytes | BinaryIO, label: str) -> str:
         raise InputError(
             f"{label} is larger than {format_bytes(MAX_IMPORT_BYTES)}, the limit for an imported file."
         )
+    if data[4:8] == b"TFL3":
+        use = worded("Use 'npuscope estimate' for it", "Simulate it")
+        raise InputError(f"{label} is a model, not a log. {use}, or give it to a log as {MODEL}.")
     for signature, what in _OTHER_FILES.items():
         if re.match(signature, data, re.DOTALL):
             raise InputError(f"{label} is {what}.")

@@ -89,7 +89,7 @@ def run(
                 attempt=attempt,
             ) as bench:
                 profile = bench.measure(on_event=on_event)
-    return finish_run(profile, name=name, save=save, graph=graph)
+    return finish_run(profile, name=name, save=save, graph=graph, asked=vars(options))
 
 
 def run_side_by_side(

@@ -6,10 +6,10 @@ The store is imported where it is used: a run that is not saved never pays for S
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from npuscope.errors import (
     CancelledError,
@@ -21,8 +21,9 @@ from npuscope.errors import (
     with_hint,
 )
 from npuscope.files import read_limited
+from npuscope.options import BY_KEY, chosen
 from npuscope.profile import ModelInfo, Profile, Record, RunType, new_id
-from npuscope.results.history import History, RunSummary, Status, is_id
+from npuscope.results.history import History, RunSummary, Status, is_id, legible
 from npuscope.trust import is_runnable
 
 if TYPE_CHECKING:
@@ -36,9 +37,25 @@ _KEPT_MODEL_BYTES = 64 << 20
 _R = TypeVar("_R", bound=Record)
 
 
-def finish_run(profile: Profile, *, name: str | None, save: bool, graph: "Graph | None" = None) -> Profile:
-    """Name a new profile, give it findings if it has none, and save it with its raw log and model."""
-    profile.name, profile.runnable = name or profile.name, is_runnable(profile)
+def finish_run(
+    profile: Profile,
+    *,
+    name: str | None,
+    save: bool,
+    graph: "Graph | None" = None,
+    asked: Mapping[str, Any] | None = None,
+) -> Profile:
+    """Name a new profile, give it findings if it has none, and save it with its raw log and model.
+
+    `asked` has the options as they were given. The other settings say what came of them, which cannot repeat a run.
+    """
+    profile.name, profile.runnable = legible(name) or legible(profile.name), is_runnable(profile)
+    given = {key: value for key, value in chosen(asked or {}).items() if key != "threads"}
+    # Of an option that no form has, such as a path, only the use is noted.
+    if given := {
+        key: value if key in BY_KEY else True for key, value in given.items() if value or key in BY_KEY
+    }:
+        profile.settings["asked"] = given
     if graph and graph.input_shapes:
         profile.settings.setdefault("input_shapes", list(graph.input_shapes))
     if not is_id(profile.id):

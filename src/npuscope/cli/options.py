@@ -1,44 +1,47 @@
 """The arguments and flags that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from npuscope import options
+from npuscope.options import Option
+
+
+def flag(option: Option, *more_names: str, panel: str | None = None) -> Any:
+    """The flag of a shared option. The function that a command calls holds the value to its limits."""
+    text = option.help
+    if option.is_list:
+        text += " Repeat it for several."
+    elif option.parse or option is options.IMAGE:
+        text += f" Such as {option.example}."
+    name = f"{option.flag}/--no-{option.flag[2:]}" if option.default is True else option.flag
+    metavar = option.metavar or "|".join(option.choices) or None
+    return typer.Option(name, *more_names, metavar=metavar, help=text, rich_help_panel=panel)
+
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file, or sample:NAME.")]
 Run = Annotated[
     str,
     typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, its name, or a saved profile."),
 ]
-Target = Annotated[
-    str, typer.Option("--target", "-t", metavar="CHIP", help="A chip from 'npuscope targets'.")
-]
-Engine = Annotated[
-    str | None, typer.Option(metavar="npu|cpu|gpu", help="The NPU by default, where the chip has one.")
-]
-Threads = Annotated[int, typer.Option(min=1, metavar="N", help="CPU threads.")]
-Budget = Annotated[
-    str | None, typer.Option(metavar="TIME", help="The latency to meet, such as 10ms or 30fps.")
-]
-Reserve = Annotated[
-    str | None,
-    typer.Option(metavar="SIZE", help="RAM that the rest of the application needs, such as 64KiB."),
-]
-Clock = Annotated[str | None, typer.Option(metavar="RATE", help="The engine's clock, such as 800MHz.")]
-Sram = Annotated[str | None, typer.Option(metavar="SIZE", help="The NPU's own memory, such as 96KiB.")]
-Weights = Annotated[
-    str,
-    typer.Option(
-        metavar="auto|ram|flash", help="Where the RT700's Neutron, or a Cortex-M7, reads its weights."
-    ),
-]
-Arena = Annotated[str, typer.Option(metavar="auto|tcm|ram|sdram", help="Where a Cortex-M7's arena lies.")]
-InputShapes = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--input-shape", metavar="[NAME=]1x224x224x3", help="The size of an input. Repeat it for several."
-    ),
-]
-Name = Annotated[str | None, typer.Option("--name", metavar="TEXT", help="A label for the run.")]
+Target = Annotated[str, flag(options.TARGET, "-t")]
+Targets = Annotated[list[str] | None, flag(options.TARGETS, "-t")]
+Engine = Annotated[str | None, flag(options.ENGINE)]
+Threads = Annotated[int, flag(options.THREADS)]
+Budget = Annotated[str | None, flag(options.BUDGET)]
+Reserve = Annotated[str | None, flag(options.RESERVE)]
+Clock = Annotated[str | None, flag(options.CLOCK)]
+Sram = Annotated[str | None, flag(options.SRAM)]
+Weights = Annotated[str, flag(options.WEIGHTS)]
+Arena = Annotated[str, flag(options.ARENA)]
+InputShapes = Annotated[list[str] | None, flag(options.INPUT_SHAPES)]
+MaxArena = Annotated[str | None, flag(options.MAX_ARENA)]
+MaxFlash = Annotated[str | None, flag(options.MAX_FLASH)]
+Baseline = Annotated[str | None, flag(options.BASELINE)]
+MaxRegression = Annotated[str | None, flag(options.MAX_REGRESSION)]
+NoNewFallbacks = Annotated[bool, flag(options.NO_NEW_FALLBACKS)]
+Name = Annotated[str | None, flag(options.NAME)]
 NoSave = Annotated[bool, typer.Option("--no-save", help="Keep the run out of the history.")]
 Hub = Annotated[bool, typer.Option("--hub", help="Do the work on the hub of 'npuscope login'.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]

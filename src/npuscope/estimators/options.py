@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from npuscope.units import parse_bytes, parse_hz
+from npuscope.options import ARENA, CLOCK, RESERVE, SRAM, THREADS, WEIGHTS, WeightsPlace
+from npuscope.options import ArenaPlace as ArenaPlace
 
-Placement = Literal["auto", "ram", "flash"]
-ArenaPlace = Literal["auto", "tcm", "ram", "sdram"]
+Placement = WeightsPlace
 Converters = Literal["assumed", "known", "oldest"]
 
 
@@ -36,14 +36,18 @@ class Options:
     typed_kernels: bool = False
     """Whether an MCU's code is that of the smallest registrations, as a package has them."""
 
+    def __post_init__(self) -> None:
+        for option in (THREADS, WEIGHTS, ARENA):
+            option.read(getattr(self, option.key))
+
     @classmethod
     def parse(
         cls, *, reserve: str | int | None, clock: str | float | None, sram: str | int | None, **plain: Any
     ) -> "Options":
         """From quantities as users type them."""
         return cls(
-            reserve_bytes=None if reserve is None else parse_bytes(reserve, "reserve"),
-            clock_hz=None if clock is None else parse_hz(clock),
-            sram_bytes=None if sram is None else parse_bytes(sram, "SRAM size"),
+            reserve_bytes=RESERVE.read(reserve),
+            clock_hz=CLOCK.read(clock),
+            sram_bytes=SRAM.read(sram),
             **plain,
         )

@@ -14,6 +14,7 @@ from npuscope.estimators.tflite_micro.cost import Places
 from npuscope.graph.arena import ArenaPlan, plan_arena
 from npuscope.graph.compiled import compiler_text
 from npuscope.graph.model import Graph
+from npuscope.options import ARENA, worded
 from npuscope.profile import Unit
 from npuscope.targets.schema import Accelerator, Target
 
@@ -101,10 +102,11 @@ def _block_bytes(target: Target, options: Options) -> int | None:
 def how_to_estimate(compiled: Graph) -> str:
     """The way to a time, for a file whose layers are gone."""
     made = compiled.compilation
+    original = "Give the original .tflite file, from before the compile."
     if made and made.compiler == "neutron":
         flags = shlex.join(["--target", made.target or "CHIP", "--converted", compiled.name])
-        return f"Give the original .tflite file too: npuscope estimate ORIGINAL {flags}"
-    return "Give the original .tflite file, from before the compile."
+        return worded(f"Give the original .tflite file too: npuscope estimate ORIGINAL {flags}", original)
+    return original
 
 
 def prepare(graph: Graph, target: Target, options: Options) -> Scenario:
@@ -129,21 +131,17 @@ def prepare(graph: Graph, target: Target, options: Options) -> Scenario:
 
 
 def _check_places(target: Target, engine: Unit, options: Options) -> None:
-    if options.weights not in ("auto", "ram", "flash"):
-        raise InputError(f"Unknown place for the weights: {options.weights!r}. Use auto, ram or flash.")
     if options.weights != "auto" and not (
         target.kind == "mcu" and (engine == "npu" or target.cpu.cache_bytes)
     ):
         raise InputError(
             "The place of the weights can be chosen only for the Neutron of an MCU, or a Cortex-M7."
         )
-    if options.arena not in ("auto", "tcm", "ram", "sdram"):
-        raise InputError(f"Unknown place for the arena: {options.arena!r}. Use auto, tcm, ram or sdram.")
     if options.arena != "auto" and target.kind != "mcu":
         raise InputError("The place of the arena can be chosen only on an MCU.")
     if _block_bytes(target, options) is None:
         raise InputError(
-            f"The {target.name} has no {options.arena.upper()} for the arena. Leave out --arena."
+            f"The {target.name} has no {options.arena.upper()} for the arena. Leave out {ARENA}."
         )
 
 

@@ -29,7 +29,7 @@ _SIGNS = [
     (rb"(?s)\A(.{257}ustar|BZh\d|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd)", "an archive", _UNPACK),
     (rb'(?s)\A.{2}\0{6}\{"', "a safetensors file, with weights and no graph", _FROM_PYTORCH),
     (_SAVED_MODEL, "a TensorFlow SavedModel", _FROM_SAVED_MODEL),
-    (_ONNX, "an ONNX model", "Give the .tflite file that 'npuscope optimize' makes of it."),
+    (_ONNX, "an ONNX model", "Give the .tflite file that optimising it makes."),
     (rb"\A.{4}ORTM", "in ONNX Runtime's own format", "Give the .onnx file that it was made from."),
     (rb"(?s)\A.{4}ET\d\d", "an ExecuTorch program", "Export the model to a .tflite file instead."),
     (

@@ -15,6 +15,7 @@ from npuscope.graph.propagate import Propagation, propagate
 from npuscope.graph.refit import Refitter
 from npuscope.graph.shapes import ShapeError
 from npuscope.graph.writer import write_graph
+from npuscope.options import INPUT_SHAPES
 from npuscope.profile import Notice
 
 _SIZES = re.compile(r"[\[(]?\s*(\d{1,9}(?:\s*[x,\u00d7]\s*\d{1,9})*)\s*,?\s*[\])]?", re.IGNORECASE | re.ASCII)
@@ -170,7 +171,7 @@ def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) 
                 "guessed_size",
                 (
                     f"The input {tensor.name!r} is dynamic ({_declared(tensor)}), and every figure assumes {size}. "
-                    "Give the real size with --input-shape."
+                    f"Give the real size with {INPUT_SHAPES}."
                 ),
             )
         yield Notice(code=code, message=message)

@@ -25,10 +25,11 @@ from npuscope.importers.capture import clean, ends
 from npuscope.importers.failures import find_failure, find_stop
 from npuscope.importers.loose_json import check_depth
 from npuscope.importers.model_facts import describe_nodes
-from npuscope.importers.nodes import CLOCK_UNKNOWN, apply_clock, lay_out
+from npuscope.importers.nodes import apply_clock, clock_unknown, lay_out
 from npuscope.importers.reading import Reading
 from npuscope.importers.target_facts import apply_target
 from npuscope.importers.tflm_events import OPERATORS
+from npuscope.options import TARGET, worded
 from npuscope.profile import Profile
 from npuscope.targets.catalog import get_target
 from npuscope.targets.schema import Target
@@ -115,7 +116,7 @@ def read_capture(
     profile.settings = {"format": found.name, **profile.settings}
     profile.raw_log = text
     if found.is_linux_program and target and target.kind == "mcu":
-        raise InputError(f"{found.name} runs on Linux, and the {target.name} is an MCU. Correct --target.")
+        raise InputError(f"{found.name} runs on Linux, and the {target.name} is an MCU. Correct {TARGET}.")
     if graph:
         found.join(reading, graph)
         describe_nodes(profile, graph)
@@ -175,11 +176,13 @@ def _unrecognised(text: str) -> InputError:
     if any(mark in text for mark in _VELA):
         return InputError(
             "This is Vela's summary of a compilation, not the log of a run.\n"
-            "Use 'npuscope estimate MODEL --target imx93', which runs Vela and adds the CPU's share."
+            + worded("Use 'npuscope estimate MODEL --target imx93'", "Simulate the model on the i.MX 93")
+            + ", which runs Vela and adds the CPU's share."
         )
     return InputError(
         "The file's format is not recognised, or the file is truncated.\n"
-        "'npuscope import --help' lists the formats, and says how to capture each."
+        + worded("'npuscope import --help'", "The manual's page on importing")
+        + " lists the formats, and says how to capture each."
     )
 
 
@@ -195,7 +198,7 @@ def _chip(profile: Profile, given: Target | None) -> Target | None:
         except InputError:
             return None
     if named not in (given.id, given.npu and given.npu.compiler_target):
-        raise InputError(f"The model was compiled for {named}, not for {given.id}. Leave out --target.")
+        raise InputError(f"The model was compiled for {named}, not for {given.id}. Leave out {TARGET}.")
     return given
 
 
@@ -213,4 +216,4 @@ def _add_clock(profile: Profile, target: Target | None, clock_hz: float | None) 
     elif profile.type == "simulated" and target and target.npu:
         apply_clock(profile, target.npu.clock_hz, "target")
     else:
-        profile.warnings.append(CLOCK_UNKNOWN)
+        profile.warnings.append(clock_unknown())

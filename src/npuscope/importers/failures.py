@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from npuscope.errors import InputError
 from npuscope.importers.capture import WHOLE, line_at
 from npuscope.importers.limits import bounded
+from npuscope.options import worded
 
 _MEND = "Mend that and run it again; this log has no valid times."
 _KINDS = {
@@ -127,5 +128,7 @@ def _arena_failure(line: str, words: str) -> Failure | None:
     return Failure(
         f"The arena is {missing_bytes:,} bytes too small",
         words,
-        "Enlarge it by at least that. 'npuscope estimate' gives a size with which the model starts.",
+        "Enlarge it by at least that. "
+        + worded("'npuscope estimate'", "A simulation")
+        + " gives a size with which the model starts.",
     )

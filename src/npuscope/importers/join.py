@@ -15,6 +15,7 @@ from npuscope.importers.nodes import mark_fallbacks
 from npuscope.importers.reading import Reading
 from npuscope.importers.tie import add_layers
 from npuscope.importers.xnnpack import Event
+from npuscope.options import MODEL
 from npuscope.profile import Node, Profile
 
 # What an NPU's compiler adds around its graphs, or turns other operators into.
@@ -187,7 +188,7 @@ def by_size(reading: Reading, graph: Graph) -> None:
 def _mismatch(graph: Graph, difference: str) -> InputError:
     return InputError(
         f"The model {graph.name} does not match this file: {difference}.\n"
-        "Give the .tflite file that ran, or its original, or leave out --model."
+        f"Give the .tflite file that ran, or its original, or leave out {MODEL}."
     )
 
 

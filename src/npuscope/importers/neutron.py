@@ -11,6 +11,7 @@ from npuscope.importers.limits import check_node_count, check_record_count
 from npuscope.importers.neutron_log import TickTable
 from npuscope.importers.nodes import add_node, apply_clock
 from npuscope.importers.reading import Reading
+from npuscope.options import worded
 from npuscope.profile import Latency, Memory, Node, Profile
 
 _START = "Converting model with the following options"
@@ -32,7 +33,9 @@ def read(text: str) -> Reading:
     profile.warn(
         "npu_only",
         "This is the Neutron compiler's simulation of the NPU only. It is no measurement, and leaves out "
-        "CPU operators and hand-offs; 'npuscope estimate' covers the whole model.",
+        "CPU operators and hand-offs; "
+        + worded("'npuscope estimate'", "an estimate")
+        + " covers the whole model.",
     )
     conversion = None
     if neutron_report.has_conversion(text):

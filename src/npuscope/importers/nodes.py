@@ -8,6 +8,7 @@ from npuscope.errors import InputError
 from npuscope.graph.compiled import COMPILED_OPS as COMPILED_OPS
 from npuscope.importers.failures import Failure
 from npuscope.importers.limits import check_node_count
+from npuscope.options import CLOCK
 from npuscope.profile import Latency, Node, Notice, Profile, Unit
 
 LEFT_ON_CPU = "The NPU's compiler or delegate left it on the CPU"
@@ -15,10 +16,13 @@ NO_TIMER = (
     "Every time in the file is 0: timer not implemented in this firmware. "
     "Implement GetCurrentTimeTicks() and ticks_per_second() of micro_time.h, and capture again."
 )
-CLOCK_UNKNOWN = Notice(
-    code="clock_unknown",
-    message="The file does not give the rate of its ticks, so they stay cycles. Give --clock, as in 150MHz.",
-)
+
+
+def clock_unknown() -> Notice:
+    message = (
+        f"The file does not give the rate of its ticks, so they stay cycles. Give {CLOCK}, as in 150MHz."
+    )
+    return Notice(code="clock_unknown", message=message)
 
 
 def add_node(profile: Profile, *, name: str, op: str, unit: Unit, **facts: Any) -> Node:

@@ -7,6 +7,7 @@ from npuscope.importers.capture import REAL, WHOLE, last_line, phrase
 from npuscope.importers.limits import bounded, check_record_count
 from npuscope.importers.nodes import measured, warn_of_partial
 from npuscope.importers.reading import Reading
+from npuscope.options import CLOCK
 from npuscope.profile import Profile
 
 _LABEL = "Inference time:"
@@ -44,7 +45,7 @@ def read_with_layers(text: str, events: Profile) -> Reading:
     # Older examples round their time down to a millisecond.
     if len(arenas) > 1 or (layers_ms or 0) > total_ms * 1.1 + 1:
         raise InputError(
-            "The example's own figures contradict the profiler's, so the log holds two captures, or --clock is "
+            f"The example's own figures contradict the profiler's, so the log holds two captures, or {CLOCK} is "
             "wrong. Give each capture a file of its own."
         )
     if layers_ms is not None and layers_ms < total_ms * 0.9:
@@ -58,7 +59,7 @@ def read_with_layers(text: str, events: Profile) -> Reading:
     if layers_ms is None:
         profile.warn(
             "layers_unchecked",
-            "Give --clock, to show that the profiler's events add up to the example's time.",
+            f"Give {CLOCK}, to show that the profiler's events add up to the example's time.",
         )
     else:
         profile.memory.arena_bytes = next(iter(arenas), None)

@@ -5,8 +5,9 @@ import re
 from npuscope.errors import InputError
 from npuscope.graph.model import Graph
 from npuscope.importers.loose_json import check_depth
-from npuscope.importers.nodes import CLOCK_UNKNOWN, apply_clock
+from npuscope.importers.nodes import apply_clock, clock_unknown
 from npuscope.importers.target_facts import apply_target
+from npuscope.options import MODEL, TARGET
 from npuscope.profile import Profile
 from npuscope.results.saved import parse_profile
 from npuscope.targets.schema import Target
@@ -31,15 +32,15 @@ def read_saved_profile(
     if graph and graph.sha256 != profile.model.sha256:
         raise InputError(
             f"The model {graph.name} does not match the one that this saved profile names. "
-            "Leave out --model, or import the log itself with it."
+            f"Leave out {MODEL}, or import the log itself with it."
         )
     if target and profile.target not in (None, target.id):
         raise InputError(
-            f"This saved profile is of {profile.target}, not of {target.id}. Leave out --target."
+            f"This saved profile is of {profile.target}, not of {target.id}. Leave out {TARGET}."
         )
     if target and profile.target is None:
         apply_target(profile, target)
     if clock_hz and profile.latency.ms is None and profile.latency.cycles:
         apply_clock(profile, clock_hz, "option")
-        profile.warnings = [warning for warning in profile.warnings if warning != CLOCK_UNKNOWN]
+        profile.warnings = [each for each in profile.warnings if each.code != clock_unknown().code]
     return profile

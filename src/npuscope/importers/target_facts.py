@@ -1,6 +1,7 @@
 """Fills in what the chip's file knows and a log does not."""
 
 from npuscope.errors import InputError
+from npuscope.options import TARGET, worded
 from npuscope.profile import Profile
 from npuscope.targets.schema import Target
 
@@ -15,14 +16,17 @@ def apply_target(profile: Profile, target: Target) -> None:
     elif family and not (target.npu and target.npu.family == family):
         raise InputError(
             f"The file shows a run on {profile.accelerator}, which the {target.name} does not have. "
-            "Give the chip that it ran on; 'npuscope targets' lists them."
+            + worded(
+                "Give the chip that it ran on; 'npuscope targets' lists them.",
+                "Give the chip that it ran on.",
+            )
         )
     profile.target = target.id
     if profile.type == "mcu" and target.kind == "linux":
         profile.warn(
             "mcu_core",
             f"This is an MCU's profile, so it is taken to be of the {target.name}'s Cortex-M core. "
-            "That core's memory limits are unknown. If it ran on another chip, correct --target.",
+            f"That core's memory limits are unknown. If it ran on another chip, correct {TARGET}.",
         )
         return
     profile.accelerator = target.accelerator_name(profile.engine) or profile.accelerator

@@ -15,8 +15,9 @@ from npuscope.importers.reading import Reading
 from npuscope.importers.repeats import one_models_runs
 from npuscope.importers.tflm_arena import Arena
 from npuscope.importers.tflm_events import CUT_OFF, EVENT, OPERATORS, Event, Events, read_events, tag_of
-from npuscope.importers.tflm_loop import AMBIGUOUS, Loop, Proof, find_inferences, without_piled_up
+from npuscope.importers.tflm_loop import Loop, Proof, ambiguous, find_inferences, without_piled_up
 from npuscope.importers.tflm_roles import OVERHEAD, Roles, sort_events
+from npuscope.options import MODEL
 from npuscope.profile import Latency, Profile
 
 _TAG_TABLE = "Unique Tag"
@@ -25,7 +26,7 @@ _TAG_ROW = re.compile(rf'^"?([^\n,;\t"]{{1,200}}){_COUNT_CELL}', re.MULTILINE)
 _TAG_TOTAL = re.compile(f"total number of ticks{_COUNT_CELL}")
 # Arm's Ethos-U core software, and programs that print GetTotalTicks()
 _OWN_TOTAL = re.compile(rf"(?:Inference runtime|[Tt]otal ticks) ?[:=] ({WHOLE})(?: (?:CPU )?cycles|\n)")
-_GIVE_THE_MODEL = "Give the model that ran with --model"
+_GIVE_THE_MODEL = "Give the model that ran with {}"
 _DOUBTS = {
     Proof.OPEN_ENDED: (
         "may_be_truncated",
@@ -81,7 +82,7 @@ def read(text: str, *, clock_hz: float | None = None, operators: Sequence[str] |
         profile.warn(
             "may_be_truncated",
             f"{roles.wrappers[0][:60]!r} lasts as long as the other events, so it is taken to enclose them. "
-            f"If it is a layer, the time is longer. {_GIVE_THE_MODEL} to be certain.",
+            f"If it is a layer, the time is longer. {_GIVE_THE_MODEL.format(MODEL)} to be certain.",
         )
     length = tflm_clock.tick_length(text, mean_count(totals))
     totals = _in_cycles(profile, text, totals, length)
@@ -185,10 +186,11 @@ def _inferences(
     if totals and is_one_model:
         in_operators = sum(event.ticks for event in runs[0] if event.tag in OPERATORS)
         if proof is Proof.INTERRUPTED and max(totals) * OVERHEAD < in_operators:
-            raise InputError(AMBIGUOUS)
+            raise ambiguous()
         sums = _with_own_total(profile, sums, totals, len(runs[0]))
     elif proof is not Proof.WHOLE and not (proof is Proof.OPEN_ENDED and tflm_clock.cycle_totals(text)):
-        profile.warn(*_DOUBTS[proof])
+        code, message = _DOUBTS[proof]
+        profile.warn(code, message.format(MODEL))
     if roles.is_nested and any(event.tag in CALLERS for event in runs[0]):
         profile.warn(
             "control_flow",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from npuscope.importers.capture import WHOLE, phrase
 from npuscope.importers.nodes import apply_clock
 from npuscope.importers.tflm_events import Event
+from npuscope.options import CLOCK
 from npuscope.profile import Profile
 
 _CYCLE_TOTAL = phrase(rf"\( ({WHOLE}) \) cycles total")
@@ -67,7 +68,7 @@ def add_time(
         profile.warn(
             "clock_inferred" if high_hz <= low_hz * _SURE_SPREAD else "clock_guessed",
             f"The log's ms put the tick rate between {low_hz / 1e6:.4g} and {high_hz / 1e6:.4g} MHz, "
-            f"so {clock_hz / 1e6:.4g} MHz is used. Give --clock to set it.",
+            f"so {clock_hz / 1e6:.4g} MHz is used. Give {CLOCK} to set it.",
         )
     return clock_hz
 
@@ -82,7 +83,7 @@ def _warn_of_mismatch(profile: Profile, clock_hz: float, low_hz: float, high_hz:
     profile.warn(
         "clock_mismatch",
         f"The firmware's own ms {meaning} the {clock_hz / 1e6:.4g} MHz given. "
-        "--clock is the rate of the ticks, which need not be cycles.",
+        f"{CLOCK} is the rate of the ticks, which need not be cycles.",
     )
 
 

@@ -12,11 +12,7 @@ from npuscope.graph.compiled import COMPILED_OPS
 from npuscope.graph.operators import DETECTION
 from npuscope.importers.repeats import alike, shortest_period
 from npuscope.importers.tflm_events import UNNAMED, Event
-
-AMBIGUOUS = (
-    "The log is ambiguous: its inferences differ in their layers, so it is truncated or of several models.\n"
-    "Keep one whole inference in the file. If it is one, give its model with --model."
-)
+from npuscope.options import MODEL
 
 _CLOSING = frozenset({"SOFTMAX", "LOGISTIC", "DEQUANTIZE", "ARG_MAX", DETECTION})
 _OPENING = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", *COMPILED_OPS})
@@ -219,7 +215,7 @@ def _one_inference(events: list[Event]) -> Loop:
         or (starts_over and events[-1].tag == "SOFTMAX")
         or any(_parts_models(before, event, events[0]) for before, event in pairwise(events))
     ):
-        raise InputError(AMBIGUOUS)
+        raise ambiguous()
     return Loop([events], Proof.INTERRUPTED if starts_over or _gaps(events) else Proof.OPEN_ENDED)
 
 
@@ -232,3 +228,10 @@ def _parts_models(before: Event, event: Event, first: Event) -> bool:
         return before.tag != "LOGISTIC" or event.tag != "MUL"
     may_close = before.tag in ("FULLY_CONNECTED", "QUANTIZE", *COMPILED_OPS)
     return may_close and before.tag != event.tag and event.tag in (*_OPENING, first.tag)
+
+
+def ambiguous() -> InputError:
+    return InputError(
+        "The log is ambiguous: its inferences differ in their layers, so it is truncated or of several models.\n"
+        f"Keep one whole inference in the file. If it is one, give its model with {MODEL}."
+    )

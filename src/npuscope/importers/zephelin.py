@@ -18,6 +18,7 @@ from npuscope.importers.nodes import (
 )
 from npuscope.importers.reading import Reading
 from npuscope.importers.repeats import one_models_runs
+from npuscope.options import MODEL
 from npuscope.profile import Latency, Profile
 
 _RECAPTURE = "Convert the whole capture with `west zpl-prepare-trace`, and give its JSON."
@@ -191,7 +192,7 @@ def _whole(profile: Profile, traces: list[list[_Inference]], *, has_model: bool)
         profile.warn(
             "may_be_truncated",
             "Nothing marks the end of the inference, so layers may be missing. "
-            "Give the model that ran with --model, or trace two inferences.",
+            f"Give the model that ran with {MODEL}, or trace two inferences.",
         )
     if len(runs) < len(found):
         warn_of_partial(profile)

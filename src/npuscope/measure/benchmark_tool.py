@@ -20,6 +20,7 @@ from npuscope.measure.readings.caveats import warn_of_threads
 from npuscope.measure.readings.finish import finish_profile
 from npuscope.measure.readings.report import Conditions
 from npuscope.measure.survey import Surveyed
+from npuscope.options import TIMEOUT
 from npuscope.probe.delegates import ZERO_COPY, Delegate, environment, with_counters
 from npuscope.probe.supervisor import default_timeout_s
 from npuscope.process import Finished
@@ -171,7 +172,7 @@ class _Tool:
     def _read(self, finished: Finished, wanted: benchmark_model.Wanted) -> Profile:
         raw_log = "".join(self.logs)
         if finished.exceeded == "time":
-            message = "benchmark_model did not finish in time, so it was stopped. If it is only slow, raise --timeout."
+            message = f"benchmark_model did not finish in time, and was stopped. If it is only slow, raise {TIMEOUT}."
             raise ToolError(message, raw_log=raw_log or message)
         if not finished.ok:
             failure = find_failure(clean(finished.log))

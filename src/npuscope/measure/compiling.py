@@ -92,7 +92,7 @@ def _check_neutron(compiled: Compiled, target: Target | None, driver: str | None
     if target and made.target and made.target not in (chip, target.id):
         raise InputError(
             f"The model was converted for {made.target}, and the device is an {target.name}. "
-            f"Convert it again with --target {chip or target.id}."
+            f"Convert it again with neutron-compiler --target {chip or target.id}."
         )
     if not made.version or not driver:
         return

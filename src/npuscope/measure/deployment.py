@@ -16,6 +16,7 @@ from npuscope.measure.options import RunOptions
 from npuscope.measure.readings.board import neutron_driver
 from npuscope.measure.readings.ticks import driver_gives_ticks
 from npuscope.measure.survey import Surveyed
+from npuscope.options import BACKEND
 from npuscope.probe.delegates import ZERO_COPY, Delegate, choose, fallback_reason
 from npuscope.probe.errors import ProbeError
 from npuscope.profile import Notice
@@ -52,7 +53,7 @@ def deploy(graph: Graph, board: Surveyed, options: RunOptions, progress: Progres
         delegate = _CPU
         message = (
             "The model ran on the CPU, which is faster than the NPU for float layers. "
-            "Quantise it to int8, or give --backend npu to measure the NPU."
+            f"Quantise it to int8, or measure the NPU with {BACKEND.at('npu')}."
         )
         compiled.warnings.append(Notice(code="float_model", message=message))
     elif delegate.kind == "ethos-u":

@@ -12,6 +12,7 @@ from npuscope.measure.readings.board import image_of, release_of, resolve_target
 from npuscope.measure.readings.report import BoardFacts
 from npuscope.measure.transports import connect
 from npuscope.measure.transports.protocol import Survey, Transport
+from npuscope.options import DEVICE, IMAGE, worded
 from npuscope.probe.delegates import installed
 from npuscope.targets.catalog import get_target
 from npuscope.targets.schema import Target
@@ -52,7 +53,7 @@ class Surveyed:
         if wanted and not image_matches(wanted, image, release):
             runs = f"{image} ({release})" if release else image or "an unknown image"
             raise self.fault(
-                f"{self.device.name} runs {runs}, not {wanted}. Use another board, or leave out --image."
+                f"{self.device.name} runs {runs}, not {wanted}. Use another board, or leave out {IMAGE}."
             )
 
     def fault(self, message: str) -> ToolError:
@@ -69,7 +70,8 @@ def survey_device(device: Device, watcher: Watcher, target: str | None = None) -
     facts = BoardFacts.model_validate(survey.board._asdict())
     if stated and (stated.kind == "mcu" or not facts.compatible):
         raise InputError(
-            f"{device.name} is not an {stated.name}. Give that board's --device, or use 'npuscope estimate'."
+            f"{device.name} is not an {stated.name}. Give that board's {DEVICE}, or "
+            + worded("use 'npuscope estimate'.", "simulate it.")
         )
     return Surveyed(device, transport, survey, facts, resolve_target(facts, stated))
 

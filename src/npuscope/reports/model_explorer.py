@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 
 from npuscope.errors import InputError
+from npuscope.options import MODEL
 from npuscope.profile import Profile
 from npuscope.reports.breakdown import Breakdown
 from npuscope.reports.text import printable
@@ -31,7 +32,7 @@ def profile_overlay(profile: Profile) -> str:
     if not costs:
         raise InputError(
             "No timed node of this run is tied to an operator of its model, so there is nothing to overlay.\n"
-            "For an imported run, import it again with --model."
+            f"For an imported run, import it again with {MODEL}."
         )
     unit = "cycles" if breakdown.in_cycles else "ms"
     overlay = {

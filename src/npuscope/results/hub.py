@@ -1,15 +1,24 @@
 """What a hub's REST API takes and gives, beside the other results."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
+from npuscope import options
+from npuscope.options import ArenaPlace, Option, WeightsPlace
 from npuscope.profile import Profile, Record, Unit
 from npuscope.results.history import RunSummary, StoredModel
 
 Label = Annotated[str, Field(max_length=200)]
-Shapes = Annotated[list[Label], Field(max_length=64, description="Input sizes, such as 1x224x224x3")]
+Shapes = Annotated[list[Label], Field(max_length=64)]
+
+
+def key_of(option: Option, default: object = None) -> Any:
+    """The field of a request for a shared option. With `...` for a default it is required."""
+    least, most = option.limits or (None, None)
+    example = f" Such as {option.example}." if option.example else ""
+    return Field(default, description=option.help + example, ge=least, le=most)
 
 
 class Request(Record):
@@ -33,30 +42,30 @@ class RunRequest(Request):
     """A job. Nothing in it can name a host, a file or a command."""
 
     type: Literal["simulated", "on_device"]
-    model_id: Label = Field(description="From POST /models, or a sample", examples=["sample:kws"])
-    name: Label | None = None
-    target: Label | None = Field(None, description="The chip to simulate, or that the board must have")
-    threads: int | None = Field(None, ge=1, le=256)
-    input_shapes: Shapes | None = None
-    time_limit_s: float | None = Field(None, gt=0, description="It can only shorten the hub's own limit")
+    model_id: Label = key_of(options.MODEL, ...)
+    name: Label | None = key_of(options.NAME)
+    target: Label | None = key_of(options.TARGET)
+    threads: int | None = key_of(options.THREADS)
+    input_shapes: Shapes | None = key_of(options.INPUT_SHAPES)
+    time_limit_s: float | None = Field(None, gt=0, description="It can only shorten the hub's own limit.")
 
-    engine: Label | None = Field(None, description="Simulated: npu, cpu or gpu")
-    reserve: Label | int | None = Field(None, description="Simulated: RAM kept for the application")
-    clock: Label | float | None = Field(None, description="Simulated: the engine's clock, such as 800MHz")
-    sram: Label | int | None = Field(None, description="Simulated: the NPU's own memory")
-    weights: Literal["auto", "ram", "flash"] | None = Field(None, description="Simulated: where they lie")
-    arena: Literal["auto", "tcm", "ram", "sdram"] | None = Field(None, description="Simulated: where it lies")
-    vendor_tools: bool | None = Field(None, description="Simulated: false avoids NXP's Neutron compiler")
+    engine: Label | None = key_of(options.ENGINE)
+    reserve: Label | int | None = key_of(options.RESERVE)
+    clock: Label | float | None = key_of(options.CLOCK)
+    sram: Label | int | None = key_of(options.SRAM)
+    weights: WeightsPlace | None = key_of(options.WEIGHTS)
+    arena: ArenaPlace | None = key_of(options.ARENA)
+    vendor_tools: bool | None = key_of(options.VENDOR_TOOLS)
 
-    device: Label | None = Field(None, description="On device: a name from GET /devices")
-    backend: Unit | None = Field(None, description="On device: the unit to run on")
-    image: Label | None = Field(None, description="On device: the image that the board must run")
-    delegate: Literal["auto", "xnnpack", "none", "cpu"] | None = Field(None, description="On device")
-    runs: int | None = Field(None, ge=1, le=1_000_000, description="On device: inferences to time")
-    warmup: int | None = Field(None, ge=0, le=1_000_000, description="On device: inferences before those")
-    seed: int | None = Field(None, ge=0, lt=1 << 32, description="On device: of the random inputs")
-    timeout: Label | float | None = Field(None, description="On device: for loading, and for each inference")
-    layers: bool | None = Field(None, description="On device: false skips the per-layer pass")
+    device: Label | None = key_of(options.DEVICE)
+    backend: Unit | None = key_of(options.BACKEND)
+    image: Label | None = key_of(options.IMAGE)
+    delegate: Literal["auto", "xnnpack", "none", "cpu"] | None = key_of(options.DELEGATE)
+    runs: int | None = key_of(options.RUNS)
+    warmup: int | None = key_of(options.WARMUP)
+    seed: int | None = key_of(options.SEED)
+    timeout: Label | float | None = key_of(options.TIMEOUT)
+    layers: bool | None = key_of(options.LAYERS)
 
 
 OPTIONS = {

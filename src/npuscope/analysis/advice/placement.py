@@ -17,6 +17,7 @@ from npuscope.graph.edits.trim import without
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import VIEWS, Role, operands
 from npuscope.graph.work import macs
+from npuscope.options import worded
 from npuscope.results.fit import Change
 from npuscope.units import format_bytes, format_ms
 
@@ -27,7 +28,7 @@ def float_layers(lab: Lab) -> Iterator[Suggestion]:
     if not any(map(is_learned, layers)):
         return
     if trial := lab.attempt(in_int8(lab.graph, "float32")):
-        sentences = ["Quantise the model to int8, with `npuscope optimize` and samples of its input."]
+        sentences = [f"Quantise the model to int8, with {_optimize()} and samples of its input."]
         if lab.profile.engine == "cpu" and trial.profile.engine != "cpu":
             sentences.append(
                 f"Its float layers cannot use the {trial.profile.accelerator}, where it would take about "
@@ -46,7 +47,7 @@ def unsigned_layers(lab: Lab) -> Iterator[Suggestion]:
     main = lab.graph.main
     layers = [each for each in main.operators if macs(each) and can_quantise(each, main, "uint8")]
     if layers and (trial := lab.attempt(in_int8(lab.graph, "uint8"))):
-        message = "Convert the uint8 layers to int8 with `npuscope optimize`, which needs no data for that."
+        message = f"Convert the uint8 layers to int8 with {_optimize()}, which needs no data for that."
         yield Suggestion(SIGNED.code, message, layers, trial, change=SIGNED)
 
 
@@ -150,7 +151,8 @@ def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Sugge
     if unconfirmed := [operator for operator in fallen if operator in _unconfirmed(lab)]:
         message = (
             f"{fallback_text(lab, unconfirmed)} That is with the converter's release assumed here, and NXP's own "
-            "lists differ. Before you change the model, convert it and give the result to `estimate --converted`."
+            "lists differ. Before you change the model, convert it and "
+            + worded("give the result to `estimate --converted`.", "see what the converter leaves.")
         )
         if trial := _without(lab, unconfirmed):
             message += " The gain is the most that another release could bring."
@@ -169,3 +171,7 @@ def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Sugge
         yield Suggestion(
             "cpu_fallback", message, stretch, trial, needs_retraining=True, saves=["time"], fallen=stretch
         )
+
+
+def _optimize() -> str:
+    return worded("`npuscope optimize`", "the optimiser")

@@ -18,10 +18,7 @@ def import_(
         str | None,
         typer.Option("--model", metavar="MODEL", help="The .tflite file that ran, or its original."),
     ] = None,
-    clock: Annotated[
-        str | None,
-        typer.Option(metavar="RATE", help="The rate of the log's ticks or cycles, such as 150MHz."),
-    ] = None,
+    clock: options.Clock = None,
     name: options.Name = None,
     no_save: options.NoSave = False,
     as_json: options.Json = False,

@@ -8,6 +8,7 @@ from npuscope.cli import options
 from npuscope.cli.console import emit, print_error, progress, require_saved
 from npuscope.cli.pairs import parse_pairs
 from npuscope.errors import InputError, ToolError
+from npuscope.options import BACKEND, IMAGE, LAYERS, RUNS, SEED, THREADS, TIMEOUT, WARMUP
 from npuscope.profile import Profile
 
 app = typer.Typer(add_completion=False)
@@ -20,7 +21,8 @@ def _panel(title: str) -> Callable[..., Any]:
     return option
 
 
-_where, _how = _panel("Device and engine"), _panel("Measurement")
+_WHERE, _HOW = "Device and engine", "Measurement"
+_where, _how = _panel(_WHERE), _panel(_HOW)
 _neutron, _mcu = _panel("Neutron"), _panel("MCU")
 _pipeline, _accuracy = _panel("Pipeline"), _panel("Accuracy")
 _DEVICE = "A name, USER@HOST, serial:PORT or http://HOST; this machine by default. Repeat it to compare."
@@ -30,7 +32,7 @@ _DEVICE = "A name, USER@HOST, serial:PORT or http://HOST; this machine by defaul
 def run(
     model: options.Model,
     device: Annotated[list[str] | None, _where("DEVICE", _DEVICE, "--device", "-d")] = None,
-    backend: Annotated[str | None, _where("npu|gpu|cpu", "Fail if the device lacks this backend.")] = None,
+    backend: Annotated[str | None, options.flag(BACKEND, panel=_WHERE)] = None,
     delegate: Annotated[
         str,
         _where(
@@ -40,21 +42,17 @@ def run(
     delegate_option: Annotated[
         list[str] | None, _where("KEY=VALUE", "An option for the delegate's library.")
     ] = None,
-    threads: Annotated[int, _where("N", "CPU threads.")] = 1,
-    image: Annotated[
-        str | None, _where("IMAGE", 'Refuse a board with another image, such as "2026 Q1".')
-    ] = None,
+    threads: Annotated[int, options.flag(THREADS, panel=_WHERE)] = 1,
+    image: Annotated[str | None, options.flag(IMAGE, panel=_WHERE)] = None,
     runner: Annotated[str, _where("NAME", "auto, probe or benchmark_model.")] = "auto",
-    runs: Annotated[int | None, _how("N", "Timed inferences; 100 to 1000, by the model's speed.")] = None,
-    warmup: Annotated[int | None, _how("N", "Untimed inferences after the first.")] = None,
+    runs: Annotated[int | None, options.flag(RUNS, panel=_HOW)] = None,
+    warmup: Annotated[int | None, options.flag(WARMUP, panel=_HOW)] = None,
     inputs: Annotated[
         list[Path] | None, _how("FILE", "Raw bytes or .npy, one for each input.", "--input")
     ] = None,
-    seed: Annotated[int, _how("N", "The seed of the random inputs.")] = 0,
-    layers: Annotated[bool, _how(None, "Time the layers, in a second pass.")] = True,
-    timeout: Annotated[
-        str | None, _how("TIME", "The limit for loading, or for one inference: 60s on a CPU, else 600s.")
-    ] = None,
+    seed: Annotated[int, options.flag(SEED, panel=_HOW)] = 0,
+    layers: Annotated[bool, options.flag(LAYERS, panel=_HOW)] = True,
+    timeout: Annotated[str | None, options.flag(TIMEOUT, panel=_HOW)] = None,
     zero_copy: Annotated[
         bool | None,
         _neutron(None, "Set NEUTRON_ENABLE_ZERO_COPY.", "--zero-copy/--staging", show_default=False),

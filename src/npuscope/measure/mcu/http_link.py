@@ -15,6 +15,7 @@ from npuscope.graph.model import Tensor
 from npuscope.measure.address import Address
 from npuscope.measure.locks import Watcher
 from npuscope.measure.mcu.link import BOUNDARY_CHARS, REPLY_TIMEOUT_S
+from npuscope.options import TIMEOUT
 
 _CONNECT_TIMEOUT_S = 10
 # A serial bridge passes the model on at about 11 kB/s.
@@ -73,7 +74,7 @@ class HttpLink:
         except httpx.TimeoutException:
             raise ToolError(
                 f"{self._name} gave no answer within {timeout_s:.0f} s. "
-                "Press its reset button. If the model is only slow, raise --timeout."
+                f"Press its reset button. If the model is only slow, raise {TIMEOUT}."
             ) from None
         except httpx.HTTPError:
             raise ToolError(

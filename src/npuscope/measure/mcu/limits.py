@@ -11,6 +11,7 @@ from npuscope.graph.control import callees, loop_trips
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.reader import read_graph
 from npuscope.measure.mcu.link import BLOCK_BYTES, FORM_BYTES, FORM_END_BYTES, flash_refusal
+from npuscope.options import worded
 from npuscope.targets.schema import ModelRunner, Target
 from npuscope.units import format_bytes
 
@@ -30,7 +31,7 @@ def check_model(model: Graph, target: Target | None, *, over_http: bool, allow_f
     if any(each.op == "VAR_HANDLE" for subgraph in model.subgraphs for each in subgraph.operators):
         raise InputError(
             "The model keeps its state in resource variables (VAR_HANDLE), which the model runner does not set up. "
-            "Use 'npuscope estimate', or import a log of your own firmware."
+            f"Use {simulation()}, or import a log of your own firmware."
         )
     build, size_bytes = target.model_runner if target else ModelRunner(), len(model.data)
     sent_bytes = size_bytes + FORM_BYTES if over_http else size_bytes
@@ -82,7 +83,7 @@ def _check_tables(model: Graph) -> None:
         if count > most:
             raise InputError(
                 f"The model runner holds {most} {what}, and this model's {count:,} would corrupt its memory. "
-                "Use 'npuscope estimate'."
+                f"Use {simulation()}."
             )
 
 
@@ -111,7 +112,7 @@ def _check_room(size_bytes: int, target: Target) -> None:
         raise InputError(
             f"A model of {format_bytes(size_bytes)} is too large for the model runner's RAM buffer, and for the "
             f"{format_bytes(room_bytes)} of {memory} that it has on the {target.name}. "
-            "Use 'npuscope estimate', or import a log of your own firmware."
+            f"Use {simulation()}, or import a log of your own firmware."
         )
 
 
@@ -122,3 +123,7 @@ def _least_arena_bytes(model: Graph) -> int:
 
 def _no_scratch(_operator: Operator) -> list[int]:
     return []
+
+
+def simulation() -> str:
+    return worded("'npuscope estimate'", "a simulation")

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from npuscope.errors import InputError
 from npuscope.graph.model import Tensor
+from npuscope.options import worded
 from npuscope.units import format_bytes
 
 REPLY_TIMEOUT_S = 60
@@ -35,5 +36,9 @@ class Link(Protocol):
 def flash_refusal(size_bytes: int, *, next_step: str = "") -> InputError:
     return InputError(
         f"A model of {format_bytes(size_bytes)} may not fit the firmware's RAM buffer, and would then "
-        f"overwrite the board's flash. {next_step}Give --allow-flash-write if that flash holds nothing you need."
+        f"overwrite the board's flash. {next_step}"
+        + worded(
+            "Give --allow-flash-write if that flash holds nothing you need.",
+            "Only the command line, on the board's own host, can allow that.",
+        )
     )

@@ -18,6 +18,7 @@ from npuscope.measure.mcu import limits
 from npuscope.measure.mcu.link import REPLY_TIMEOUT_S, Link
 from npuscope.measure.options import RunOptions
 from npuscope.measure.readings.finish import describe_original, fell_back, warn_untried
+from npuscope.options import BACKEND, TARGET
 from npuscope.profile import Device as Board
 from npuscope.profile import Profile
 from npuscope.targets.catalog import get_target
@@ -129,10 +130,10 @@ def _prepare(
     if made and options.backend == "cpu":
         raise InputError("The model is compiled for Neutron. Give the plain model to measure the CPU.")
     if target and not target.npu and (made or options.backend == "npu"):
-        raise InputError(f"The {target.name} has no NPU. Give a plain model, and use --backend cpu.")
+        raise InputError(f"The {target.name} has no NPU. Give a plain model, and use {BACKEND.at('cpu')}.")
     if not made and target is None and options.backend == "npu":
         raise InputError(
-            "The firmware does not name its chip. Give --target, so that the model can be converted."
+            f"The firmware does not name its chip. Give {TARGET}, so that the model can be converted."
         )
     if not made and (options.backend == "cpu" or target is None or target.npu is None):
         return Compiled(graph), None
@@ -158,9 +159,9 @@ def _failure(what: str, said: str, model: Graph, target: Target | None) -> ToolE
             f"{what}. The model runner's heap is too small.\n{limits.heap_advice(model, target)}"
         )
     if _REFUSED.search(said):
-        return ToolError(f"{what}. 'npuscope estimate' names any layer that the firmware refuses.")
+        return ToolError(f"{what}. Use {limits.simulation()} to name any layer that it refuses.")
     return ToolError(
-        f"{what}. Either the model runner's heap is too small, or it refuses a layer, which 'npuscope estimate' "
+        f"{what}. Either the model runner's heap is too small, or it refuses a layer, which {limits.simulation()} "
         f"names.\n{limits.heap_advice(model, target)}"
     )
 

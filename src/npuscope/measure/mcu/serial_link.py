@@ -13,6 +13,7 @@ from npuscope.graph.model import Tensor
 from npuscope.measure.address import Address
 from npuscope.measure.locks import Watcher
 from npuscope.measure.mcu.link import BLOCK_BYTES, REPLY_TIMEOUT_S, flash_refusal
+from npuscope.options import TIMEOUT
 
 _BAUD_RATE = 115_200
 _GREETING_TIMEOUT_S = 5
@@ -121,7 +122,7 @@ class SerialLink:
             if not self._read() and time.monotonic() > deadline:
                 raise _SilenceError(
                     f"{self._name} gave no answer within {timeout_s:g} s. "
-                    "Press its reset button. If the model is only slow, raise --timeout."
+                    f"Press its reset button. If the model is only slow, raise {TIMEOUT}."
                 )
             if time.monotonic() > deadline + REPLY_TIMEOUT_S:
                 raise _SilenceError(

@@ -9,6 +9,7 @@ from npuscope.importers.vx import ZERO_COUNTERS
 from npuscope.measure.readings.board import neutron_driver
 from npuscope.measure.readings.report import Report
 from npuscope.measure.readings.ticks import driver_gives_ticks, profile_tensors
+from npuscope.options import DELEGATE, MODEL, THREADS, worded
 from npuscope.profile import Profile
 from npuscope.units import format_ms
 
@@ -39,7 +40,7 @@ def warn_of_threads(profile: Profile, threads: int, cores: int | None) -> None:
         profile.warn(
             "too_many_threads",
             f"{threads} threads had to take turns, which can make a run many times slower. "
-            f"This device has cores for --threads {cores}.",
+            f"This device has cores for {THREADS.at(cores)}.",
         )
 
 
@@ -49,8 +50,8 @@ def warn_of_layers(profile: Profile, report: Report, graph: Graph | None) -> Non
         profile.warn("no_layers", f"The latency is sound, but the layer pass failed. {layers.error}")
     elif report.layers_wanted and not profile.nodes:
         if "library" in runtime:
-            reason = (
-                f"TFLite {runtime.get('version')} has no profiler in its C API. Use --runner benchmark_model"
+            reason = f"TFLite {runtime.get('version')} has no profiler in its C API" + worded(
+                ". Use --runner benchmark_model"
             )
         else:
             reason = "it ran in the Python interpreter, which has no profiler. Set TFLITE_LIBRARY_PATH to a C library"
@@ -59,7 +60,8 @@ def warn_of_layers(profile: Profile, report: Report, graph: Graph | None) -> Non
         return
     if report.delegate.kind == "none" and any(event.kind == "kernel" for event in layers.events):
         profile.warn(
-            "xnnpack_forced", "This TFLite library applies XNNPACK unasked. Use --runner benchmark_model."
+            "xnnpack_forced",
+            "This TFLite library applies XNNPACK unasked." + worded(" Use --runner benchmark_model."),
         )
     _warn_of_untied(profile, graph)
     layers_ms, total_ms = sum(node.ms or 0 for node in profile.top_nodes), profile.latency.p50_ms
@@ -75,14 +77,17 @@ def _warn_of_untied(profile: Profile, graph: Graph | None) -> None:
     loose = [node for node in profile.top_nodes if not node.operators]
     if graph is None:
         if loose:
-            profile.warn("untied_layers", "Give --model, to name the operator behind each delegate's kernel.")
+            profile.warn(
+                "untied_layers", f"Give {MODEL}, to name the operator behind each delegate's kernel."
+            )
         return
     tied, total = tie_coverage(profile, graph)
     if loose or tied < total:
         profile.warn(
             "untied_layers",
             f"{len(loose)} of {len(profile.top_nodes)} nodes name no operator, and {total - tied} of the model's "
-            f"{total} convolution and fully connected layers are in no node. --delegate none names every one.",
+            f"{total} convolution and fully connected layers are in no node. "
+            f"{DELEGATE.at('none')} names every one.",
         )
 
 

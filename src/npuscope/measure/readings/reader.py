@@ -21,6 +21,7 @@ from npuscope.importers.tie import add_layers
 from npuscope.measure.readings import board, caveats, ticks
 from npuscope.measure.readings.finish import fell_back, finish_profile
 from npuscope.measure.readings.report import LayerPass, Report, Traffic
+from npuscope.options import BACKEND
 from npuscope.probe import FORMAT_KEY, FORMAT_VERSION
 from npuscope.profile import Profile
 from npuscope.targets.schema import Target
@@ -131,7 +132,7 @@ def _place(profile: Profile, report: Report) -> None:
         profile.engine = delegate.unit or "npu"
         if delegate.unit is None:
             profile.warn(
-                "unit_assumed", "The delegate's hardware is taken to be an NPU. State it with --backend."
+                "unit_assumed", f"The delegate's hardware is taken to be an NPU. State it with {BACKEND}."
             )
     elif profile.nodes or logged.refusal or report.latency.delegated is False:
         profile.engine = "cpu"
