@@ -2,6 +2,7 @@
 
 import pytest
 
+import npuscope
 from npuscope import ModelBuilder
 from npuscope.graph.load import load_graph
 from npuscope.targets.catalog import built_in_targets
@@ -64,3 +65,26 @@ def test_the_range_covers_xnnpack_taking_8_bit_layers_and_not():
     assert newer.latency.high_ms > 0.75 * older.latency.ms
     assert older.latency.low_ms == pytest.approx(newer.latency.ms, rel=0.25)
     assert older.latency.ms > 1.5 * older.latency.low_ms
+
+
+def test_a_split_model_on_the_imx93_has_a_higher_range_for_its_work_on_few_channels():
+    def network(channels, *, is_split):
+        model = ModelBuilder()
+        x = model.conv(model.input([1, 64, 64, 16]), channels, 1)
+        x = model.quantize(model.op("SIN", [model.dequantize(x)])) if is_split else x
+        for _ in range(40):
+            x = model.mul(x, x)
+        return modelled(model.build(x), "imx93", "npu")
+
+    split, wide, whole = network(2, is_split=True), network(16, is_split=True), network(2, is_split=False)
+    lopsided = [width(each) * each.latency.low_ms / each.latency.ms for each in (split, wide, whole)]
+    assert lopsided[0] > 1.1 and lopsided[1:] == pytest.approx([1, 1])
+    assert "older_runtime" in codes(split)
+
+
+@pytest.mark.parametrize(
+    ("name", "measured_ms"), [("movenet_single_pose_lightning_ptq", 16.4), ("ultraface_slim", 6.66)]
+)
+def test_a_split_model_does_not_pass_a_budget_that_it_missed_on_the_imx93(shared, name, measured_ms):
+    (row,) = npuscope.fit(shared / f"models/{name}.tflite", targets="imx93", budget=0.9 * measured_ms).targets
+    assert (row.verdict, row.latency.high_ms > measured_ms) == ("close", True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from npuscope.estimators.cost import Cost, Prices, Step
+from npuscope.estimators.ethos_u.releases import old_vela_ms, old_vela_note
 from npuscope.estimators.memory import estimate_memory
 from npuscope.estimators.neutron.releases import other_releases
 from npuscope.estimators.refusal import Refusal, notices
@@ -48,8 +49,11 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         if other_ms and not latency.low_ms <= other_ms <= latency.high_ms:
             latency.low_ms, latency.high_ms = min(latency.low_ms, other_ms), max(latency.high_ms, other_ms)
             notes.append(other_runtime_note(target, other_ms))
+        spread = target.engines[scenario.engine].evidence.range_factor
+        if (old_ms := old_vela_ms(scenario, plan.steps)) and old_ms * spread > latency.high_ms:
+            latency.high_ms = old_ms * spread
+            notes.append(old_vela_note(old_ms))
         for ms in releases.totals_ms:
-            spread = target.engines[scenario.engine].evidence.range_factor
             latency.low_ms, latency.high_ms = (
                 min(latency.low_ms, ms / spread),
                 max(latency.high_ms, ms * spread),

@@ -120,6 +120,6 @@ def _ethos_u(scenario: Scenario, npu: Accelerator, progress: Progress) -> Schedu
                 "sram_used_bytes": report.sram_bytes,
             }
             steps = ethos_u.vela_steps(scenario.cpu, npu, report)
-            return Schedule(steps, "vendor", settings, ethos_u.split_notes(scenario.graph.main, steps), log)
+            return Schedule(steps, "vendor", settings, raw_log=log)
     steps = ethos_u.modelled_steps(scenario.cpu, npu)
     return Schedule(steps, "modelled", settings, warnings, log, _WITHOUT_VELA_RANGE)

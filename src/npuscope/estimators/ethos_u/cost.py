@@ -10,9 +10,7 @@ from npuscope.estimators.ethos_u.support import explained, fallback_reasons
 from npuscope.estimators.offload import folds_into_reader, offload
 from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.operators import Kind, kind_of
-from npuscope.graph.partitions import partitions
 from npuscope.graph.work import macs, weight_bytes
-from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 
 # Vela's Ethos_U65_High_End system, whose figures the model without Vela imitates.
@@ -40,18 +38,6 @@ def modelled_steps(cpu: CpuModel, npu: Accelerator) -> list[Step]:
     main = cpu.graph.main
     reasons = fallback_reasons(main, npu)
     return offload(cpu, "npu", reasons, lambda operator: _step(operator, _imitated(operator, main, npu), npu))
-
-
-def split_notes(subgraph: Subgraph, steps: list[Step]) -> list[Notice]:
-    """Vela 3.7 gives 1.4 and 3.5 times the cycles of 5.2 for the two measured models that are split."""
-    calls = len(partitions(subgraph, [step.unit == "npu" for step in steps[: len(subgraph.operators)]]))
-    if calls < 2:
-        return []
-    message = (
-        f"The CPU splits this model into {calls} NPU calls. With the Vela of NXP's 2023 images, such models took "
-        "up to 2.5 times this estimate. Compile it with a current Vela."
-    )
-    return [Notice(code="older_runtime", message=message)]
 
 
 def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step:
