@@ -139,7 +139,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("images_skipped", "doubtful", ACCURACY, "Damaged images were skipped"),
     ("images_unlabelled", "doubtful", ACCURACY, "Some images have no ground truth"),
     ("images_absent", "doubtful", ACCURACY, "Some images of the ground truth are not in the folder"),
-    ("images_not_reached", "doubtful", ACCURACY, "Some images lay beyond --frames"),
+    ("images_not_reached", "doubtful", ACCURACY, "Some images lay beyond the frames that ran"),
     ("image_size_differs", "doubtful", ACCURACY, "Images of another size than their labels were not scored"),
     ("labels_by_order", "doubtful", ACCURACY, "Labels were given to the images in order of name"),
     ("labels_shifted", "doubtful", ACCURACY, "The class numbers were shifted by a guess"),
@@ -154,7 +154,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("made_up_inputs", "note", OUTPUTS, "With no data, a change that rounds was proved on seeded inputs"),
     ("few_samples", "doubtful", ACCURACY + OUTPUTS, "Too few samples for a sure calibration or proof"),
     ("proof_adapted", "note", OUTPUTS, "How the samples, or the original model, were adapted for the proof"),
-    ("more_to_gain", "note", TIME, "With --data, `optimize` would change more"),
+    ("more_to_gain", "note", TIME, "With sample data, optimising would change more"),
 
     # Comparisons, advice and calibration
     ("baseline_differs", "doubtful", TIME + LAYERS, "The baseline is of another chip, engine or setup"),
