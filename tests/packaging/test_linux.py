@@ -61,6 +61,7 @@ def test_the_script_tests_a_model_with_several_inputs_and_hostile_names(tmp_path
     assert "The self-test passed." in script(folder).stdout
     module = runpy.run_path(str(folder / "m_model.py"))
     assert module["INPUTS"][0][:3] == (name, (1, 4), "float32")
+    assert module["THREADS"] == 4
     ones = np.ones((1, 4), np.float32)
     assert [each[0, 0] for each in module["Model"]().run(2 * ones, 3 * ones)] == [5, 6]
 

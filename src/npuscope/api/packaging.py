@@ -41,7 +41,7 @@ def package_contents(
     *,
     name: str | None = None,
     engine: str | None = None,
-    threads: int = 1,
+    threads: int | None = None,
     reserve: str | int | None = None,
     weights: Placement = "auto",
     arena: ArenaPlace = "auto",
@@ -52,13 +52,13 @@ def package_contents(
 ) -> Contents:
     """A package in memory: its result as `package`, and the bytes of its `files` by name.
 
-    `name` starts the names of the files and those in the code; by default it comes from the model's file. The
-    other options are those of `estimate`.
+    `name` starts the names of the files and those in the code; by default it comes from the model's file. Linux
+    uses every core unless `threads` says otherwise, as `fit` assumes. The other options are those of `estimate`.
     """
     chip = get_target(target)
     options = Options.parse(
         engine=engine,
-        threads=threads,
+        threads=chip.cpu.cores if threads is None else threads,
         reserve=reserve,
         clock=None,
         sram=None,

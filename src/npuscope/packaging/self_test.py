@@ -23,9 +23,10 @@ _CANDIDATES = 6
 # The board may be this many times as far from the expected output as a second set of kernels is here.
 _LEEWAY = 3
 # The least that is allowed. For floats it is a share of the largest value: an accelerator may use 16 bits.
-_LEAST_STEPS = 2
+_LEAST_STEPS_ON_CPU, _LEAST_STEPS_ON_ACCELERATOR = 2, 4
 _LEAST_SHARE_ON_CPU, _LEAST_SHARE_ON_ACCELERATOR = 1e-4, 1e-2
 _LEAST_SHARE_OF_INDICES = 0.01
+_STRAY_SHARE = 0.06
 _ROUNDED_OTHERWISE = frozenset({("BATCH_MATMUL", "int16"), ("DIV", "int8")})
 
 Results = dict[int, list[Array]]
@@ -38,7 +39,7 @@ class Expected:
     """The output's first values, which are all of them unless the rest mean nothing."""
     tolerance: float = 0
     outliers: int = 0
-    """How many values may be beyond the tolerance. An index is either right or far off."""
+    """How many values may be beyond the tolerance."""
 
     @property
     def is_exact(self) -> bool:
@@ -47,10 +48,9 @@ class Expected:
     @property
     def levels(self) -> int:
         """How many values the test tells apart, with zero as one: an output that nothing wrote is zero."""
-        if self.outliers >= self.values.size:
-            return 1
-        values = np.append(np.nan_to_num(self.values.astype(float), posinf=0, neginf=0), 0)
-        return len(np.unique(np.trunc(values / (2 * self.tolerance)) if self.tolerance else values))
+        values = np.nan_to_num(self.values.astype(float), posinf=0, neginf=0)
+        steps = np.trunc(values / self.tolerance) if self.tolerance else values
+        return len(np.unique(np.append(steps, 0))) if np.count_nonzero(steps) > self.outliers else 1
 
 
 @dataclass(frozen=True)
@@ -168,22 +168,38 @@ def _expectations(
     }
     if others is None:
         return {at: Expected(each) for at, each in values.items()}
-    pairs = ((values[at], others[at][position].ravel()) for at in values.keys() & others.keys())
-    with np.errstate(invalid="ignore"):
-        errors = [
-            np.nan_to_num(np.abs(ours.astype(float) - theirs[: ours.size]), posinf=0)
-            for ours, theirs in pairs
-            if theirs.size >= ours.size
-        ]
-    if not (tensor.is_float or tensor.quantisation):
-        outliers = _LEEWAY * max((int(np.count_nonzero(each)) for each in errors), default=0)
+    errors = {at: _errors(values[at], others[at][position]) for at in values.keys() & others.keys()}
+    if not (tensor.is_float or tensor.quantisation):  # an index is either right or far off
+        outliers = _LEEWAY * max((int(np.count_nonzero(each)) for each in errors.values()), default=0)
         outliers += int(_LEAST_SHARE_OF_INDICES * tensor.elements)
         return {at: Expected(each, 0, outliers) for at, each in values.items()}
-    spread = _LEEWAY * max((float(each.max(initial=0)) for each in errors), default=0)
+    # In a deep network a few values stray far, and a tolerance for those would let anything pass. They are a share
+    # of those that stand out, since a classifier's or a detector's output is mostly one value.
+    strays = {at: int(_STRAY_SHARE * _standing_out(each)) * accelerated for at, each in values.items()}
+    spreads = {at: float(np.sort(each)[-1 - strays[at] // _LEEWAY]) for at, each in errors.items()}
+    # Two sets of kernels can agree on one input by chance.
+    usual = float(np.quantile([*spreads.values()] or [0], 0.75, method="higher"))
     return {
-        at: Expected(each, max(spread, _least(tensor, maker, each, accelerated)))
+        at: Expected(
+            each,
+            max(_LEEWAY * max(spreads.get(at, 0), usual), _least(tensor, maker, each, accelerated)),
+            strays[at],
+        )
         for at, each in values.items()
     }
+
+
+def _standing_out(values: Array) -> int:
+    """How many values are not the commonest."""
+    return values.size - int(np.unique(values, return_counts=True)[1].max(initial=0))
+
+
+def _errors(ours: Array, theirs: Array) -> Array:
+    """They are zero where the two differ in size, as outputs can whose shape depends on the data."""
+    if not 0 < ours.size <= theirs.size:
+        return np.zeros(max(ours.size, 1))
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(np.abs(ours.astype(float) - theirs.ravel()[: ours.size]), posinf=0)
 
 
 def _sure_count(graph: Graph, tensor: Tensor, outputs: list[Array], accelerated: bool) -> int | None:
@@ -204,12 +220,13 @@ def _sure_count(graph: Graph, tensor: Tensor, outputs: list[Array], accelerated:
 
 
 def _least(tensor: Tensor, maker: Operator | None, values: Array, accelerated: bool) -> float:
+    steps = _LEAST_STEPS_ON_ACCELERATOR if accelerated else _LEAST_STEPS_ON_CPU
     if not tensor.is_float:
-        return _LEAST_STEPS
+        return steps
     source = maker.input(0) if maker and maker.op == "DEQUANTIZE" else None
     if source and source.quantisation:
         # Half a step more, so that the rounding of the floats decides nothing.
-        return (_LEAST_STEPS + 0.5) * max(source.quantisation.scales)
+        return (steps + 0.5) * max(source.quantisation.scales)
     largest = float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1
     return largest * (_LEAST_SHARE_ON_ACCELERATOR if accelerated else _LEAST_SHARE_ON_CPU)
 

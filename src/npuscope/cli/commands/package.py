@@ -18,7 +18,9 @@ def package(
         typer.Option("--name", metavar="WORD", help="Starts the names of the files and the C functions."),
     ] = None,
     engine: options.Engine = None,
-    threads: options.Threads = 1,
+    threads: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="CPU threads on Linux. By default, every core.")
+    ] = None,
     reserve: options.Reserve = None,
     weights: options.Weights = "auto",
     arena: options.Arena = "auto",
