@@ -37,6 +37,16 @@ def settle_shapes(graph: Graph, input_shapes: Sequence[str]) -> Graph:
     return replace(settled, data=write_graph(settled), warnings=warnings)
 
 
+def require_sizes(graph: Graph, verb: str) -> None:
+    """For work that fixes the model's sizes in a file. An open batch size is taken as it is stored."""
+    for tensor in graph.main.inputs:
+        if tensor.signature and -1 in (tensor.signature[1:] or tensor.signature):
+            raise InputError(
+                f"The input {tensor.name!r} of {graph.name} has an open size ({format_shape(tensor.signature)}).\n"
+                f"Give the size to {verb} it for with --input-shape."
+            )
+
+
 def reexported(graph: Graph, shapes: Mapping[Tensor, Shape]) -> Graph | None:
     """The same architecture at other input sizes, for estimates only. `None` if they do not fit it."""
     try:

@@ -11,9 +11,10 @@ from npuscope.estimators.run import estimate_compiled, estimate_graph
 from npuscope.estimators.runnable import refusals
 from npuscope.estimators.scenario import Scenario, prepare
 from npuscope.graph.compiled import COMPILED_OPS, compiler_text
-from npuscope.graph.model import Graph, format_shape
+from npuscope.graph.model import Graph
 from npuscope.graph.precision import float_share
 from npuscope.graph.reader import read_graph
+from npuscope.graph.sizing import require_sizes
 from npuscope.profile import Profile
 from npuscope.progress import Progress
 from npuscope.targets.schema import Target
@@ -36,7 +37,7 @@ def settle(
     graph: Graph, target: Target, options: Options, converted: Graph | None, source: str, progress: Progress
 ) -> Build:
     """`source` is the model's path, for the command that converts it."""
-    _require_sizes(graph)
+    require_sizes(graph, "package")
     # A resized or converted model ships as another file than the user's.
     graph = replace(graph, size_bytes=len(graph.data))
     options = replace(options, typed_kernels=True)
@@ -47,15 +48,6 @@ def settle(
     _require_running(build.profile, graph, target)
     _require_kernels(build.shipped, target)
     return build
-
-
-def _require_sizes(graph: Graph) -> None:
-    for tensor in graph.main.inputs:
-        if tensor.signature and -1 in tensor.signature[1:]:
-            raise InputError(
-                f"The input {tensor.name!r} of {graph.name} has an open size ({format_shape(tensor.signature)}).\n"
-                "Give the size to package it for with --input-shape."
-            )
 
 
 def _require_running(profile: Profile, graph: Graph, target: Target, hint: str = "") -> None:

@@ -199,7 +199,8 @@ def _errors(ours: Array, theirs: Array) -> Array:
     if not 0 < ours.size <= theirs.size:
         return np.zeros(max(ours.size, 1))
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(np.abs(ours.astype(float) - theirs.ravel()[: ours.size]), posinf=0)
+        errors: Array = np.abs(ours.astype(float) - theirs.ravel()[: ours.size])
+    return np.nan_to_num(errors, posinf=0)
 
 
 def _sure_count(graph: Graph, tensor: Tensor, outputs: list[Array], accelerated: bool) -> int | None:
