@@ -129,5 +129,5 @@ def test_only_npuscopes_own_files_are_written_without_the_guard():
         for path in package.rglob("*.py")
         if "write_whole" in path.read_text(encoding="utf-8")
     }
-    own = {"api/hub_session.py", "compilers/cache.py", "measure/device_file.py", "targets/saving.py"}
+    own = {"client/session.py", "compilers/cache.py", "measure/device_file.py", "targets/saving.py"}
     assert writers == {"files.py", "outputs.py", *own}

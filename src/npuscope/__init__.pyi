@@ -12,10 +12,6 @@ from .api.devices import remove_device as remove_device
 from .api.estimating import estimate as estimate
 from .api.estimating import fit as fit
 from .api.exporting import export as export
-from .api.hub_client import estimate_on_hub as estimate_on_hub
-from .api.hub_client import login as login
-from .api.hub_client import publish as publish
-from .api.hub_client import run_on_hub as run_on_hub
 from .api.importing import import_profile as import_profile
 from .api.models import inspect as inspect
 from .api.models import install_onnx_converter as install_onnx_converter
@@ -39,6 +35,10 @@ from .api.tokens import revoke_token as revoke_token
 from .api.workloads import check_workload as check_workload
 from .api.workloads import fit_workload as fit_workload
 from .api.workloads import parse_workload as parse_workload
+from .client.runs import estimate_on_hub as estimate_on_hub
+from .client.runs import login as login
+from .client.runs import publish as publish
+from .client.runs import run_on_hub as run_on_hub
 from .errors import CancelledError as CancelledError
 from .errors import InputError as InputError
 from .errors import NotFoundError as NotFoundError

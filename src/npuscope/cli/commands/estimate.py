@@ -30,7 +30,7 @@ def estimate(
     from npuscope.reports.terminal.profile import profile_view
 
     if hub:
-        from npuscope.api.hub_client import estimate_on_hub as estimate_model
+        from npuscope.client.runs import estimate_on_hub as estimate_model
     else:
         from npuscope.api.estimating import estimate as estimate_model  # type: ignore[assignment]
 

@@ -16,15 +16,15 @@ def login(
     ] = None,
 ) -> None:
     """Remember a hub and its token, for 'publish' and --hub."""
-    from npuscope.api import hub_client
+    from npuscope.client import runs
 
     try:
-        address = hub_client.login(url, token=token)
-    except hub_client.TokenError:
+        address = runs.login(url, token=token)
+    except runs.TokenError:
         if token:
             raise
         asked = (
             typer.prompt("Token", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
         )
-        address = hub_client.login(url, token=asked)
+        address = runs.login(url, token=asked)
     print_note(f"Logged in to {address}")

@@ -9,6 +9,6 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def publish(run: options.Run, name: options.Name = None, as_json: options.Json = False) -> None:
     """Upload a run and its raw log to the hub of 'npuscope login'."""
-    from npuscope.api import hub_client
+    from npuscope.client import runs
 
-    emit(hub_client.publish(run, name=name), lambda done: f"Published: {done.url}", as_json=as_json)
+    emit(runs.publish(run, name=name), lambda done: f"Published: {done.url}", as_json=as_json)

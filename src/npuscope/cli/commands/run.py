@@ -135,7 +135,7 @@ def run(
 
 def _measuring_function(*, hub: bool, pipeline: bool) -> Callable[..., Profile]:
     if hub:
-        from npuscope.api.hub_client import run_on_hub
+        from npuscope.client.runs import run_on_hub
 
         return run_on_hub
     if pipeline:
