@@ -69,3 +69,23 @@ def test_sizes_print_in_binary_units():
         "1.5 KiB",
         "2 MiB",
     ]
+
+
+def test_an_estimate_has_two_digits():
+    shown = [units.format_estimate(ms) for ms in (3.2149, 0.04567, 61.465, 7712.3, 9.96)]
+    assert shown == ["3.2 ms", "0.046 ms", "61 ms", "7,700 ms", "10 ms"]
+
+
+def _number(text):
+    return float(text.split()[0].replace(",", ""))
+
+
+@given(st.floats(0.01, 1e5), st.floats(1e-12, 0.1), st.sampled_from(["measured", "modelled"]))
+def test_a_time_just_over_its_budget_prints_as_over(budget_ms, excess, basis):
+    shown = units.format_time(budget_ms * (1 + excess), basis, budget_ms)
+    assert _number(shown) > _number(units.format_budget(budget_ms))
+
+
+def test_a_size_just_over_its_limit_prints_as_over():
+    assert units.format_against(262_150, 262_144) == ("262,150 B", "262,144 B")
+    assert units.format_against(300 << 10, 256 << 10) == ("300 KiB", "256 KiB")

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 
 from npuscope.errors import InputError
 
@@ -93,13 +94,40 @@ def _parse(
 
 
 def format_ms(ms: float | None) -> str:
-    """A time with its unit. One too small for three decimals never prints as zero."""
+    """A measured time, to the microsecond if it is short. One too small for that never prints as zero."""
     if ms is None:
         return UNKNOWN
     if 0 < abs(ms) < 0.0005:
         return f"{ms:.1g} ms" if abs(ms) >= 0.0001 else "<0.0001 ms"
-    decimals = 3 if abs(ms) < 100 else 1 if abs(ms) < 10_000 else 0
-    return f"{ms:.{decimals}f} ms"
+    return f"{ms:.{_decimals(ms)}f} ms"
+
+
+def format_estimate(ms: float | None, limit_ms: float | None = None) -> str:
+    if ms is None or 0 < abs(ms) < 0.0001:
+        return format_ms(ms)
+    return f"{format_figure(ms, limit_ms)} ms"
+
+
+def format_time(ms: float | None, basis: str, limit_ms: float | None = None) -> str:
+    """With the digits that a latency of that basis has."""
+    if basis != "measured":
+        return format_estimate(ms, limit_ms)
+    if ms and limit_ms and ms > limit_ms:
+        ms = max(ms, limit_ms + 10.0 ** -_decimals(ms))
+    return format_ms(ms)
+
+
+def _decimals(ms: float) -> int:
+    return 3 if abs(ms) < 100 else 1 if abs(ms) < 10_000 else 0
+
+
+def format_budget(ms: float) -> str:
+    return f"{format_given(ms)} ms"
+
+
+def format_given(value: float) -> str:
+    """A number that the user chose, with no zeros added."""
+    return f"{float(f'{value:.5g}'):,.12g}"
 
 
 def format_bytes(size: float | None) -> str:
@@ -111,13 +139,24 @@ def format_bytes(size: float | None) -> str:
     return f"{size:.0f} B"
 
 
-def format_figure(value: float | None) -> str:
-    """Three digits, which is more than an estimate can promise."""
+def format_against(size: int, limit: int) -> tuple[str, str]:
+    """A size and its limit. Both are exact where rounding could hide that the size is over."""
+    if limit < size and format_bytes(size) in (format_bytes(limit), format_bytes(limit * 1.0001)):
+        return f"{size:,} B", f"{limit:,} B"
+    return format_bytes(size), format_bytes(limit)
+
+
+def format_figure(value: float | None, limit: float | None = None) -> str:
+    """An estimate has two digits. It gets more only where two would put it on the wrong side of `limit`."""
     if value is None:
         return UNKNOWN
-    if abs(value) >= 99.95 or not value:
-        return f"{value:,.0f}"
-    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(value)) + 2e-4))}f}"
+    if limit is not None and value > limit:
+        value = max(value, limit * 1.0002)  # clear of the limit as `format_given` rounds it
+    for digits in range(2, 7):
+        rounded = Decimal(f"{value:.{digits - 1}e}")
+        if limit is None or (float(rounded) > float(f"{limit:.5g}")) == (value > limit):
+            break
+    return f"{rounded:,f}" if value else "0"
 
 
 def format_count(count: float | None) -> str:

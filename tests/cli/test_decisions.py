@@ -31,10 +31,10 @@ def test_diff_shows_what_was_added_removed_and_moved(cli, saved, tmp_path):
     b = saved(estimate([node(0), moved, node(2, "MUL", 0.5)], sha256="b"))
     outcome = cli("diff", a, b, "--html", tmp_path / "d.html", "--markdown", tmp_path / "d.md")
     assert outcome.code == 0
-    assert line_with(outcome.out, "TANH") == "! layer_1 TANH NPU\u2192CPU 1.000 ms 4.000 ms +3.000 ms"
-    assert line_with(outcome.out, "ADD") == "- layer_2 ADD NPU 1.000 ms -1.000 ms"
+    assert line_with(outcome.out, "TANH") == "! layer_1 TANH NPU\u2192CPU 1.0 ms 4.0 ms +3.0 ms"
+    assert line_with(outcome.out, "ADD") == "- layer_2 ADD NPU 1.0 ms -1.0 ms"
     assert line_with(outcome.out, "1 matched") == "Layers 1 matched, 1 added, 1 removed, 1 moved to CPU"
-    assert line_with(outcome.out, "Time ") == "Time +2.500 ms (+83.3%)"
+    assert line_with(outcome.out, "Time ") == "Time +2.5 ms (+83.3%)"
     assert "too wide" in outcome.out
     for name in ("d.html", "d.md"):
         assert "B is slower" in (tmp_path / name).read_text(encoding="utf-8")

@@ -90,7 +90,7 @@ def test_which_chip_draws_ranges_and_the_budget_and_leads_to_the_layers(hub, pag
     expect(page.locator("#model option:checked")).to_have_text("small.tflite")
     page.get_by_label("Budget").fill("5ms")
     button(page, "Compare chips").click()
-    expect(page.get_by_text("is the smallest chip that meets the budget of 5.000 ms")).to_be_visible()
+    expect(page.get_by_text("is the smallest chip that meets the budget of 5 ms")).to_be_visible()
     expect(page).to_have_url(re.compile(r"/fit\?model=\w+&budget=5ms"))
     expect(page.locator(".report tbody tr")).to_have_count(len(list_targets().targets))
     expect(page.locator(".report-chart[data-drawn] .shapelayer path")).not_to_have_count(0)

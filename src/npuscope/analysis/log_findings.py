@@ -11,7 +11,7 @@ from npuscope.importers.reading import Reading
 from npuscope.options import CLOCK
 from npuscope.profile import Finding, Profile
 from npuscope.targets.schema import Target
-from npuscope.units import format_ms
+from npuscope.units import format_estimate
 
 # Well beyond the range of an estimate.
 _FAR = 10
@@ -76,7 +76,7 @@ def _compare_with_estimate(reading: Reading, graph: Graph, target: Target) -> No
     measured_ms, estimated_ms = profile.latency.ms, _estimate_ms(reading, graph, target)
     if not measured_ms or not estimated_ms:
         return
-    estimate = f"the estimate of {format_ms(estimated_ms)}"
+    estimate = f"the estimate of {format_estimate(estimated_ms)}"
     if measured_ms > estimated_ms * _FAR:
         if target.kind == "mcu":
             causes = _CAUSES_ON_AN_MCU

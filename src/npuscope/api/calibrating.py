@@ -15,7 +15,7 @@ from npuscope.results.calibration import CalibratedRun, Calibration
 from npuscope.targets.catalog import get_target, lineage
 from npuscope.targets.saving import check_new_id, save_calibrated
 from npuscope.targets.schema import Target
-from npuscope.units import format_ms
+from npuscope.units import format_estimate, format_ms
 
 _FAR_FACTOR = 3
 
@@ -120,7 +120,8 @@ def _far_runs(profiles: list[Profile], estimates_ms: list[float]) -> Iterator[No
             yield Notice(
                 code="far_from_estimate",
                 message=f"The run {profile.name or profile.id} took {format_ms(profile.latency.ms)}, against an "
-                f"estimate of {format_ms(estimate_ms)}. Check its model, chip and clock: it moves every estimate.",
+                f"estimate of {format_estimate(estimate_ms)}. Check its model, chip and clock: "
+                "it moves every estimate.",
             )
 
 

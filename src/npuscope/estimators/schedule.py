@@ -18,7 +18,7 @@ from npuscope.graph.precision import dtype_of, float_share, is_float_model
 from npuscope.profile import Basis, Notice
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Accelerator
-from npuscope.units import format_ms
+from npuscope.units import format_estimate
 
 # Against Vela, on the calibration models, the imitation of it is within this factor four times in five.
 _WITHOUT_VELA_RANGE = 1.35
@@ -93,7 +93,7 @@ def _vx(scenario: Scenario, accelerator: Accelerator) -> Schedule:
         if cpu_ms < prices.total_ms(plan.steps):
             message = (
                 f"The {accelerator.name} is slow on a model with float layers. Use the CPU, which takes about "
-                f"{format_ms(cpu_ms)} with --engine cpu --threads {cpu.threads}, or quantise the model to int8."
+                f"{format_estimate(cpu_ms)} with --engine cpu --threads {cpu.threads}, or quantise the model to int8."
             )
             plan.warnings.append(Notice(code="float_model", message=message))
     return plan

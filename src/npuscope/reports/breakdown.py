@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from npuscope.profile import Node, Profile
-from npuscope.units import UNKNOWN, format_ms
+from npuscope.units import UNKNOWN, format_time
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Breakdown:
 
     def __init__(self, profile: Profile) -> None:
         self._npu_only = profile.latency.scope == "npu_only"
+        self.basis = profile.latency.basis
         nodes = sorted(profile.nodes, key=lambda node: node.order)
         timed = any(node.ms is not None for node in nodes)
         self.in_cycles = not timed and any(_cycles(node) is not None for node in nodes)
@@ -55,7 +56,7 @@ class Breakdown:
     def cost_text(self, cost: float | None) -> str:
         if cost is None:
             return UNKNOWN
-        return f"{cost:,.0f}" if self.in_cycles else format_ms(cost)
+        return f"{cost:,.0f}" if self.in_cycles else format_time(cost, self.basis)
 
     def total_text(self, total: Total) -> str:
         partial = total.unknown and total.cost is not None

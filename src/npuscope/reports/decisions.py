@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from npuscope.reports.wording import list_text
 from npuscope.results.check import Gates
-from npuscope.results.diff import Diff, LayerDiff, LayerSide
-from npuscope.units import UNKNOWN, format_bytes, format_ms
+from npuscope.results.diff import ComparedRun, Diff, LayerDiff, LayerSide
+from npuscope.units import UNKNOWN, format_bytes, format_time
 
 CHANGE_NAMES = {
     "matched": "matched",
@@ -35,16 +35,17 @@ def _signed(text: str, value: float) -> str:
     return ("+" if value > 0 else "-" if value < 0 else "") + text
 
 
-def _delta_ms_text(ms: float) -> str:
-    """A difference under a tenth of a microsecond is not worth a sign."""
-    return _signed(format_ms(abs(ms)), ms) if abs(ms) >= 1e-4 else format_ms(0)
+def _delta_ms_text(ms: float, diff: Diff) -> str:
+    """It has the digits of the rougher run. One under a tenth of a microsecond is not worth a sign."""
+    basis = diff.b.latency.basis if diff.a.latency.basis == "measured" else diff.a.latency.basis
+    return _signed(format_time(abs(ms), basis), ms) if abs(ms) >= 1e-4 else format_time(0, basis)
 
 
 def diff_facts(diff: Diff) -> list[tuple[str, str]]:
     """What changed from A to B."""
     time = UNKNOWN if diff.delta_share is None else f"{diff.delta_share:+.1%}"
     if diff.delta_ms is not None:
-        time = f"{_delta_ms_text(diff.delta_ms)} ({time})"
+        time = f"{_delta_ms_text(diff.delta_ms, diff)} ({time})"
     arena = diff.delta_arena_bytes
     counts: Counter[str] = Counter(layer.change for layer in diff.layers)
     layers = ", ".join(f"{counts[key]:,} {name}" for key, name in CHANGE_NAMES.items() if key in counts)
@@ -95,11 +96,11 @@ def in_cycles(diff: Diff) -> bool:
 def layer_rows(diff: Diff) -> list[LayerRow]:
     cycles = in_cycles(diff)
 
-    def cost_text(cost: float | None) -> str:
-        return f"{cost:,.0f}" if cycles and cost is not None else format_ms(cost)
+    def cost_text(cost: float | None, run: ComparedRun) -> str:
+        return f"{cost:,.0f}" if cycles and cost is not None else format_time(cost, run.latency.basis)
 
     def delta_text(delta: float) -> str:
-        return _signed(cost_text(abs(delta)), delta) if cycles else _delta_ms_text(delta)
+        return _signed(cost_text(abs(delta), diff.b), delta) if cycles else _delta_ms_text(delta, diff)
 
     def cost_of(side: LayerSide | None) -> float | None:
         return None if side is None else side.cycles if cycles else side.ms
@@ -116,8 +117,8 @@ def layer_rows(diff: Diff) -> list[LayerRow]:
         before, after = cost_of(layer.a), cost_of(layer.b)
         delta = layer.delta_cycles if cycles else layer.delta_ms
         texts = (
-            cost_text(before) if layer.a else "",
-            cost_text(after) if layer.b else "",
+            cost_text(before, diff.a) if layer.a else "",
+            cost_text(after, diff.b) if layer.b else "",
             UNKNOWN if delta is None else delta_text(delta),
         )
         rows.append(

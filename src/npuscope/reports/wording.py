@@ -11,7 +11,15 @@ from npuscope.caveats import Quantity
 from npuscope.profile import Finding, Latency, Notice, Profile
 from npuscope.reports.energy import energy_text
 from npuscope.trust import effect_on, gravest_first, refusals
-from npuscope.units import UNKNOWN, format_bytes, format_ms
+from npuscope.units import (
+    UNKNOWN,
+    format_bytes,
+    format_count,
+    format_estimate,
+    format_figure,
+    format_ms,
+    format_time,
+)
 
 Facts = list[tuple[str, str]]
 
@@ -56,19 +64,21 @@ def shapes_text(shapes: Iterable[Sequence[int]]) -> str:
     return ", ".join("x".join(map(str, shape)) or "scalar" for shape in shapes) or UNKNOWN
 
 
-def range_text(latency: Latency) -> str | None:
+def range_text(latency: Latency, budget_ms: float | None = None) -> str | None:
     if latency.low_ms is None or latency.high_ms is None:
         return None
-    return f"{format_ms(latency.low_ms).removesuffix(' ms')} to {format_ms(latency.high_ms)}"
+    return f"{format_figure(latency.low_ms, budget_ms)} to {format_estimate(latency.high_ms, budget_ms)}"
 
 
-def latency_text(latency: Latency, *, with_range: bool = True) -> str:
+def latency_text(latency: Latency, *, with_range: bool = True, budget_ms: float | None = None) -> str:
     """The total with all that qualifies it: its range, "NPU only", or "unknown, at least ..."."""
     if latency.ms is not None:
-        span = range_text(latency) if with_range else None
-        text = format_ms(latency.ms) + (f" ({span})" if span else "")
+        span = range_text(latency, budget_ms) if with_range else None
+        text = format_time(latency.ms, latency.basis, budget_ms) + (
+            f" ({span.removesuffix(' ms')})" if span else ""
+        )
     elif latency.lower_bound_ms:
-        text = f"{UNKNOWN}, at least {format_ms(latency.lower_bound_ms)}"
+        text = f"{UNKNOWN}, at least {format_time(latency.lower_bound_ms, latency.basis, budget_ms)}"
     elif latency.cycles is not None:
         text = f"{UNKNOWN} ({latency.cycles:,} cycles)"
     else:
@@ -94,8 +104,9 @@ def has_time(run: Timed) -> bool:
     return run.latency is not None and effect_on("time", run.warnings) not in ("invalid", "cannot_run")
 
 
-def total_text(run: Timed, *, with_range: bool = True) -> str:
-    figure = latency_text(run.latency, with_range=with_range) if run.latency else UNKNOWN
+def total_text(run: Timed, *, with_range: bool = True, budget_ms: float | None = None) -> str:
+    """With `budget_ms`, no end of the range is rounded across it."""
+    figure = latency_text(run.latency, with_range=with_range, budget_ms=budget_ms) if run.latency else UNKNOWN
     return qualified(figure, "time", run.warnings)
 
 
@@ -205,7 +216,8 @@ def timing_facts(latency: Latency) -> Facts:
         for label, times in groups.items()
     ]
     if latency.cycles is not None and latency.ms is not None:
-        facts.append(("Cycles", f"{latency.cycles:,}"))
+        is_counted = latency.basis == "measured"
+        facts.append(("Cycles", f"{latency.cycles:,}" if is_counted else format_count(latency.cycles)))
     return [(label, text) for label, text in facts if text]
 
 
@@ -312,7 +324,7 @@ def finding_notes(finding: Finding) -> list[str]:
     """What a finding is worth, and what it costs."""
     notes = []
     if finding.gain_ms:
-        notes.append(f"{'saves' if finding.gain_ms > 0 else 'costs'} {format_ms(abs(finding.gain_ms))}")
+        notes.append(f"{'saves' if finding.gain_ms > 0 else 'costs'} {format_estimate(abs(finding.gain_ms))}")
     if finding.gain_bytes:
         notes.append(
             f"{'frees' if finding.gain_bytes > 0 else 'takes'} {format_bytes(abs(finding.gain_bytes))}"

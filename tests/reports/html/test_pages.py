@@ -74,8 +74,8 @@ def chips(name="MCX N94x", budget_ms=10.0, smallest="imx93"):
 
 def test_the_report_draws_its_charts_and_follows_the_theme(show):
     page = show(profile_html(network(10)))
-    expect(page.locator(".report-figure").first).to_contain_text("1.028 ms0.822 to 1.285 ms")
-    expect(panel(page, "Advice")).to_contain_text("saves 0.200 ms")
+    expect(page.locator(".report-figure").first).to_contain_text("1.0 ms0.82 to 1.3 ms")
+    expect(panel(page, "Advice")).to_contain_text("saves 0.20 ms")
     for title, bars in (
         ("Timeline", 10),
         ("Time by layer", 10),
@@ -211,7 +211,7 @@ def test_a_diff_filters_its_layers_by_change_and_shows_names_as_text(show):
     table = panel(page, "Layers")
     assert column(table, 2) == ["matched", "moved to CPU", "removed"]
     table.get_by_label("Change").select_option("moved to CPU")
-    assert (column(table, 7), column(table, 8)) == (["+3.000 ms"], ["too wide"])
+    assert (column(table, 7), column(table, 8)) == (["+3.0 ms"], ["too wide"])
     assert_names_stay_text(page)
 
 

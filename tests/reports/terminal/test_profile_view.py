@@ -17,15 +17,15 @@ def test_header_names_the_run_and_its_total_with_range_and_basis():
     assert line_with(text, "Engine") == "Engine NPU (Ethos-U65)"
     assert line_with(text, "Model size") == "Model size 52.7 KiB"
     assert line_with(text, "Arena size") == "Arena size 24 KiB"
-    total = "Total time 4.000 ms (3.200 to 5.000 ms), estimated from the vendor's compiler"
+    total = "Total time 4.0 ms (3.2 to 5.0), estimated from the vendor's compiler"
     assert line_with(text, "Total time") == total
 
 
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({"ms": 2.0, "scope": "npu_only"}, "2.000 ms, NPU only, modelled"),
-        ({"lower_bound_ms": 3.0}, "unknown, at least 3.000 ms, modelled"),
+        ({"ms": 2.0, "scope": "npu_only"}, "2.0 ms, NPU only, modelled"),
+        ({"lower_bound_ms": 3.0}, "unknown, at least 3.0 ms, modelled"),
         ({"lower_bound_ms": 0.0}, "unknown"),
         ({"cycles": 467_002}, "unknown (467,002 cycles), modelled"),
     ],
@@ -98,7 +98,7 @@ def test_an_unknown_time_is_never_zero_and_makes_its_totals_lower_bounds():
     profile.nodes[1].ms = None
     text = shown(profile)
     assert line_with(text, "layer_1") == "1 layer_1 FlexAdd CPU unknown unknown"
-    assert "at least 1.000 ms" in line_with(text.split("By unit")[1], "CPU")
+    assert "at least 1.0 ms" in line_with(text.split("By unit")[1], "CPU")
     assert text.rstrip().endswith("Shares leave out the nodes of unknown cost.")
 
 
@@ -121,8 +121,8 @@ def test_memory_fallbacks_and_findings_come_in_that_order():
     text = shown(network(6), 120)
     assert line_with(text, "RAM") == "Arena 600 KiB of 1 MiB RAM (58.6%)"
     assert "1x112x112x16 196 KiB" in line_with(text, "196 KiB")
-    assert line_with(text, "needs the last axis").startswith("5 ARG_MAX 0.200 ms")
-    assert text.split()[-5:] == ["saves", "0.200", "ms;", "node", "5"]
+    assert line_with(text, "needs the last axis").startswith("5 ARG_MAX 0.20 ms")
+    assert text.split()[-5:] == ["saves", "0.20", "ms;", "node", "5"]
 
 
 def test_a_pipeline_shows_its_stages_sweep_and_accuracy():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from npuscope.analysis.advice.lab import Lab, Trial
 from npuscope.graph.model import Operator, Tensor, format_shape
-from npuscope.units import format_ms
+from npuscope.units import format_estimate
 
 _KINDS_NAMED = 3
 NODES_NAMED = 6
@@ -60,7 +60,7 @@ def fallback_cost_text(lab: Lab, fallen: Sequence[Operator], trial: Trial | None
     if not fallen or any(lab.node(operator).ms is None for operator in fallen):
         return ""
     saved_ms = lab.handoff_ms - trial.handoff_ms if trial else 0.0
-    handoffs = f", and its hand-offs {format_ms(saved_ms)} more" * (saved_ms >= _LEAST_SHOWN_MS)
-    text = f"The CPU fallback takes {format_ms(lab.spent_ms(fallen))}{handoffs}."
+    handoffs = f", and its hand-offs {format_estimate(saved_ms)} more" * (saved_ms >= _LEAST_SHOWN_MS)
+    text = f"The CPU fallback takes {format_estimate(lab.spent_ms(fallen))}{handoffs}."
     is_stand_in = trial is not None and -1 in trial.edit.origins and not lab.ends_a_fallback(trial)
     return text + " The change makes it cheaper, but leaves it on the CPU." * is_stand_in

@@ -19,7 +19,7 @@ from npuscope.graph.operators import VIEWS, Role, operands
 from npuscope.graph.work import macs
 from npuscope.options import worded
 from npuscope.results.fit import Change
-from npuscope.units import format_bytes, format_ms
+from npuscope.units import format_bytes, format_estimate
 
 
 def float_layers(lab: Lab) -> Iterator[Suggestion]:
@@ -32,7 +32,7 @@ def float_layers(lab: Lab) -> Iterator[Suggestion]:
         if lab.profile.engine == "cpu" and trial.profile.engine != "cpu":
             sentences.append(
                 f"Its float layers cannot use the {trial.profile.accelerator}, where it would take about "
-                f"{format_ms(trial.ms)}."
+                f"{format_estimate(trial.ms)}."
             )
         before, after = lab.graph.size_bytes, trial.edit.graph.size_bytes
         if after < 0.9 * before:

@@ -11,7 +11,7 @@ from npuscope.graph.edits.widths import factorised, halving_rank, has_filters, w
 from npuscope.graph.model import Operator, Tensor, format_shape
 from npuscope.graph.work import weight_bytes
 from npuscope.profile import Profile
-from npuscope.units import format_bytes, format_ms
+from npuscope.units import format_bytes, format_estimate
 
 _LISTED = 3
 _MOST_LAYERS = 4
@@ -79,7 +79,7 @@ def memory_bound(lab: Lab) -> Iterator[Suggestion]:
         if lab.trials_left > 0 and lab.spent_ms(layers) >= 2 * RETRAINING_SHARE * lab.total_ms > 0:
             edit, text = remedy(lab, layers)
             if trial := lab.attempt(edit):
-                spent = f"spend{'s' * (len(layers) == 1)} {format_ms(lab.spent_ms(layers))}"
+                spent = f"spend{'s' * (len(layers) == 1)} {format_estimate(lab.spent_ms(layers))}"
                 message = f"{kinds_text(layers)} {spent} {text}"
                 yield Suggestion("memory_bound", message, layers, trial, needs_retraining=True)
 

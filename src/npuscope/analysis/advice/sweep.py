@@ -10,7 +10,7 @@ from npuscope.graph.model import Graph, Shape, Tensor, format_shape
 from npuscope.graph.sizing import reexported
 from npuscope.graph.work import macs
 from npuscope.results.advice import Sweep, SweepPoint
-from npuscope.units import format_bytes, format_ms
+from npuscope.units import format_budget, format_bytes
 
 _LEAST_SIDE = 16
 _STEPS_DOWN = 7
@@ -144,7 +144,7 @@ def smaller_input(
     passing = [at for at in range(current) if points[at].verdict == "pass"]
     if points[current].verdict != "pass" and passing and not lab.passes_with_assumed_converter(budget_ms):
         at = passing[-1]
-        goal = f"safely meets {format_ms(budget_ms)}" if budget_ms else "fits"
+        goal = f"safely meets {format_budget(budget_ms)}" if budget_ms else "fits"
         reason = (
             f"It is the largest size that {goal}, and its arena is {format_bytes(points[at].arena_bytes)}."
         )

@@ -12,7 +12,7 @@ from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.partitions import partitions
 from npuscope.profile import Notice
 from npuscope.targets.schema import CALIBRATED
-from npuscope.units import format_ms
+from npuscope.units import format_estimate
 
 # The NPU lays a tensor out in bricks of this many channels.
 _BRICK_CHANNELS = 16
@@ -47,6 +47,6 @@ def _is_narrow(step: Step) -> bool:
 def old_vela_note(ms: float) -> Notice:
     message = (
         "The CPU splits this model into several NPU calls. With the Vela of NXP's 2023 images it may take about "
-        f"{format_ms(ms)}, which the range covers. Compile it with a current Vela."
+        f"{format_estimate(ms)}, which the range covers. Compile it with a current Vela."
     )
     return Notice(code="older_runtime", message=message)

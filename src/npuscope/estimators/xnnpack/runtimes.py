@@ -6,7 +6,7 @@ from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.profile import Notice
 from npuscope.targets.schema import CALIBRATED, Target
-from npuscope.units import format_ms
+from npuscope.units import format_estimate
 
 
 def other_runtime_ms(scenario: Scenario, plan: Schedule) -> float | None:
@@ -26,7 +26,5 @@ def other_runtime_note(target: Target, other_ms: float) -> Notice:
         if target.cpu.xnnpack_8_bit
         else "that of NXP's images up to mid-2024, whose XNNPACK takes no 8-bit layer. With one that does"
     )
-    message = (
-        f"The CPU's time is {assumed}, expect about {format_ms(other_ms)} in all. The range covers both."
-    )
+    message = f"The CPU's time is {assumed}, expect about {format_estimate(other_ms)} in all. The range covers both."
     return Notice(code="older_runtime", message=message)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from npuscope.profile import DepthTrial, Finding, Notice, Pipeline, Stage
-from npuscope.units import format_ms
+from npuscope.units import format_budget, format_ms, format_time
 
 # A further slot costs memory and latency, so it must gain more than the noise between two trials.
 _SAME_RATE = 0.97
@@ -43,7 +43,7 @@ def read_pipeline(trials: list[dict[str, Any]], budget_ms: float | None, *, swep
 def pipeline_findings(pipeline: Pipeline, budget_ms: float | None) -> list[Finding]:
     findings = []
     if pipeline.sweep and _within(pipeline, budget_ms) is not False:
-        within = f", within the budget of {format_ms(budget_ms)}" if budget_ms else ""
+        within = f", within the budget of {format_budget(budget_ms)}" if budget_ms else ""
         message = (
             f"Use --depth {pipeline.depth}: {pipeline.fps:,.1f} frames a second at a p99 of "
             f"{format_ms(_p99_ms(pipeline))}{within}."
@@ -61,11 +61,12 @@ def pipeline_findings(pipeline: Pipeline, budget_ms: float | None) -> list[Findi
 
 def pipeline_warnings(pipeline: Pipeline, budget_ms: float | None) -> list[Notice]:
     warnings = []
-    if _within(pipeline, budget_ms) is False:
+    if budget_ms and _within(pipeline, budget_ms) is False:
+        p99 = format_time(_p99_ms(pipeline), "measured", budget_ms)
         least = " No depth meets it, and this one comes closest." if pipeline.sweep else ""
         message = (
-            f"At depth {pipeline.depth} the end-to-end p99 is {format_ms(_p99_ms(pipeline))}, over the "
-            f"budget of {format_ms(budget_ms)}.{least}"
+            f"At depth {pipeline.depth} the end-to-end p99 is {p99}, over the "
+            f"budget of {format_budget(budget_ms)}.{least}"
         )
         warnings.append(Notice(code="over_budget", message=message))
     if pipeline.frames < max(_STEADY_FRAMES, 5 * pipeline.depth):

@@ -10,7 +10,7 @@ from npuscope.reports.optimization import next_step
 from npuscope.reports.tables.fit import chip_table, no_chip_text
 from npuscope.reports.wording import engine_text, has_time, total_text
 from npuscope.results.fit import ChipFit, Fit
-from npuscope.units import format_ms
+from npuscope.units import format_budget
 
 _COLOURS = {"pass": "--good", "close": "--warn", "fail": "--bad", "unknown": "--muted"}
 
@@ -63,7 +63,7 @@ def _chart(fit: Fit) -> Chart | None:
             "showgrid": True,
         },
         "yaxis": {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.5, -0.7]},
-        "shapes": [limit_line("x", budget, f"budget {format_ms(budget)}")] if budget else [],
+        "shapes": [limit_line("x", budget, f"budget {format_budget(budget)}")] if budget else [],
     }
     note = "Each bar should hold the true time four times in five."
     if any(chip.latency.ms is None for chip in fit.targets):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from npuscope.reports.tables import Column, Table, bars
 from npuscope.reports.wording import latency_text, range_text, shapes_text
 from npuscope.results.advice import Advice, Sweep
-from npuscope.units import format_bytes, format_count, format_ms
+from npuscope.units import format_budget, format_bytes, format_count
 
 NO_FINDINGS = "No change that was tried gains enough to matter."
 GAINS_APART = "Each gain is for that change alone, so they do not add up."
@@ -40,7 +40,7 @@ def _notes(advice: Advice, sweep: Sweep) -> Iterator[str]:
     for point in sweep.points:
         if point.cliff:
             yield f"Cliff at {shapes_text([point.shape])}: {point.cliff}."
-    goal = "fits" if advice.budget_ms is None else f"safely meets {format_ms(advice.budget_ms)}"
+    goal = "fits" if advice.budget_ms is None else f"safely meets {format_budget(advice.budget_ms)}"
     if sweep.largest_passing is None:
         yield f"No size that was tried {goal}."
     elif sweep.largest_passing != sweep.points[-1].shape:

@@ -7,7 +7,7 @@ from npuscope.reports import wording
 from npuscope.reports.tables import EFFECT_TONES, Column, Table
 from npuscope.results.history import RunSummary
 from npuscope.trust import gravest_first
-from npuscope.units import UNKNOWN, format_ms
+from npuscope.units import UNKNOWN, format_time
 
 _STATUS_TONES = {
     "queued": "dim",
@@ -106,7 +106,8 @@ def _brief_time(run: RunSummary) -> str:
     ms = run.lower_bound_ms if run.latency_ms is None else run.latency_ms
     if ms is None:
         return UNKNOWN
+    time = format_time(ms, run.basis or "measured")
     if run.scope == "npu_only":
-        return f"*{format_ms(ms)}"
+        return f"*{time}"
     mark = ">" if run.latency_ms is None or run.effect == "lower_bound" else ""
-    return mark + format_ms(ms) + "?" * (run.effect == "doubtful")
+    return mark + time + "?" * (run.effect == "doubtful")

@@ -91,9 +91,11 @@ def _details(nodes: list[Node], breakdown: Breakdown) -> Iterator[Column]:
         if detail.field in hidden or values.count(None) == len(values):
             continue
         absent = "" if detail.field == "fallback_reason" else UNKNOWN
+        is_rough = detail.field == "cycles" and breakdown.basis != "measured"
+        as_text = format_count if is_rough else detail.format
         yield Column(
             detail.title,
-            [absent if value is None else detail.format(value) for value in values],
+            [absent if value is None else as_text(value) for value in values],
             "number" if detail.is_number else "text",
             values if detail.is_number else (),
             least=None if detail.is_number else 28,

@@ -11,7 +11,7 @@ from npuscope.reports.tables.advice import GAINS_APART, NO_FINDINGS, NO_SIZES, s
 from npuscope.reports.terminal.parts import VERDICT_STYLES, command, facts, findings_list, section, text
 from npuscope.reports.terminal.tables import table_section
 from npuscope.results.advice import Advice
-from npuscope.units import format_bytes, format_ms
+from npuscope.units import format_budget, format_bytes
 
 
 def advice_view(advice: Advice, path: str | None = None) -> RenderableType:
@@ -29,7 +29,7 @@ def _header(advice: Advice) -> Iterator[tuple[str, str | Text]]:
         f"{wording.size_text(memory.arena_bytes, advice.warnings)} of {format_bytes(memory.ram_limit_bytes)}",
     )
     if advice.budget_ms is not None:
-        yield "Budget", format_ms(advice.budget_ms)
+        yield "Budget", format_budget(advice.budget_ms)
     if advice.budget_ms is not None or advice.verdict != "pass":
         yield "Verdict", text(advice.verdict, VERDICT_STYLES[advice.verdict]) + text(f". {advice.reason}")
     if ahead := advice.optimized:

@@ -17,7 +17,7 @@ from npuscope.reports.terminal.parts import command, facts, text
 from npuscope.reports.terminal.tables import table_view
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.trust import gravest_first
-from npuscope.units import UNKNOWN, format_bytes, format_ms
+from npuscope.units import UNKNOWN, format_budget, format_bytes
 
 
 def fit_view(fit: Fit, path: str | None = None) -> RenderableType:
@@ -26,7 +26,9 @@ def fit_view(fit: Fit, path: str | None = None) -> RenderableType:
         ("Model", f"{fit.model.name}, {format_bytes(fit.model.size_bytes)}"),
         (
             "Budget",
-            "none: the verdict is about memory alone" if fit.budget_ms is None else format_ms(fit.budget_ms),
+            "none: the verdict is about memory alone"
+            if fit.budget_ms is None
+            else format_budget(fit.budget_ms),
         ),
     ]
     if fit.reserve_bytes:
