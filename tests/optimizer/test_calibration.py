@@ -83,7 +83,7 @@ def test_the_real_model_has_the_stand_ins_operators_and_the_float_ones_results(l
     builder = ModelBuilder(dtype="float32")
     graph = builder.build(layers(builder))
     samples, chosen = Seeded(list(graph.main.inputs)), [each.index for each in quantisable(graph.main)]
-    real = read_graph(calibrate([graph.data], chosen, samples, range(150)).model, "real")
+    real = read_graph(calibrate([graph.data], chosen, [samples], range(150)).model, "real")
     stand_in = in_int8(graph, "float32").graph
     forms = [
         [(op.op, [x and x.dtype for x in op.inputs]) for op in each.main.operators]

@@ -115,21 +115,16 @@ def test_bad_data_gets_its_cause_and_nothing_is_written(tmp_path, make, cause):
     assert not (tmp_path / "out.tflite").exists()
 
 
-def test_a_damaged_image_and_a_guessed_scaling_are_told_and_the_input_covers_every_pixel(tmp_path):
+def test_a_damaged_image_is_told_and_the_input_covers_every_pixel(tmp_path):
     colours = {
         f"{at}.png": tuple(value // 2 + at for value in colour)
         for at, colour in enumerate([RED, GREEN, BLUE] * 3)
     }
     folder, steps = save_images(tmp_path / "images", colours), []
     (folder / "cut.jpg").write_bytes(b"\xff\xd8")
-    result = npuscope.optimize(
-        models.classifier(), "mcxn94x", tmp_path / "out", data=folder, trim=True, progress=steps.append
-    )
-    assert [each.code for each in result.warnings] == [
-        "normalisation_assumed",
-        "images_skipped",
-        "few_samples",
-    ]
+    options = {"data": folder, "normalise": "0..1", "trim": True, "progress": steps.append}
+    result = npuscope.optimize(models.classifier(), "mcxn94x", tmp_path / "out", **options)
+    assert [each.code for each in result.warnings] == ["images_skipped", "few_samples"]
     assert result.agreement.samples + result.agreement.calibration_samples == 9
     assert "Calibrating: 0 of 7" in steps
     scale = npuscope.load_model(tmp_path / "out").main.inputs[0].quantisation
@@ -149,7 +144,7 @@ def test_memory_does_not_grow_with_the_samples_of_a_compressed_file(tmp_path):
         np.savez_compressed(tmp_path / "x.npz", models.samples(count, (64, 64, 3)).round(1))
         tracemalloc.start()
         samples = open_data(PipelineOptions(tmp_path / "x.npz"), graph, tmp_path, is_onnx=False).samples
-        calibrate([graph.data], [0], samples, range(count))
+        calibrate([graph.data], [0], [samples], range(count))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 1_000_000

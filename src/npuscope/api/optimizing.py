@@ -6,17 +6,17 @@ from pathlib import Path
 
 from npuscope.api.models import ModelSource, load_model
 from npuscope.errors import InputError
-from npuscope.estimators.options import ArenaPlace, Options, Placement
+from npuscope.estimators.options import Options
 from npuscope.graph.sidecars import write_parts
 from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.optimizer.data import open_data
 from npuscope.optimizer.run import Request, optimize_graph
+from npuscope.options import BUDGET, ArenaPlace, WeightsPlace
 from npuscope.outputs import writing
 from npuscope.process.cleanup import scratch_folder
 from npuscope.progress import Progress, quiet
 from npuscope.results.optimization import Optimization
 from npuscope.targets.catalog import get_target
-from npuscope.units import parse_budget
 
 _Path = str | os.PathLike[str]
 
@@ -43,7 +43,7 @@ def optimize(
     reserve: str | int | None = None,
     clock: str | float | None = None,
     sram: str | int | None = None,
-    weights: Placement = "auto",
+    weights: WeightsPlace = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
     vendor_tools: bool = True,
@@ -67,9 +67,7 @@ def optimize(
         vendor_tools=vendor_tools,
     )
     name = Path(output).name.encode(errors="replace").decode()
-    request = Request(
-        get_target(target), options, None if budget is None else parse_budget(budget), trim, keep_float, name
-    )
+    request = Request(get_target(target), options, BUDGET.read(budget), trim, keep_float, name)
     for flag, path in (("--output", output), ("--data", data), ("--ground-truth", ground_truth)):
         if path == "":  # an unset shell variable, which Path would take for the current folder
             raise InputError(f"{flag} is empty. Give it a path.")

@@ -15,7 +15,7 @@ from npuscope.errors import InputError
 from npuscope.graph.model import Graph, Shape, Tensor, format_shape
 from npuscope.graph.values import Array, levels_of, real_values
 from npuscope.measure.pipeline.folder import listed
-from npuscope.optimizer.samples import Sample, portable
+from npuscope.optimizer.samples import Sample, pixel_range, portable
 from npuscope.process.cleanup import writing_scratch
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -48,7 +48,7 @@ class Arrays:
     inputs: list[Tensor]
     layouts: list[list[Layout]]
     """For each input, one array of all its samples, or one array for each."""
-    pixel_scaling: tuple[list[float], list[float]] | None = None
+    pixel_scaling: tuple[Array, Array] | None = None
     """The gains and biases by channel that turn pixels into the values of the only input."""
 
     @property
@@ -60,8 +60,8 @@ class Arrays:
             [self._read(tensor, own, item) for tensor, own in zip(self.inputs, self.layouts, strict=True)]
         )
 
-    def full_range(self, position: int) -> None:
-        return None
+    def full_range(self, position: int) -> tuple[float, float] | None:
+        return pixel_range(*self.pixel_scaling) if self.pixel_scaling and self.inputs[0].is_float else None
 
     def _read(self, tensor: Tensor, layouts: list[Layout], item: int) -> Array:
         array, rows, channels_first = layouts[item if layouts[1:] else 0]
@@ -74,7 +74,7 @@ class Arrays:
         if values.dtype.kind == "f" and not (np.abs(values) <= np.finfo(np.float32).max).all():
             raise InputError(f"Sample {item} of {self.source} holds NaN or infinity. Remove or correct it.")
         if self.pixel_scaling:
-            values = values * np.array(self.pixel_scaling[0]) + np.array(self.pixel_scaling[1])
+            values = values * self.pixel_scaling[0] + self.pixel_scaling[1]
             values = (
                 values if tensor.is_float else np.rint(values).clip(*_limits(tensor)).astype(tensor.dtype)
             )

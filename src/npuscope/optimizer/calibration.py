@@ -70,14 +70,23 @@ class Calibrated:
 
 
 def calibrate(
-    files: Sequence[bytes], chosen: Sequence[int], samples: Samples, items: Sequence[int]
+    files: Sequence[bytes], chosen: Sequence[int], forms: Sequence[Samples], items: Sequence[int]
 ) -> Calibrated:
-    """Quantises the `chosen` operators of the last file. A file before it makes its inputs."""
+    """Quantises the `chosen` operators of the last file. A file before it makes its inputs.
+
+    `forms` are the same samples under each scaling that the result must be right for.
+    """
     runner = Runner(files, keep_tensors=True)
     graph, skipped = runner.graphs[-1], dict[int, str]()
     operators = [graph.main.operators[at] for at in chosen]
     seen = {tensor: Histogram() for tensor in _watched(graph, operators)}
-    for values in _varied(readable(samples, counting("Calibrating", items), skipped), skipped):
+    samples = (
+        sample
+        for item in counting("Calibrating", items)
+        for form in forms
+        for sample in readable(form, [item], skipped)
+    )
+    for values in _varied(samples, skipped):
         runner.run(values)
         for tensor, histogram in seen.items():
             histogram.add(runner.real(-1, tensor))
@@ -88,7 +97,7 @@ def calibrate(
     }
     for position, tensor in enumerate(graph.main.inputs):
         if tensor in seen:
-            whole = None if files[1:] else samples.full_range(position)
+            whole = None if files[1:] else _full_range(forms, position)
             ranges[tensor.index] = whole or (seen[tensor].low, seen[tensor].high)
     # The quantiser takes a second to load, which the parent and bad data are spared.
     from npuscope.optimizer.weights import with_real_weights
@@ -97,6 +106,14 @@ def calibrate(
     return Calibrated(
         write_graph(with_real_weights(graph, quantised(graph, operators, ranges), means)), skipped
     )
+
+
+def _full_range(forms: Sequence[Samples], position: int) -> tuple[float, float] | None:
+    if not (ranges := [found for form in forms if (found := form.full_range(position))]):
+        return None
+    # With a margin it holds other means and deviations too, and `run` does not take it for ImageNet's.
+    margin = _MARGIN if ranges[1:] else 1
+    return margin * min(low for low, _ in ranges), margin * max(high for _, high in ranges)
 
 
 def _varied(samples: Iterable[tuple[int, Sample]], skipped: dict[int, str]) -> Iterator[list[Array]]:

@@ -16,7 +16,7 @@ from npuscope.graph.model import Graph
 from npuscope.measure.pipeline.class_truth import ClassTruth
 from npuscope.measure.pipeline.folder import SUFFIXES, ImageFolder
 from npuscope.measure.pipeline.heads import Head, find_head
-from npuscope.measure.pipeline.inputs import ImageTensor, find_image_input, input_spec
+from npuscope.measure.pipeline.inputs import ImageTensor, find_image_input, input_spec, stated_normalisation
 from npuscope.measure.pipeline.label_list import Label
 from npuscope.measure.pipeline.labels import class_names
 from npuscope.measure.pipeline.options import PipelineOptions
@@ -25,6 +25,7 @@ from npuscope.measure.pipeline.scores import Prediction, Scores, Truth
 from npuscope.measure.pipeline.truth import LIMIT_BYTES, score_run
 from npuscope.optimizer.arrays import NPY_MAGIC, Arrays, data_hint, open_arrays
 from npuscope.optimizer.samples import Images, Samples, Seeded, portable
+from npuscope.optimizer.scaling import usual_scalings
 from npuscope.profile import Notice
 
 
@@ -40,7 +41,13 @@ class Data:
     score: Callable[[dict[int, Prediction], set[int]], Scores] | None = None
     """Takes the predictions, and the samples that were left out on purpose."""
     warnings: list[Notice] = field(default_factory=list)
-    scaling_doubt: Notice | None = None
+    scaled: dict[str, Samples] = field(default_factory=dict)
+    """The samples under each scaling that their pixels may need, if neither the user nor the model says which."""
+
+    @property
+    def forms(self) -> list[Samples]:
+        """Those that the result must be right for."""
+        return list(self.scaled.values()) or [self.samples]
 
     @property
     def is_seeded(self) -> bool:
@@ -92,14 +99,30 @@ def _with_images(data: Data, options: PipelineOptions, graph: Graph, image: Imag
     plan = Plan(Parts(graph), options)
     folder, truth = plan.folder, plan.truth
     assert folder
+    paths, spec = [(folder.root / name).absolute() for name in folder.names], plan.params(1)["input"]
     return replace(
         data,
-        samples=Images([(folder.root / name).absolute() for name in folder.names], plan.params(1)["input"]),
+        samples=Images(paths, spec),
         names=folder.names,
         score=_scoring(truth, folder) if truth else None,
         warnings=list(folder.warnings),
-        scaling_doubt=plan.scaling_doubt,
+        scaled={
+            name: Images(paths, input_spec(image, name, spec["resize"], options.bgr))
+            for name in _open_scalings(options, graph, image)
+        },
     )
+
+
+def _open_scalings(options: PipelineOptions, graph: Graph, image: ImageTensor) -> tuple[str, ...]:
+    """The pixels' 256 levels fill an 8-bit input, whatever they stand for."""
+    is_known = options.normalise != "auto" or image.tensor.dtype in ("int8", "uint8")
+    return () if is_known or stated_normalisation(graph, image) else usual_scalings(image.channels)
+
+
+def _as_pixels(arrays: Arrays, image: ImageTensor, normalise: str) -> Arrays:
+    spec = input_spec(image, normalise, "stretch", bgr=False)
+    shape = (-1, 1, 1) if image.layout == "nchw" else (-1,)
+    return replace(arrays, pixel_scaling=(np.reshape(spec["gain"], shape), np.reshape(spec["bias"], shape)))
 
 
 def _scoring(truth: Truth, folder: ImageFolder) -> Callable[[dict[int, Prediction], set[int]], Scores]:
@@ -115,18 +138,15 @@ def _with_arrays(
         )
     layout, notes = arrays.layouts[0][0], []
     if options.normalise != "auto":
-        if image is None or image.layout != "nhwc":
+        if image is None:
             raise InputError(
-                f"--normalise is for images with their channels last, which {graph.name} does not take."
+                f"--normalise is for one grey or colour image, which {graph.name} does not take."
             )
-        spec = input_spec(image, options.normalise, "stretch", bgr=False)
-        arrays = replace(arrays, pixel_scaling=(spec["gain"], spec["bias"]))
+        arrays = _as_pixels(arrays, image, options.normalise)
     elif image and image.tensor.is_float and layout.array.dtype == "uint8":
-        message = (
-            "The samples are uint8, and went into the float input as they are, from 0 to 255. "
-            "If the model was trained otherwise, its accuracy suffers: add --normalise."
-        )
-        data = replace(data, scaling_doubt=Notice(code="normalisation_assumed", message=message))
+        names = _open_scalings(options, graph, image)
+        data = replace(data, scaled={name: _as_pixels(arrays, image, name) for name in names})
+        arrays = _as_pixels(arrays, image, stated_normalisation(graph, image) or "0..255")
     if layout.channels_first:
         notes = [
             Notice(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from npuscope.analysis.advice.phrases import kinds_text
@@ -69,12 +69,39 @@ def prove(
 ) -> Proof:
     """`result` is the plan's model as its file reads back. Calibration did not use the samples `items`."""
     try:
-        return _prove(original, plan, result, data, items, progress)
+        proofs = [
+            _prove(original, plan, result, replace(data, samples=form), items, progress)
+            for form in data.forms
+        ]
     except CancelledError:
         raise
     except ToolError as error:
         failure = f"The result is not proved. {error}" if plan.steps else None
         return Proof(Agreement(samples=0, seeded=data.is_seeded), failure)
+    return _worst_of(dict(zip(data.scaled, proofs, strict=True))) if data.scaled else proofs[0]
+
+
+def _worst_of(proofs: dict[str, Proof]) -> Proof:
+    """Of the proofs under each scaling. Accuracy means something only under the right one, which scores best."""
+
+    def closeness(name: str) -> tuple[bool, float, float]:
+        found = proofs[name].agreement
+        error = max((output.error or 0 for output in found.outputs), default=0)
+        return not proofs[name].failure, (found.detections if found.top1 is None else found.top1) or 0, -error
+
+    name = min(proofs, key=closeness)
+    worst = proofs[name]
+    worst.agreement.scalings = list(proofs)
+    if worst.failure:
+        worst.failure += (
+            f" That is with pixels scaled as {name}. Give the model's own scaling with --normalise."
+        )
+    if scored := {name: each.accuracy for name, each in proofs.items() if each.accuracy}:
+        best = max(scored, key=lambda name: sum(filter(None, scored[name].before.values())))
+        worst.accuracy = scored[best]
+        message = f"The accuracy is with pixels scaled as {best}, for which the original scores best."
+        worst.warnings.append(Notice(code="proof_adapted", message=message))
+    return worst
 
 
 def _prove(

@@ -1,6 +1,7 @@
 """Plans the changes for a chip, makes them with the user's samples, and proves the result."""
 
 import hashlib
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,26 +9,29 @@ from npuscope.analysis.advice import quick_findings
 from npuscope.analysis.advice.findings import retraining_findings
 from npuscope.analysis.advice.plan import Plan, is_better, plan_changes
 from npuscope.analysis.judge import judge
-from npuscope.errors import InputError
+from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.decode import decode
 from npuscope.graph.edits.rewrite import Edit
 from npuscope.graph.edits.trim import Parts
-from npuscope.graph.model import Graph, format_shape
+from npuscope.graph.model import Graph
 from npuscope.graph.reader import read_graph
+from npuscope.graph.sizing import require_sizes
 from npuscope.graph.work import macs
 from npuscope.graph.writer import rewritten_file
 from npuscope.measure.pipeline.folder import listed
+from npuscope.measure.pipeline.heads import DETECTORS
 from npuscope.optimizer.calibration import calibrate
 from npuscope.optimizer.child import in_child
 from npuscope.optimizer.data import Data, what_to_give
 from npuscope.optimizer.proof import Proof, lacking_kernels, prove, runnable_files
 from npuscope.optimizer.samples import divided
+from npuscope.optimizer.scaling import LEVELS, plausible_scalings, spans_families
 from npuscope.profile import Notice, Profile
 from npuscope.progress import Progress
 from npuscope.results.fit import Change
-from npuscope.results.optimization import Optimization
+from npuscope.results.optimization import Agreement, Optimization
 from npuscope.targets.schema import Target
 from npuscope.trust import caveat_on, refusals
 
@@ -49,7 +53,7 @@ def optimize_graph(
     graph: Graph, request: Request, data: Data, progress: Progress
 ) -> tuple[Optimization, Parts]:
     """The result, with no file written. The `data` of the parts' model is that file."""
-    _require_sizes(graph)
+    require_sizes(graph, "optimise")
     target, options = request.target, request.options
     before = _estimate(graph, request, progress)
     progress("Choosing the changes")
@@ -57,6 +61,7 @@ def optimize_graph(
     is_hopeless = before.runnable is False and (
         plan_changes(graph, target, options, before, trim=request.trim).profile.runnable is False
     )
+    data = _without_wrong_scalings(graph, data, progress)
     calibrator = _Calibrator(graph, data, progress, keep_float=request.keep_float or is_hopeless)
     plan = plan_changes(graph, target, options, before, trim=request.trim, calibrate=calibrator)
     result = _read_back(plan, request.name)
@@ -97,13 +102,23 @@ def optimize_graph(
     return optimization, result
 
 
-def _require_sizes(graph: Graph) -> None:
-    for tensor in graph.main.inputs:
-        if tensor.signature and -1 in (tensor.signature[1:] or tensor.signature):
-            raise InputError(
-                f"The input {tensor.name!r} of {graph.name} has an open size ({format_shape(tensor.signature)}).\n"
-                "Give the size to optimise it for with --input-shape."
-            )
+def _without_wrong_scalings(graph: Graph, data: Data, progress: Progress) -> Data:
+    if not data.scaled:
+        return data
+    progress("Trying the usual scalings of pixels")
+    items = random.Random(0).sample(range(data.samples.count), min(data.samples.count, _ENOUGH_SAMPLES))
+    try:
+        names = in_child(
+            "run the model", progress, plausible_scalings, runnable_files([graph]), data.scaled, items
+        )
+    except CancelledError:
+        raise
+    except ToolError:  # calibration or the proof will say why
+        return data
+    # The tools that make these detectors all scale their pixels down.
+    if data.head.kind in DETECTORS and spans_families(names):
+        names = [name for name in names if name not in LEVELS]
+    return replace(data, scaled={name: data.scaled[name] for name in names})
 
 
 def _resizing(graph: Graph) -> list[Change]:
@@ -155,21 +170,36 @@ class _Calibrator:
                     + what_to_give(self._original)
                 )
             return None
-        samples = self._data.samples
-        items, _ = divided(samples.count, calibrating=True, prove_all=self._data.score is not None)
+        if spans_families(self._data.scaled):
+            raise InputError(
+                f"{model.name} does not say how its pixels are scaled, and its layers do not show it. "
+                "A wrong guess would calibrate a wrong model.\n"
+                "Add --normalise with the scaling that it was trained on: 0..1, -1..1, 0..255, imagenet or MEAN/STD."
+            )
+        items, _ = divided(self._data.samples.count, calibrating=True, prove_all=self._data.score is not None)
         files = runnable_files(replace(parts, tail=None).chain)
         found = in_child(
-            "quantise the model", self._progress, calibrate, files, edit.quantised, samples, items
+            "quantise the model", self._progress, calibrate, files, edit.quantised, self._data.forms, items
         )
         self.used, self.skipped = len(items) - len(found.skipped), found.skipped
         return replace(decode(found.model, model.name), unmodelled=model.unmodelled, data=b"")
 
 
+def _scalings_text(agreement: Agreement) -> str:
+    *others, last = agreement.scalings
+    done = "calibrated and proved" if agreement.calibration_samples else "proved"
+    return (
+        f"The model does not say how its pixels are scaled. Its layers leave {', '.join(others)} and {last} "
+        f"possible, so it was {done} for each, and the figures are the worst. --normalise with the right one "
+        "gives a closer result."
+    )
+
+
 def _warnings(plan: Plan, proof: Proof, data: Data, calibrator: _Calibrator) -> Iterator[Notice]:
     yield from (*data.warnings, *proof.warnings)
     rounds, samples = not all(change.exact for change in plan.changes), proof.agreement.samples
-    if data.scaling_doubt and (calibrator.used or data.score):
-        yield data.scaling_doubt
+    if rounds and proof.agreement.scalings:
+        yield Notice(code="proof_adapted", message=_scalings_text(proof.agreement))
     if skipped := sorted((calibrator.skipped | proof.skipped).items()):
         damaged = listed([f"{data.names[item]} ({reason})" for item, reason in skipped])
         yield Notice(code="images_skipped", message=f"Skipped damaged images: {damaged}.")

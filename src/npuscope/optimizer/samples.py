@@ -59,6 +59,10 @@ def readable(samples: Samples, items: Iterable[int], skipped: dict[int, str]) ->
             skipped[item] = str(reason)
 
 
+def pixel_range(gains: Array, biases: Array) -> tuple[float, float]:
+    return float(biases.min()), float((biases + 255 * gains).max())
+
+
 def portable(tensors: Sequence[Tensor]) -> list[Tensor]:
     """Without the views of their file, which cannot go to a child."""
     return [replace(tensor, data=None) for tensor in tensors]
@@ -89,10 +93,8 @@ class Images:
         )
 
     def full_range(self, position: int) -> tuple[float, float] | None:
-        if self.spec["dtype"] != "float32":
-            return None
-        darkest = np.array(self.spec["bias"])
-        return float(darkest.min()), float((darkest + 255 * np.array(self.spec["gain"])).max())
+        gains, biases = np.array(self.spec["gain"]), np.array(self.spec["bias"])
+        return pixel_range(gains, biases) if self.spec["dtype"] == "float32" else None
 
 
 @dataclass

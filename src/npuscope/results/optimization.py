@@ -30,6 +30,10 @@ class Agreement(Record):
     samples: int
     seeded: bool = Field(False, description="Whether the samples are made up, for want of data")
     calibration_samples: int = 0
+    scalings: list[str] = Field(
+        [],
+        description="Those that the pixels may need, if nothing says which. The figures are the worst one's",
+    )
     top1: float | None = Field(None, description="How often a classifier gives the original's best class")
     detections: float | None = Field(None, description="The share of confident detections that both give")
     identical: bool = False

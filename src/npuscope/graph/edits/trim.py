@@ -4,11 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from npuscope.graph.edits.rewrite import Edit, new_operator, rewrite
+from npuscope.graph.metadata import INTERFACE_METADATA
 from npuscope.graph.model import Graph, Operator, Signature, Subgraph, Tensor
 from npuscope.graph.values import constant
-
-# It describes the old inputs and outputs to TFLite's task library.
-_INTERFACE_METADATA = "TFLITE_METADATA"
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,8 @@ def without(graph: Graph, removed: Collection[Operator]) -> Edit | None:
         else Signature(0, _names(firsts, each.inputs, main.inputs), _names(lasts, each.outputs, main.outputs))
         for key, each in graph.signatures.items()
     }
-    metadata = {name: content for name, content in edit.graph.metadata.items() if name != _INTERFACE_METADATA}
+    # That entry describes the old inputs and outputs.
+    metadata = {name: content for name, content in edit.graph.metadata.items() if name != INTERFACE_METADATA}
     return replace(edit, graph=replace(edit.graph, signatures=signatures, metadata=metadata))
 
 

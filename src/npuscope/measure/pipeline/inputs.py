@@ -1,10 +1,12 @@
 """Works out from a model's input tensor how an image must be prepared for it."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from npuscope.errors import InputError
+from npuscope.graph.metadata import recorded_normalisation
 from npuscope.graph.model import Graph, Tensor
 
 # Each is a mean and a deviation on the scale of pixels, for one channel or for red, green and blue.
@@ -61,6 +63,17 @@ def scale_of(tensor: Tensor) -> tuple[float, int]:
 
 
 def stated_normalisation(graph: Graph, image: ImageTensor) -> str | None:
+    """What the input's quantisation or, failing that, the model's metadata says, as `--normalise` takes it."""
+    stated = _quantised_normalisation(graph, image)
+    if not stated and image.tensor.is_float and (recorded := recorded_normalisation(graph, image.position)):
+        text = "/".join(",".join(f"{value:g}" for value in half) for half in recorded)
+        with suppress(InputError):
+            _parse(text, image.channels)
+            return text
+    return stated
+
+
+def _quantised_normalisation(graph: Graph, image: ImageTensor) -> str | None:
     """The usual normalisation that the input's quantised range stands for, if there is one."""
     tensor = image.tensor
     readers = graph.main.consumers.get(tensor.index, [])

@@ -39,8 +39,7 @@ class Plan:
         first, last = parts.chain[0], parts.chain[-1]
         self._parts, self._options = parts, options
         self._settings: dict[str, Any] = {}
-        self.scaling_doubt: Notice | None = None
-        """That the scaling of the pixels is a guess."""
+        self._scaling_doubt: Notice | None = None
         self.folder = list_images(options.images) if options.images else None
         self._reference = reference_parts(parts, reference) if options.verify else None
         image = find_image_input(first) if self.folder else None
@@ -93,8 +92,8 @@ class Plan:
     def complete(self, profile: Profile, reply: dict[str, Any], neutron_mode: str | None) -> None:
         """Add the probe's reply to the profile of the model alone, which ran in `neutron_mode`."""
         profile.settings.update(self._settings)
-        if self.truth and self.scaling_doubt:
-            profile.warnings.append(self.scaling_doubt)
+        if self.truth and self._scaling_doubt:
+            profile.warnings.append(self._scaling_doubt)
         if self._options.depth is not None:
             self._add_pipeline(profile, reply)
             if reply["neutron_mode"] != neutron_mode:
@@ -137,7 +136,7 @@ class Plan:
             f"The model does not say how pixels are scaled, so they fill {assumed or 'its range'}. "
             "If it was trained otherwise, its accuracy suffers: add --normalise."
         )
-        self.scaling_doubt = Notice(code="normalisation_assumed", message=message)
+        self._scaling_doubt = Notice(code="normalisation_assumed", message=message)
         return assumed
 
     def _add_pipeline(self, profile: Profile, reply: dict[str, Any]) -> None:
