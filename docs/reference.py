@@ -1,6 +1,7 @@
 """Writes the parts of the manual that come from the code. Each page keeps its hand-written head."""
 
 import inspect
+import json
 import os
 import re
 import shlex
@@ -66,6 +67,25 @@ def api():
             call = re.sub(r"<function (\w+) at \w+>", r"\1", str(bare))
             result = re.sub(r"\b(\w+\.)+", "", inspect.formatannotation(signature.return_annotation))
             yield f"## {name}\n\n`{name}{call} -> {result}`\n\n{inspect.getdoc(function)}\n"
+    yield from profile_keys()
+
+
+def profile_keys():
+    yield (
+        "## JSON\n\nThe keys of a profile, from [its schema](profile.schema.json). "
+        "Every key is always present, and later releases may add more. An unknown figure is `null`, never 0.\n"
+    )
+    schema = json.loads(profile_schema())
+    records = (each for each in (schema, *schema["$defs"].values()) if "properties" in each)
+    for record in records:
+        yield f"### {record['title']}\n"
+        if "description" in record:
+            yield f"{record['description']}\n"
+        keys = record["properties"]
+        if plain := [f"`{key}`" for key in keys if "description" not in keys[key]]:
+            yield f"- {', '.join(plain)}"
+        yield from (f"- `{key}`: {keys[key]['description']}" for key in keys if "description" in keys[key])
+        yield ""
 
 
 def warnings():
@@ -88,7 +108,11 @@ def current(page):
 def readme():
     """The README, with the real output of its first command."""
     text = (DOCS.parent / "README.md").read_text(encoding="utf-8")
-    command = [sys.executable, "-m", *shlex.split(re.search(r"^npuscope fit .*", text, re.MULTILINE)[0])]
+    command = [
+        sys.executable,
+        "-m",
+        *shlex.split(re.search(r"^npuscope fit .*", text, re.MULTILINE)[0], comments=True),
+    ]
     with tempfile.TemporaryDirectory() as home:
         environment = os.environ | {"NPUSCOPE_HOME": home, "COLUMNS": "80", "PYTHONUTF8": "1"}
         output = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=True)

@@ -111,7 +111,7 @@ def test_a_saved_estimate_can_be_compared_checked_and_exported_by_name(cli, tmp_
 
 
 def test_the_commands_of_the_manuals_ci_job_work(cli, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "ci.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "runs.md").read_text(encoding="utf-8")
     commands = re.findall(r"^ +npuscope (.*)", manual.replace("\\\n", ""), re.MULTILINE)
     monkeypatch.chdir(tmp_path)
     codes = [cli(*re.sub(r"\S+\.tflite", "sample:kws", command).split()).code for command in commands]

@@ -14,7 +14,14 @@ from tests.graph import litert
 
 @pytest.mark.parametrize(
     ("name", "million_macs", "classes"),
-    [("kws", 2.66, 12), ("resnet8", 12.5, 10), ("mobilenet_v1", 569, 1001), ("mobilenet_v2", 300.8, 1001)],
+    [
+        ("kws", 2.66, 12),
+        ("resnet8", 12.5, 10),
+        ("mobilenet_v1", 569, 1001),
+        ("mobilenet_v2", 300.8, 1001),
+        ("resnet8_float", 12.5, 10),
+        ("mobilenet_v2_float", 299.5, 10),
+    ],
 )
 def test_a_sample_has_the_work_of_its_architecture_and_runs_in_litert(name, million_macs, classes):
     graph = load_graph(f"sample:{name}")
@@ -24,7 +31,7 @@ def test_a_sample_has_the_work_of_its_architecture_and_runs_in_litert(name, mill
     assert len(np.unique(scores)) > 2, "the signal neither fades nor saturates"
 
 
-@pytest.mark.parametrize("name", SAMPLE_NAMES)
+@pytest.mark.parametrize("name", [name for name in SAMPLE_NAMES if not name.endswith("_float")])
 def test_a_sample_compiles_in_vela_with_nothing_left_on_the_cpu(name):
     profile = estimate_graph(load_graph(name), get_target("imx93"), Options())
     assert (profile.latency.basis, profile.fallbacks) == ("vendor", [])

@@ -25,14 +25,8 @@ BARE = Profile(type="mcu", latency=Latency(basis="measured"))
 
 
 def test_the_published_schema_is_current():
-    hint = "run: npuscope export --schema > docs/profile.schema.json"
+    hint = "run `make reference`"
     assert json.loads(SCHEMA.read_text(encoding="utf-8")) == json.loads(profile_schema()), hint
-
-
-def test_the_manual_names_every_key_of_the_schema():
-    schema, manual = json.loads(profile_schema()), SCHEMA.with_name("export.md").read_text(encoding="utf-8")
-    keys = {key for record in (schema, *schema["$defs"].values()) for key in record.get("properties", ())}
-    assert {key for key in keys if f"`{key}`" not in manual and f"`{key}[]`" not in manual} == set()
 
 
 @pytest.mark.parametrize("profile", [network(5), hostile(), BARE], ids=["estimate", "hostile", "bare"])

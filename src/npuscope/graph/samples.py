@@ -1,8 +1,8 @@
-"""The built-in models: standard architectures in int8, with seeded weights that were never trained."""
+"""The built-in models: standard architectures, with seeded weights that were never trained."""
 
 import difflib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from npuscope.errors import InputError
 from npuscope.graph.builder import ModelBuilder
@@ -51,7 +51,7 @@ def _mobilenet_v1(builder: ModelBuilder) -> Tensor:
     return _classifier(builder, x, 1001)
 
 
-def _mobilenet_v2(builder: ModelBuilder) -> Tensor:
+def _mobilenet_v2(builder: ModelBuilder, classes: int = 1001) -> Tensor:
     """Sandler et al., at width 1.0 and 224x224."""
     x = builder.conv(builder.input((1, 224, 224, 3)), 32, 3, 2, activation="relu6", name="stem")
     for block, filters in enumerate((16, 24, 24, *[32] * 3, *[64] * 4, *[96] * 3, *[160] * 3, 320)):
@@ -60,14 +60,17 @@ def _mobilenet_v2(builder: ModelBuilder) -> Tensor:
         y = builder.depthwise(y, 3, stride, activation="relu6", name=f"{name}/depthwise")
         y = builder.conv(y, filters, 1, activation=None, name=f"{name}/project")
         x = builder.add(x, y, name=f"{name}/add") if x.shape == y.shape else y
-    return _classifier(builder, builder.conv(x, 1280, 1, activation="relu6", name="head"), 1001)
+    return _classifier(builder, builder.conv(x, 1280, 1, activation="relu6", name="head"), classes)
 
 
-_SAMPLES: dict[str, Callable[[ModelBuilder], Tensor]] = {
-    PREFIX + "kws": _kws,
-    PREFIX + "resnet8": _resnet8,
-    PREFIX + "mobilenet_v1": _mobilenet_v1,
-    PREFIX + "mobilenet_v2": _mobilenet_v2,
+_SAMPLES: dict[str, tuple[Callable[[ModelBuilder], Tensor], str]] = {
+    PREFIX + "kws": (_kws, "int8"),
+    PREFIX + "resnet8": (_resnet8, "int8"),
+    PREFIX + "resnet8_float": (_resnet8, "float32"),
+    PREFIX + "mobilenet_v1": (_mobilenet_v1, "int8"),
+    PREFIX + "mobilenet_v2": (_mobilenet_v2, "int8"),
+    # Untrained scores for 1001 classes would all lie within a few steps of an int8 softmax.
+    PREFIX + "mobilenet_v2_float": (partial(_mobilenet_v2, classes=10), "float32"),
 }
 SAMPLE_NAMES = tuple(_SAMPLES)
 """Each as it is typed, such as `sample:kws`."""
@@ -75,9 +78,10 @@ SAMPLE_NAMES = tuple(_SAMPLES)
 
 @cache
 def sample_bytes(name: str) -> bytes:
-    if (layers := _SAMPLES.get(name.lower())) is None:
+    if name.lower() not in _SAMPLES:
         near = difflib.get_close_matches(name.lower(), SAMPLE_NAMES, n=1, cutoff=0.85)
         hint = f"Did you mean {near[0]}?" if near else f"The samples are {', '.join(SAMPLE_NAMES)}."
         raise InputError(f"There is no {name}. {hint}")
-    builder = ModelBuilder()
+    layers, dtype = _SAMPLES[name.lower()]
+    builder = ModelBuilder(dtype=dtype)
     return builder.to_bytes(layers(builder))
