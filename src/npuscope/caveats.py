@@ -28,6 +28,7 @@ _ROWS: list[tuple[str, Effect, tuple[Quantity, ...], str]] = [
     ("dynamic_shape", "note", COSTS, "The batch size is open, and the stored one is taken"),
     ("guessed_size", "doubtful", COSTS, "An input's size is open, or a layer's depends on the data"),
     ("resized_model", "note", COSTS, "The file fixes its size, so it was resized as a new export would be"),
+    ("signature_taken", "note", COSTS, "The model has several signatures, and the figures are for one"),
     ("converted_from_onnx", "note", OUTPUTS, "The model was converted from ONNX, which may change its layout"),
     ("conversion_differs", "doubtful", EVERYTHING, "The converted model does not give onnxruntime's outputs"),
     ("stale_shapes", "note", COSTS, "Stored shapes did not follow from the input, and were worked out again"),

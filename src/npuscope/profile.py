@@ -39,6 +39,22 @@ class ModelInfo(Record):
     size_bytes: int | None = None
 
 
+class Port(Record):
+    """An input or output of a model."""
+
+    name: str = Field(description="The signature's name for it, or else the tensor's")
+    shape: list[int]
+    dtype: str
+    scales: list[float] = []
+    zero_points: list[int] = []
+
+
+class Interface(Record):
+    signature: str | None = None
+    inputs: list[Port]
+    outputs: list[Port]
+
+
 class Device(Record):
     """The board that ran the model. `details` holds further facts, such as its kernel or governor."""
 
@@ -211,6 +227,7 @@ class Profile(Record):
     engine: Unit | None = None
     accelerator: str | None = None
     model: ModelInfo = Field(default_factory=ModelInfo)
+    interface: Interface | None = Field(None, description="Null if the run had no model file")
     settings: dict[str, JsonValue] = {}
     device: Device | None = None
     runnable: bool | None = Field(None, description="Whether the chip's runtime accepts the model")

@@ -15,7 +15,11 @@ def test_every_real_model_is_read_with_the_shapes_that_it_stores(graphs):
     assert len(graphs) > 60
     for name, graph in graphs.items():
         assert summarise(graph).operator_totals, name
-        assert {warning.code for warning in graph.warnings} <= {"dynamic_shape", "guessed_size"}, name
+        assert {warning.code for warning in graph.warnings} <= {
+            "dynamic_shape",
+            "guessed_size",
+            "signature_taken",
+        }, name
 
 
 def test_a_file_is_recognised_as_compiled_only_if_it_is(graphs):

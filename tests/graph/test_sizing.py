@@ -68,6 +68,15 @@ def test_an_unnamed_shape_goes_to_the_only_open_input():
     assert [tensor.shape for tensor in graph.main.outputs] == [(1, 8, 8, 4), (1, 20, 8, 4)]
 
 
+def test_an_unnamed_shape_goes_to_the_only_input_of_its_rank():
+    graph = zoo.graph_of(lambda b: [b.dense(b.input((1, 8)), 4), classifier(b)], "1x20x20x3")
+    assert [tensor.shape for tensor in graph.main.inputs] == [(1, 8), (1, 20, 20, 3)]
+
+
+def test_anchors_of_the_old_size_leave_no_file_to_write():
+    assert zoo.graph_of(zoo.detector, "1x50x4", "1x50x6").needs_export
+
+
 def test_shapes_that_the_model_computes_are_followed():
     graph = zoo.graph_of(lambda b: zoo.self_flattening(b, (-1, -1, -1, 3)), "2x5x7x3")
     assert graph.main.outputs[0].shape == (2, 35, 4)
@@ -98,8 +107,6 @@ def test_a_fixed_size_is_changed_as_a_new_export_would_and_says_so(layers, expec
         (open_image, ["image=1x8x8x3", "image=1x9x9x3"], "two shapes"),
         (open_image, ["1x8x8x3", "1x9x9x3"], "Cannot tell which input"),
         (open_image, ["1x8x8x4"], "cannot take 1x8x8x4, because operator 0"),
-        (flattener, ["1x17x17x3"], "FULLY_CONNECTED"),
-        (flattener, ["1x32x32x3"], "FULLY_CONNECTED"),
         (lambda b: b.custom("NeutronGraph", [b.input((1, 8))]), ["2x8"], "compiled for one input size"),
         (lambda b: b.op("MATRIX_DIAG", [b.input((3,))], shape=(3, 3)), ["4"], "cannot be worked out"),
     ],

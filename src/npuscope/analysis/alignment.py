@@ -47,7 +47,8 @@ class Match:
 
 
 def same_model(a: Profile, b: Profile) -> bool:
-    return a.model.sha256 is not None and a.model.sha256 == b.model.sha256
+    signatures = {run.interface.signature for run in (a, b) if run.interface}
+    return a.model.sha256 is not None and a.model.sha256 == b.model.sha256 and len(signatures) < 2
 
 
 def align(a: Profile, b: Profile) -> list[Match]:

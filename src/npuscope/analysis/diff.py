@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from npuscope.analysis import noise
 from npuscope.analysis.alignment import Match, Piece, align, same_model
+from npuscope.analysis.interface import interface_changes
 from npuscope.analysis.judge import incomparable
 from npuscope.profile import Notice, Profile
 from npuscope.results.diff import Change, ComparedRun, Diff, LayerDiff, LayerSide, Verdict
@@ -34,6 +35,7 @@ def diff_profiles(a: Profile, b: Profile) -> Diff:
         noise_ms=None if noise_share is None or before_ms is None else noise_share * before_ms,
         noise_share=noise_share,
         delta_arena_bytes=None if before_bytes is None or after_bytes is None else after_bytes - before_bytes,
+        interface_changes=interface_changes(a, b),
         layers=layers,
         warnings=list(_warnings(a, b, layers)),
     )

@@ -9,7 +9,7 @@ from npuscope.compilers.neutron import parse_flags
 from npuscope.estimators.options import Options
 from npuscope.graph.edits.trim import split
 from npuscope.graph.sidecars import write_parts
-from npuscope.graph.writer import rewritten_file
+from npuscope.graph.writer import require_weights, rewritten_file
 from npuscope.options import BUDGET, ArenaPlace, WeightsPlace
 from npuscope.outputs import writing
 from npuscope.profile import Notice
@@ -57,6 +57,8 @@ def advise(
     )
     with writing(write):
         graph = load_model(model, input_shapes=input_shapes, progress=progress)
+        if write is not None:
+            require_weights(graph, "write")
         advice = advise_graph(graph, chip, options, budget_ms, progress)
         if write is not None and advice.trimmable:
             parts = split(graph, [graph.main.operators[at] for at in advice.trimmable])

@@ -179,6 +179,10 @@ class Graph:
     warnings: tuple[Notice, ...] = ()
     input_shapes: tuple[str, ...] = ()
     """The input sizes that the user gave, as written."""
+    signature: str | None = None
+    """The signature that the user chose."""
+    needs_export: bool = False
+    """Whether weights were made up to fill those sizes, so that the graph serves only for estimates."""
 
     @property
     def main(self) -> Subgraph:

@@ -8,13 +8,14 @@ from dataclasses import replace
 from npuscope.errors import InputError
 from npuscope.graph.checks import check_ranks, describe
 from npuscope.graph.decode import MAX_ELEMENTS
-from npuscope.graph.edits.rewrite import with_subgraphs
+from npuscope.graph.edits.rewrite import rewrite, with_subgraphs
 from npuscope.graph.flat import DamageError
 from npuscope.graph.model import Graph, Shape, Tensor, format_shape
+from npuscope.graph.operators import DETECTION
 from npuscope.graph.propagate import Propagation, propagate
 from npuscope.graph.refit import Refitter
 from npuscope.graph.shapes import ShapeError
-from npuscope.graph.writer import write_graph
+from npuscope.graph.writer import require_weights, write_graph
 from npuscope.options import INPUT_SHAPES
 from npuscope.profile import Notice
 
@@ -28,7 +29,17 @@ def settle_shapes(graph: Graph, input_shapes: Sequence[str]) -> Graph:
         graph = replace(graph, input_shapes=as_texts(input_shapes))
     given = _parse(graph, graph.input_shapes)
     given = {tensor: shape for tensor, shape in given.items() if tensor.signature or shape != tensor.shape}
-    result = _as_given(graph, given) if given else _as_stored(graph)
+    try:
+        result = _as_given(graph, given) if given else _as_stored(graph)
+    except InputError:
+        if graph.compilation or not (exported := reexported(graph, given)):
+            raise
+        message = (
+            "Some of its weights depend on the input size, so it is estimated as a new export would be. "
+            "No file can be written or run at this size: export the model at it."
+        )
+        warnings = (*_assumed_sizes(graph, given), Notice(code="resized_model", message=message))
+        return replace(exported, data=write_graph(exported), warnings=warnings)
     warnings = tuple(_warnings(graph, given, result))
     if not given and not result.changed:
         check_ranks(graph)
@@ -39,11 +50,12 @@ def settle_shapes(graph: Graph, input_shapes: Sequence[str]) -> Graph:
 
 def require_sizes(graph: Graph, verb: str) -> None:
     """For work that fixes the model's sizes in a file. An open batch size is taken as it is stored."""
+    require_weights(graph, verb)
     for tensor in graph.main.inputs:
         if tensor.signature and -1 in (tensor.signature[1:] or tensor.signature):
             raise InputError(
                 f"The input {tensor.name!r} of {graph.name} has an open size ({format_shape(tensor.signature)}).\n"
-                f"Give the size to {verb} it for with --input-shape."
+                f"Give the size to {verb} it for with {INPUT_SHAPES}."
             )
 
 
@@ -51,9 +63,15 @@ def reexported(graph: Graph, shapes: Mapping[Tensor, Shape]) -> Graph | None:
     """The same architecture at other input sizes, for estimates only. `None` if they do not fit it."""
     try:
         result = _propagate(graph, shapes, Refitter(new_weights=True))
-        return None if any(not each.is_custom for each in result.unfollowed) else _resized(graph, result)
+        resized = _resized(graph, result)
     except (ShapeError, DamageError):
         return None
+    if any(not each.is_custom for each in result.unfollowed):
+        return None
+    # The weights that were replaced would still count.
+    pruned = rewrite(resized, resized.main.operators).graph
+    size_bytes = graph.size_bytes + pruned.weights_bytes - graph.weights_bytes
+    return replace(pruned, size_bytes=size_bytes, needs_export=True)
 
 
 def _propagate(graph: Graph, shapes: Mapping[Tensor, Shape], refitter: Refitter | None) -> Propagation:
@@ -93,7 +111,8 @@ def _as_given(graph: Graph, given: dict[Tensor, Shape]) -> Propagation:
         raise InputError(
             f"{graph.name} cannot take {sizes}, because {error}.\nChoose another size, or export the model at this one."
         ) from None
-    if lost := next((each for each in result.unfollowed if not each.is_custom), None):
+    # SSD's post-processing holds an anchor for each box of the old size.
+    if lost := next((each for each in result.unfollowed if not each.is_custom or each.op == DETECTION), None):
         raise InputError(
             f"The size after {describe(lost)} of {graph.name} cannot be worked out for {sizes}.\n"
             "Export the model at that size."
@@ -134,6 +153,8 @@ def _parse(graph: Graph, texts: Sequence[str]) -> dict[Tensor, Shape]:
     others = [tensor for tensor in inputs if tensor not in named]
     if len(in_order) != len(others):
         others = [tensor for tensor in others if tensor.signature]
+    if len(in_order) == 1 != len(others):
+        others = [each for each in inputs if each not in named and len(each.shape) == len(in_order[0])]
     if in_order and len(in_order) != len(others):
         raise InputError(
             f"Cannot tell which input each shape is for. Write NAME=SHAPE; {_inputs_text(graph)}."
@@ -168,7 +189,7 @@ def _inputs_text(graph: Graph) -> str:
     return f"its inputs are {names or 'none'}{', ...' * (len(inputs) > _NAMES_SHOWN)}"
 
 
-def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) -> Iterator[Notice]:
+def _assumed_sizes(graph: Graph, given: Mapping[Tensor, Shape]) -> Iterator[Notice]:
     assumed = [tensor for tensor in graph.main.inputs if tensor.signature and tensor not in given]
     for tensor in assumed[:_NAMES_SHOWN]:
         size = format_shape(tensor.shape)
@@ -185,6 +206,11 @@ def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) 
                 ),
             )
         yield Notice(code=code, message=message)
+
+
+def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) -> Iterator[Notice]:
+    assumed = list(_assumed_sizes(graph, given))
+    yield from assumed
     # An open batch size marks every tensor as dynamic, and has been mentioned.
     stored = result.unfollowed + [
         operator

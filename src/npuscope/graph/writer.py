@@ -7,7 +7,7 @@ import numpy as np
 
 from npuscope.errors import InputError
 from npuscope.graph import schema
-from npuscope.graph.model import Graph, Operator, Signature, Subgraph, Tensor
+from npuscope.graph.model import Graph, Operator, Signature, Subgraph, Tensor, format_shape
 from npuscope.graph.packed import with_archive
 
 _ALIGNMENT_BYTES = 16
@@ -33,8 +33,19 @@ def write_graph(graph: Graph) -> bytes:
     return with_archive(bytes(builder.Output()), graph.archive)
 
 
+def require_weights(graph: Graph, verb: str) -> None:
+    """For any work but an estimate."""
+    if graph.needs_export:
+        sizes = ", ".join(format_shape(tensor.shape) for tensor in graph.main.inputs)
+        raise InputError(
+            f"{graph.name} has weights that depend on its input size, so there is no file to {verb} at {sizes}.\n"
+            "That size can only be estimated. Export the model at it."
+        )
+
+
 def rewritten_file(graph: Graph) -> bytes:
     """`write_graph` for a file that a user gets, which must lack nothing that theirs had."""
+    require_weights(graph, "write")
     if graph.unmodelled:
         raise InputError(
             f"{graph.name} holds {' and '.join(sorted(graph.unmodelled))}, which a changed file would lose.\n"

@@ -9,6 +9,7 @@ from typing import Any
 
 from npuscope.errors import InputError, ToolError
 from npuscope.graph.model import Graph
+from npuscope.graph.writer import require_weights
 from npuscope.measure import benchmark_tool
 from npuscope.measure.deployment import Deployment, deploy
 from npuscope.measure.device_file import DeviceFile, find_device
@@ -54,6 +55,7 @@ def open_bench(
 
     `attempt` is what the history keeps if the run fails. It learns the chip as soon as that is known.
     """
+    require_weights(graph, "run")
     found = find_device(device, device_file)
     if found.address.is_mcu:
         raise InputError(f"{found.name} is an MCU, which can only time a model. Use a Linux board for this.")

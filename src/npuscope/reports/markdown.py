@@ -1,14 +1,17 @@
-"""A profile, a diff or a check as GitHub-flavoured Markdown."""
+"""A profile, an advice, a diff or a check as GitHub-flavoured Markdown."""
 
 import html
 import re
 from collections.abc import Iterable, Iterator
 
-from npuscope.profile import Notice, Profile
+from npuscope.profile import Finding, Notice, Profile
 from npuscope.reports import decisions, wording
 from npuscope.reports.breakdown import Breakdown
+from npuscope.reports.optimization import outlook_text
 from npuscope.reports.tables import Column, Table, comparison, nodes, pipeline
+from npuscope.reports.tables.advice import GAINS_APART, NO_FINDINGS, size_table
 from npuscope.reports.text import printable
+from npuscope.results.advice import Advice
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
 
@@ -70,7 +73,7 @@ def profile_markdown(profile: Profile) -> str:
         [f"**{escape(alarm)}**"] if alarm else [],
         facts("", wording.header_facts(profile)),
         warnings(wording.other_warnings(profile)),
-        _findings(profile),
+        _findings(profile.findings),
         facts("Memory", wording.memory_facts(profile)),
         table(nodes.peak_table(profile)),
         table(nodes.fallback_table(profile, breakdown)),
@@ -85,19 +88,39 @@ def profile_markdown(profile: Profile) -> str:
     )
 
 
-def _findings(profile: Profile) -> Iterator[str]:
+def _findings(findings: Iterable[Finding]) -> Iterator[str]:
     lines = []
-    for number, finding in enumerate(profile.findings, 1):
+    for number, finding in enumerate(findings, 1):
         notes = escape("; ".join(wording.finding_notes(finding)))
         lines.append(f"{number}. {escape(finding.message)}" + (f" **({notes})**" if notes else ""))
     if lines:
         yield from ("## Findings", "\n".join(lines))
 
 
+def advice_markdown(advice: Advice) -> str:
+    figures = [
+        ("Verdict", f"{advice.verdict}. {advice.reason}"),
+        ("Engine", wording.engine_text(advice.engine, advice.accelerator)),
+        ("Total time", wording.total_text(advice)),
+        ("Arena", wording.size_text(advice.memory.arena_bytes, advice.warnings)),
+    ]
+    if ahead := advice.optimized:
+        figures.append(("Optimised, with no retraining", f"{ahead.verdict}. {outlook_text(ahead)}"))
+    return document(
+        [f"# npuscope advise: {escape(f'{advice.model.name} on {advice.target}')}"],
+        facts("", figures),
+        warnings(advice.warnings),
+        _findings(advice.findings) if advice.findings else [NO_FINDINGS],
+        [GAINS_APART] if advice.findings[1:] else [],
+        table(size_table(advice, advice.sweep)) if advice.sweep else [],
+    )
+
+
 def diff_markdown(diff: Diff) -> str:
     return document(
         [f"# npuscope diff: {decisions.DIFF_VERDICTS[diff.verdict]}", escape(diff.reason)],
         facts("", decisions.diff_facts(diff)),
+        facts("", [("Interface", change) for change in diff.interface_changes or ()]),
         warnings(diff.warnings),
         table(comparison.runs_table({"A": diff.a, "B": diff.b})),
         table(comparison.layer_table(decisions.layer_rows(diff), in_cycles=decisions.in_cycles(diff))),

@@ -76,5 +76,8 @@ class Diff(Record):
     noise_ms: float | None = Field(description="How large a difference noise or estimation error explains")
     noise_share: float | None
     delta_arena_bytes: int | None
+    interface_changes: list[str] | None = Field(
+        None, description="Of the models' inputs and outputs. Null if a run does not record them"
+    )
     layers: list[LayerDiff]
     warnings: list[Notice]

@@ -6,6 +6,7 @@ from npuscope.compilers import vela
 from npuscope.errors import ToolError
 from npuscope.graph.edits.quantise import in_int8
 from npuscope.graph.load import load_graph
+from npuscope.units import format_estimate
 from tests.analysis.advice import faults
 from tests.graph import zoo
 
@@ -100,10 +101,37 @@ def test_a_fallback_states_its_reason_its_time_and_its_hand_offs():
     finding = only(npuscope.advise(faulty, "imx95"), "cpu_fallback")
     assert finding.nodes == [fallen.id]
     assert fallen.fallback_reason in finding.message
-    assert (
-        f"takes {fallen.ms:.3f} ms, and its hand-offs {handoffs_ms[0] - handoffs_ms[1]:.3f} ms"
-        in finding.message
-    )
+    own, handoffs = format_estimate(fallen.ms), format_estimate(handoffs_ms[0] - handoffs_ms[1])
+    assert f"takes {own}, and its hand-offs {handoffs}" in finding.message
+
+
+def test_a_model_that_meets_its_budget_is_told_so_and_not_to_retrain():
+    faulty, _ = faults.pair(faults.odd_channels)
+    assert only(npuscope.advise(faulty, "imx95"), "channel_alignment").needs_retraining
+    advice = npuscope.advise(faulty, "imx95", budget="1s")
+    assert "needs no change" in advice.reason
+    assert not any(each.needs_retraining for each in advice.findings)
+
+
+def test_a_sliver_of_ram_is_worth_retraining_only_where_it_is_short():
+    assert "arena_peak" not in [each.code for each in estimate("sample:kws", "mcxn94x").findings]
+    assert only(npuscope.advise("sample:kws", "mcxn94x", reserve="500KiB"), "arena_peak").gain_bytes
+
+
+def test_leaving_out_an_lstm_is_given_no_gain():
+    graph = in_int8(zoo.graph_of("lstm"), "float32").graph
+    advice = npuscope.advise(graph, "mcxn94x")
+    (fallback,) = [each for each in advice.findings if "LSTM" in each.message]
+    assert fallback.gain_ms is None and "The CPU fallback takes" in fallback.message
+
+
+def test_advice_is_written_as_a_page_and_as_markdown(cli, tmp_path):
+    page, text = tmp_path / "advice.html", tmp_path / "advice.md"
+    flags = ["-t", "mcxn94x", "--budget", "4ms", "--html", page, "--markdown", text, "--json"]
+    advice = cli("advise", "sample:kws", *flags).json
+    size = "x".join(map(str, advice["sweep"]["largest_passing"]))
+    for file in (page, text):
+        assert f"Use an input of {size}" in file.read_text() and "Input sizes" in file.read_text()
 
 
 def test_a_fallback_with_no_substitute_says_what_its_gain_stands_for():

@@ -79,3 +79,35 @@ def test_a_spectrogram_keeps_its_bands():
 
 def test_a_model_with_no_image_has_no_sweep():
     assert npuscope.advise(zoo.graph_of(faults.large_matrix), "imx95").sweep is None
+
+
+def flattener(b, side=32):
+    return b.dense(b.conv(b.input((1, side, side, 3)), 8, 3, 2), 40)
+
+
+def test_each_size_that_needs_new_weights_can_be_estimated_as_its_export_would_be():
+    graph = zoo.graph_of(flattener)
+    for point in npuscope.advise(graph, "imxrt1170").sweep.points:
+        tried = npuscope.estimate(graph, "imxrt1170", input_shapes=[point.shape], save=False)
+        built = npuscope.estimate(zoo.graph_of(flattener, side=point.shape[1]), "imxrt1170", save=False)
+        assert tried.latency == point.latency == built.latency
+        assert tried.memory.flash_bytes == pytest.approx(built.memory.flash_bytes, abs=64)
+        assert any("No file can be written" in each.message for each in tried.warnings) != point.is_current
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["optimize", "-t", "mcxn94x", "-o", "out"],
+        ["package", "-t", "imxrt1170", "-o", "out"],
+        ["advise", "-t", "mcxn94x", "--write", "out"],
+        ["run"],
+        ["run", "--depth", "2"],
+    ],
+)
+def test_made_up_weights_are_never_written_or_run(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.tflite").write_bytes(zoo.model_bytes(flattener))
+    result = cli(*command, "m.tflite", "--input-shape", "1x16x16x3")
+    assert result.code == 2 and "so there is no file to" in " ".join(result.err.split())
+    assert not (tmp_path / "out").exists()

@@ -82,6 +82,9 @@ def advise_graph(
         message = "The model is so large that only some changes were tried."
         warnings.append(Notice(code="advice_incomplete", message=message))
     verdict, reason, _ = judge(profile, budget_ms)
+    if budget_ms is not None and verdict == "pass":
+        reason = f"It meets the budget and fits, so it needs no change. {reason}"
+        findings = [each for each in findings if not each.needs_retraining]
     return Advice(
         model=profile.model,
         target=target.id,
@@ -182,7 +185,10 @@ def _is_unknown(lab: Lab, suggestion: Suggestion) -> bool:
 
 
 def _is_notable(lab: Lab, suggestion: Suggestion) -> bool:
-    if suggestion.trial is None or _is_unknown(lab, suggestion) or _gain_bytes(lab, suggestion):
+    if suggestion.trial is None or _is_unknown(lab, suggestion):
+        return True
+    freed_bytes = _gain_bytes(lab, suggestion)
+    if freed_bytes and (not suggestion.needs_retraining or lab.is_worth_retraining(freed_bytes)):
         return True
     share = RETRAINING_SHARE if suggestion.needs_retraining else FREE_SHARE
     return (_gain_ms(lab, suggestion) or 0) >= share * lab.total_ms > 0

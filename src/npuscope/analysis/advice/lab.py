@@ -190,6 +190,11 @@ class Lab:
         is_notable = gain >= max(_LEAST_BYTES, RETRAINING_SHARE * (before.arena_bytes or 0))
         return gain if self.arena_matters and (is_notable or (after.fits and not before.fits)) else 0
 
+    def is_worth_retraining(self, gain_bytes: int) -> bool:
+        """A model that has room is not retrained for a sliver of the chip's RAM."""
+        limit_bytes = self.profile.memory.ram_limit_bytes or 0
+        return judge(self.profile, None).verdict != "pass" or gain_bytes >= _NOTABLE_ARENA_SHARE * limit_bytes
+
     def _modelled(self, graph: Graph, converters: Converters | None = None) -> Profile:
         options = replace(self._options, compile=False, converters=converters or self._options.converters)
         return estimate_graph(graph, self.target, options)

@@ -140,8 +140,10 @@ def _retyped(lab: Lab, fallen: Sequence[Operator]) -> Iterator[Suggestion | None
 
 
 def _without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
-    is_unknown = any(lab.node(operator).ms is None for operator in operators)
-    return None if is_unknown else lab.attempt(without(lab.graph, operators))
+    """A model with no LSTM, or any other learned layer, is another model, so that gain would be no advice."""
+    if any(lab.node(operator).ms is None or is_learned(operator) for operator in operators):
+        return None
+    return lab.attempt(without(lab.graph, operators))
 
 
 def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Suggestion]:

@@ -1,5 +1,6 @@
 """The same architecture at other input sizes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -87,7 +88,7 @@ def size_trials(lab: Lab, image: Tensor, budget_ms: float | None) -> list[Trial]
 def _point(lab: Lab, trial: Trial, image: Tensor, budget_ms: float | None) -> SweepPoint:
     profile, main = trial.profile, trial.edit.graph.main
     return SweepPoint(
-        shape=list(main.tensors[image.index].shape),
+        shape=list(main.inputs[lab.graph.main.inputs.index(image)].shape),
         is_current=profile is lab.profile,
         macs=sum(macs(operator) or 0 for operator in main.operators),
         latency=profile.latency,
@@ -100,10 +101,7 @@ def _point(lab: Lab, trial: Trial, image: Tensor, budget_ms: float | None) -> Sw
 def describe(lab: Lab, image: Tensor, trials: Sequence[Trial], budget_ms: float | None) -> Sweep:
     points = [_point(lab, trial, image, budget_ms) for trial in trials]
     for (smaller, before), (larger, after) in pairwise(zip(trials, points, strict=True)):
-        pixels = (
-            larger.edit.graph.main.tensors[image.index].elements
-            / smaller.edit.graph.main.tensors[image.index].elements
-        )
+        pixels = math.prod(after.shape) / math.prod(before.shape)
         after.cliff = _cliff(lab, smaller, larger, max(pixels, after.macs / max(before.macs, 1)))
     passing = [point.shape for point in points if point.verdict == "pass"]
     return Sweep(input=image.name, points=points, largest_passing=passing[-1] if passing else None)

@@ -30,28 +30,41 @@ def advise(
             metavar="FILE", help="Save the model without the conversions and post-processing named."
         ),
     ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a web page.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Rank what to change in a model by the time or memory it would gain."""
     from npuscope.api.advice import advise as advise_model
+    from npuscope.outputs import writing
+    from npuscope.reports.markdown import advice_markdown
     from npuscope.reports.terminal.advice import advice_view
 
-    with progress() as step:
-        advice = advise_model(
-            model,
-            target,
-            engine=engine,
-            threads=threads,
-            budget=budget,
-            reserve=reserve,
-            clock=clock,
-            sram=sram,
-            weights=weights,  # type: ignore[arg-type]
-            arena=arena,  # type: ignore[arg-type]
-            input_shapes=input_shapes or (),
-            vendor_tools=not no_vendor_tools,
-            compiler_flags=compiler_flags or (),
-            write=write,
-            progress=step,
-        )
-    emit(advice, lambda result: advice_view(result, model), as_json=as_json)
+    with writing(html, markdown) as write_report:
+        with progress() as step:
+            advice = advise_model(
+                model,
+                target,
+                engine=engine,
+                threads=threads,
+                budget=budget,
+                reserve=reserve,
+                clock=clock,
+                sram=sram,
+                weights=weights,  # type: ignore[arg-type]
+                arena=arena,  # type: ignore[arg-type]
+                input_shapes=input_shapes or (),
+                vendor_tools=not no_vendor_tools,
+                compiler_flags=compiler_flags or (),
+                write=write,
+                progress=step,
+            )
+        try:
+            if html:
+                from npuscope.reports.html.advice import advice_html
+
+                write_report(html, advice_html(advice).encode())
+            if markdown:
+                write_report(markdown, advice_markdown(advice).encode())
+        finally:
+            emit(advice, lambda result: advice_view(result, model), as_json=as_json)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from npuscope.errors import InputError, Interrupted, ToolError
 from npuscope.graph.model import Graph
+from npuscope.graph.writer import require_weights
 from npuscope.importers import modelrunner
 from npuscope.importers.capture import clean
 from npuscope.importers.detect import read_log
@@ -43,6 +44,7 @@ _LINUX_ONLY = (
 
 
 def measure_mcu(graph: Graph, device: Device, options: RunOptions, watcher: Watcher) -> Profile:
+    require_weights(graph, "run")
     defaults = RunOptions()
     if unusable := next(
         (key for key in _LINUX_ONLY if getattr(options, key) != getattr(defaults, key)), None
