@@ -66,10 +66,12 @@ class Device(Record):
 
 class Latency(Record):
     ms: float | None = Field(None, description="The estimate, or the mean of the measured runs")
-    basis: Basis
-    scope: Literal["whole", "npu_only"] = "whole"
+    basis: Basis = Field(description="`measured`; `vendor`, from a vendor's compiler; or `modelled`")
+    scope: Literal["whole", "npu_only"] = Field(
+        "whole", description="`npu_only` if the CPU's part is missing"
+    )
     cycles: int | None = None
-    low_ms: float | None = None
+    low_ms: float | None = Field(None, description="With `high_ms`, an estimate's range")
     high_ms: float | None = None
     lower_bound_ms: float | None = Field(None, description="The known part, when the whole is unknown")
     p50_ms: float | None = None
@@ -78,8 +80,8 @@ class Latency(Record):
     std_ms: float | None = None
     runs: int | None = Field(None, description="How many inferences the mean covers")
     samples_ms: list[float] = []
-    first_ms: float | None = None
-    init_ms: float | None = None
+    first_ms: float | None = Field(None, description="The first inference")
+    init_ms: float | None = Field(None, description="Loading the model")
 
 
 class LiveTensor(Record):
@@ -99,8 +101,8 @@ class Memory(Record):
     flash_bytes: int | None = Field(None, description="That code, and the model as it ships")
     ram_limit_bytes: int | None = Field(None, description="On an MCU, the largest block of RAM")
     flash_limit_bytes: int | None = None
-    peak_rss_bytes: int | None = None
-    peak_tensors: list[LiveTensor] = []
+    peak_rss_bytes: int | None = Field(None, description="The measured process's peak memory")
+    peak_tensors: list[LiveTensor] = Field([], description="Those alive at the arena's peak")
     fits: bool | None = None
 
 
@@ -119,7 +121,7 @@ class Node(Record):
     """A layer, a delegate, or a kernel or tick inside one. Only nodes with no parent are summed."""
 
     id: int
-    parent: int | None = None
+    parent: int | None = Field(None, description="The delegate that a kernel or tick ran inside")
     order: int
     name: str
     op: str
@@ -129,14 +131,14 @@ class Node(Record):
     ms: float | None = None
     cycles: int | None = None
     macs: int | None = None
-    live_bytes: int | None = None
+    live_bytes: int | None = Field(None, description="The tensor memory alive while it runs")
     input_count: int | None = None
     output_count: int | None = None
     input_shapes: list[list[int]] = []
     output_shapes: list[list[int]] = []
-    fallback_reason: str | None = None
-    hardware_op: str | None = None
-    processing: str | None = None
+    fallback_reason: str | None = Field(None, description="Why the accelerator did not take it")
+    hardware_op: str | None = Field(None, description="The kernel, or the driver's operation")
+    processing: str | None = Field(None, description="The block of the NPU that ran it")
     ddr_read_bytes: int | None = None
     ddr_write_bytes: int | None = None
     idle_cycles: int | None = None
@@ -175,7 +177,7 @@ class DepthTrial(Record):
 
 class Pipeline(Record):
     fps: float | None = None
-    depth: int
+    depth: int = Field(description="How many inferences are in flight")
     frames: int
     stages: list[Stage] = []
     end_to_end: Stage | None = None
@@ -205,7 +207,7 @@ class Notice(Record):
 class Finding(Record):
     code: str
     message: str
-    nodes: list[int] = []
+    nodes: list[int] = Field([], description="The ids of its nodes")
     gain_ms: float | None = None
     gain_bytes: int | None = None
     needs_retraining: bool = False
@@ -222,13 +224,13 @@ class Profile(Record):
     id: str = Field(default_factory=new_id)
     name: str | None = None
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    type: RunType
-    target: str | None = None
-    engine: Unit | None = None
+    type: RunType = Field(description="`simulated`, `on_device` (also a Linux board's log) or `mcu`")
+    target: str | None = Field(None, description="A chip's id, or `host` for a PC")
+    engine: Unit | None = Field(None, description="`npu`, `gpu` or `cpu`, as really used")
     accelerator: str | None = None
     model: ModelInfo = Field(default_factory=ModelInfo)
     interface: Interface | None = Field(None, description="Null if the run had no model file")
-    settings: dict[str, JsonValue] = {}
+    settings: dict[str, JsonValue] = Field({}, description="What shaped the result; the keys vary")
     device: Device | None = None
     runnable: bool | None = Field(None, description="Whether the chip's runtime accepts the model")
     latency: Latency
