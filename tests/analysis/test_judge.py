@@ -179,9 +179,11 @@ def test_a_saved_file_cannot_soften_an_effect():
     assert Notice(code="simulator", message="", effect="note", affects=[]).effect == "invalid"
 
 
-def test_each_code_that_the_source_raises_is_in_the_table():
-    files = Path(npuscope.__file__).parent.rglob("*.py")
-    source = "\n".join(path.read_text(encoding="utf-8") for path in files if path.name != "caveats.py")
+def test_the_table_has_each_code_that_the_source_raises_and_no_other():
+    root = Path(npuscope.__file__).parent
+    files = set(root.rglob("*.py")) - {root / "caveats.py"}
+    source = "\n".join(path.read_text(encoding="utf-8") for path in files)
     raised = set(re.findall(r'(?:\.warn\(|Notice\(\s*code=)\s*"(\w+)"', source))
     assert len(raised) > 50
     assert raised <= set(CAVEATS)
+    assert [code for code in CAVEATS if f'"{code}"' not in source] == []

@@ -6,7 +6,7 @@ from npuscope.analysis.bottlenecks import bottleneck_findings
 from npuscope.errors import NpuscopeError
 from npuscope.graph.model import Graph
 from npuscope.graph.schema import OPERATOR_NAMES
-from npuscope.importers.placement import Placement
+from npuscope.importers.delegation import Delegation
 from npuscope.importers.reading import Reading
 from npuscope.options import CLOCK
 from npuscope.profile import Finding, Profile
@@ -33,16 +33,16 @@ def add_log_findings(reading: Reading, graph: Graph | None, target: Target | Non
     profile = reading.profile
     if graph and target:
         _compare_with_estimate(reading, graph, target)
-    if reading.placement and profile.engine != "cpu":
-        profile.findings += _left_on_cpu(profile, reading.placement)
+    if reading.delegation and profile.engine != "cpu":
+        profile.findings += _left_on_cpu(profile, reading.delegation)
     if profile.findings:  # a run with none gets the usual ones when it is finished
         profile.findings += bottleneck_findings(profile, target)
 
 
-def _left_on_cpu(profile: Profile, placement: Placement) -> Iterator[Finding]:
+def _left_on_cpu(profile: Profile, delegation: Delegation) -> Iterator[Finding]:
     has_times = any(node.ms for node in profile.fallbacks)
     step = "" if has_times else " benchmark_model --enable_op_profiling=true shows what that costs."
-    names = [OPERATOR_NAMES.get(code, f"builtin {code}") for code in placement.refused_codes]
+    names = [OPERATOR_NAMES.get(code, f"builtin {code}") for code in delegation.refused_codes]
     if "CUSTOM" in names:
         names.remove("CUSTOM")
         message = (
@@ -56,18 +56,18 @@ def _left_on_cpu(profile: Profile, placement: Placement) -> Iterator[Finding]:
         )
         yield Finding(code="left_on_cpu", message=message)
     # One delegated node can be nearly all of a model, so times say more than counts.
-    if has_times or placement.refused_codes:
+    if has_times or delegation.refused_codes:
         return
-    taken, total = placement.delegated_nodes, placement.total_nodes
+    taken, total = delegation.delegated_nodes, delegation.total_nodes
     if taken and total and taken < total:
         parts = (
-            f", and the rest ran in {placement.partitions} partitions"
-            if (placement.partitions or 0) > 1
+            f", and the rest ran in {delegation.partitions} partitions"
+            if (delegation.partitions or 0) > 1
             else ""
         )
         message = f"{total - taken} of {total} nodes stayed on the CPU{parts}.{step}"
         yield Finding(code="left_on_cpu", message=message)
-    elif placement.extent == "partial":
+    elif delegation.extent == "partial":
         yield Finding(code="left_on_cpu", message=f"Part of the model stayed on the CPU.{step}")
 
 

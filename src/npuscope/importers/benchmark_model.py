@@ -7,8 +7,8 @@ from typing import Literal
 from npuscope.errors import InputError
 from npuscope.importers import linux_run, op_table
 from npuscope.importers.capture import REAL, WHOLE, ends, line_at, phrase
+from npuscope.importers.delegation import Delegation, mentions_xnnpack, name_cpu_delegate, read_delegation
 from npuscope.importers.nodes import add_node, mark_fallbacks
-from npuscope.importers.placement import Placement, mentions_xnnpack, name_cpu_delegate, read_placement
 from npuscope.importers.reading import Reading
 from npuscope.profile import Latency, Profile, Unit
 
@@ -47,24 +47,24 @@ def read(text: str, *, wanted: Wanted = "all") -> Reading:
         )
     if text.count("Inference timings in us") > 1 or text.count("Running benchmark for at least") > 2:
         raise InputError("The log mixes the lines of several runs. Give each run a file of its own.")
-    placement = read_placement(text)
+    delegation = read_delegation(text)
     loops = [
         {"count": float(match[1])} | {key: float(value) for key, value in _FIGURE.findall(match[2])}
         for match in deque(_STATISTICS.finditer(text), maxlen=2)  # the warm-up, and the timed runs
     ]
     profile.latency = _latency(text, loops)
-    reading = Reading(profile, placement=placement)
-    linux_run.describe_run(profile, text, placement)
+    reading = Reading(profile, delegation=delegation)
+    linux_run.describe_run(profile, text, delegation)
     _add_flags(reading, ends(text).partition("Running benchmark")[0])
     _add_memory(profile, ends(text))
     if loops:
         _add_spread(profile, loops[-1], warns=wanted != "layers")
     if wanted != "time":
-        _add_nodes(reading, text, placement)
+        _add_nodes(reading, text, delegation)
     warmup = int(loops[-2]["count"]) if len(loops) > 1 else 0
     inferences = warmup + int(loops[-1]["count"]) if len(loops) > 1 else None
     linux_run.add_driver_output(
-        profile, text, placement, inferences=inferences, warmup=warmup, is_timed=wanted != "layers"
+        profile, text, delegation, inferences=inferences, warmup=warmup, is_timed=wanted != "layers"
     )
     return reading
 
@@ -131,7 +131,7 @@ def _add_memory(profile: Profile, text: str) -> None:
         profile.memory.peak_rss_bytes = round(float(mib) * 2**20) or None
 
 
-def _add_nodes(reading: Reading, text: str, placement: Placement) -> None:
+def _add_nodes(reading: Reading, text: str, delegation: Delegation) -> None:
     profile = reading.profile
     sent_to_a_file = re.search(r"(?:export profiling data to|profiling output file): \[[^\]]", ends(text))
     asked_for = "Enable op profiling: [1]" in text and not sent_to_a_file
@@ -147,7 +147,7 @@ def _add_nodes(reading: Reading, text: str, placement: Placement) -> None:
     for row in rows:
         unit: Unit = "cpu"
         if row.is_delegate and not re.search("xnnpack|flex", row.type, re.IGNORECASE):
-            unit = "gpu" if placement.engine == "gpu" else "npu"
+            unit = "gpu" if delegation.engine == "gpu" else "npu"
         add_node(
             profile,
             name=row.name,
@@ -162,9 +162,9 @@ def _add_nodes(reading: Reading, text: str, placement: Placement) -> None:
         profile.warn(
             "merged_rows", "benchmark_model adds up the XNNPACK kernels that share a name and a number."
         )
-    if placement.engine == "cpu" and mentions_xnnpack(ends(text)):
+    if delegation.engine == "cpu" and mentions_xnnpack(ends(text)):
         name_cpu_delegate(profile, is_applied=True)
-    if placement.refusal:
+    if delegation.refusal:
         mark_fallbacks(profile, "The delegate took no part of the model")
-    elif placement.engine != "cpu":
+    elif delegation.engine != "cpu":
         mark_fallbacks(profile)

@@ -105,7 +105,7 @@ def by_rows(reading: Reading, graph: Graph) -> None:
     _check_size(profile, graph)
     # With no table there is at most a node that holds a driver's counters, named only by its kind.
     if all(node.name == node.op and not node.operators for node in nodes):
-        if nodes and reading.placement and reading.placement.extent == "complete":
+        if nodes and reading.delegation and reading.delegation.extent == "complete":
             nodes[0].operators = list(range(len(operators)))
         return _warn_of_unchecked(profile, graph) if is_original else None
     steps = []

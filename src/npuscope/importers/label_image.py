@@ -5,7 +5,7 @@ import re
 from npuscope.errors import InputError
 from npuscope.importers import linux_run
 from npuscope.importers.capture import REAL
-from npuscope.importers.placement import read_placement
+from npuscope.importers.delegation import read_delegation
 from npuscope.importers.reading import Reading
 
 _RECAPTURE = "Save all that label_image prints, with `> run.log 2>&1`."
@@ -26,9 +26,9 @@ def read(text: str) -> Reading:
         raise InputError(f"The log holds {len(times)} runs of label_image. Give each run a file of its own.")
     if not any(times):
         raise InputError(f"The label_image log is truncated: it has no time. {_RECAPTURE}")
-    placement = read_placement(text)
-    if _NATIVE.opening in text or placement.delegate:
-        linux_run.describe_run(profile, text, placement)
+    delegation = read_delegation(text)
+    if _NATIVE.opening in text or delegation.delegate:
+        linux_run.describe_run(profile, text, delegation)
     elif _WARM_UP in text:  # the script prints no first line
         profile.warn("engine_unknown", "The log does not show which hardware ran the model.")
     else:
@@ -41,5 +41,5 @@ def read(text: str) -> Reading:
         "no_layers",
         "Only label_image's time is read. benchmark_model --enable_op_profiling=true gives layers.",
     )
-    linux_run.add_driver_output(profile, text, placement, inferences=None, warmup=1, is_timed=True)
-    return Reading(profile, placement=placement)
+    linux_run.add_driver_output(profile, text, delegation, inferences=None, warmup=1, is_timed=True)
+    return Reading(profile, delegation=delegation)

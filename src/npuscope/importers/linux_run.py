@@ -8,10 +8,10 @@ from itertools import pairwise
 from npuscope.errors import InputError
 from npuscope.importers import ethos_u, vx
 from npuscope.importers.capture import REAL, ends, file_name, line_at
+from npuscope.importers.delegation import Delegation, mentions_xnnpack, name_cpu_delegate
 from npuscope.importers.failures import find_failure
 from npuscope.importers.limits import check_record_count
 from npuscope.importers.nodes import warn_of_other_failure, warn_of_partial, warn_untried_format
-from npuscope.importers.placement import Placement, mentions_xnnpack, name_cpu_delegate
 from npuscope.profile import FELL_BACK, Latency, Profile
 
 _NAME = re.compile(r"Graph: \[([^\n]{1,1000}?)\]|Loaded model ([^\n]{1,1000}?\.tflite|[^\n]{1,1000}(?=\n))")
@@ -64,13 +64,13 @@ def last_run(profile: Profile, text: str, program: Program) -> str:
     return whole[-1]
 
 
-def describe_run(profile: Profile, text: str, placement: Placement) -> None:
+def describe_run(profile: Profile, text: str, delegation: Delegation) -> None:
     """Name the model, the engine and the delegate."""
-    profile.engine, profile.accelerator = placement.engine, placement.accelerator
-    if placement.refusal:
-        profile.warn(FELL_BACK, f"The whole model ran on the CPU: {placement.refusal}")
+    profile.engine, profile.accelerator = delegation.engine, delegation.accelerator
+    if delegation.refusal:
+        profile.warn(FELL_BACK, f"The whole model ran on the CPU: {delegation.refusal}")
         profile.warnings.insert(0, profile.warnings.pop())
-    elif placement.engine is None:
+    elif delegation.engine is None:
         profile.warn(
             "engine_unknown", "A delegate was loaded, but the log does not show which hardware ran the model."
         )
@@ -81,23 +81,23 @@ def describe_run(profile: Profile, text: str, placement: Placement) -> None:
         # Six digits of decimal megabytes: exact below 1 MB, and within a few bytes above.
         profile.model.size_bytes = round(float(size[1]) * 1e6) or None
     facts = {
-        "delegation": placement.extent,
-        "delegated_nodes": placement.delegated_nodes,
-        "total_nodes": placement.total_nodes,
-        "partitions": placement.partitions,
+        "delegation": delegation.extent,
+        "delegated_nodes": delegation.delegated_nodes,
+        "total_nodes": delegation.total_nodes,
+        "partitions": delegation.partitions,
     }
     profile.settings |= {key: value for key, value in facts.items() if value is not None}
-    if placement.engine == "cpu":
+    if delegation.engine == "cpu":
         declined = "Though XNNPACK delegate" in own
         name_cpu_delegate(profile, is_applied=mentions_xnnpack(own), took_nodes=False if declined else None)
     else:
-        _describe_delegate(profile, own, placement)
+        _describe_delegate(profile, own, delegation)
     if (position := own.find("Microcode version mismatch")) >= 0:
         profile.warn("version_mismatch", line_at(own, position))
 
 
-def _describe_delegate(profile: Profile, own: str, placement: Placement) -> None:
-    profile.settings["delegate"] = placement.delegate
+def _describe_delegate(profile: Profile, own: str, delegation: Delegation) -> None:
+    profile.settings["delegate"] = delegation.delegate
     profile.settings |= {key: found[1] for key, each in _SETTINGS.items() if (found := each.search(own))}
     if "Neutron delegate version: " in own:
         # The delegate's "zerocp" only echoes this variable. Sharing DMA-BUFs has a line of its own.
@@ -109,10 +109,16 @@ def _describe_delegate(profile: Profile, own: str, placement: Placement) -> None
 
 
 def add_driver_output(
-    profile: Profile, text: str, placement: Placement, *, inferences: int | None, warmup: int, is_timed: bool
+    profile: Profile,
+    text: str,
+    delegation: Delegation,
+    *,
+    inferences: int | None,
+    warmup: int,
+    is_timed: bool,
 ) -> None:
     """`inferences` includes the warm-up. `is_timed` says whether this run's latency is the one that counts."""
-    had_layers, is_complete = bool(profile.nodes), placement.extent == "complete"
+    had_layers, is_complete = bool(profile.nodes), delegation.extent == "complete"
     if vx.recognises(text):
         vx.attach(profile, text, inferences=inferences, warmup=warmup, is_timed=is_timed)
     if ethos_u.recognises(ends(text)):

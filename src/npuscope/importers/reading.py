@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from npuscope.compilers.neutron_report import Conversion
-from npuscope.importers.placement import Placement
+from npuscope.importers.delegation import Delegation
 from npuscope.profile import Profile
 
 
@@ -18,6 +18,6 @@ class Reading:
     """Whether a node holds all the operators of one type."""
     merged_rows: bool = False
     """Whether a node holds several kernels that share a name."""
-    placement: Placement | None = None
+    delegation: Delegation | None = None
     conversion: Conversion | None = None
     threads: int = 1

@@ -9,10 +9,10 @@ from npuscope.errors import InputError, ToolError
 from npuscope.graph.arena import plan_arena
 from npuscope.importers import benchmark_model
 from npuscope.importers.capture import clean
+from npuscope.importers.delegation import name_cpu_delegate
 from npuscope.importers.detect import read_log
 from npuscope.importers.failures import find_failure
 from npuscope.importers.nodes import lay_out
-from npuscope.importers.placement import name_cpu_delegate
 from npuscope.measure.deployment import Deployment
 from npuscope.measure.options import RunOptions
 from npuscope.measure.readings.board import describe_device, neutron_settings

@@ -18,7 +18,7 @@ from npuscope.optimizer.child import counting
 from npuscope.optimizer.running import Runner
 from npuscope.optimizer.samples import Samples, Seeded, readable
 from npuscope.probe.pipeline.decoders import Decoder
-from npuscope.probe.pipeline.images import Placement
+from npuscope.probe.pipeline.images import ImageArea
 from npuscope.results.optimization import LayerLoss, OutputError
 
 Files = Sequence[bytes]
@@ -103,19 +103,19 @@ def compare(
     decoders = [Decoder(decoding, output_specs(runner.graphs[-1]), image_size) for runner in runners]
     found = Comparison([Difference(each.name, each) for each in runners[0].graphs[-1].main.outputs])
     counted = counting("Comparing with the original", items)
-    for item, (values, placement) in readable(samples, counted, found.skipped):
+    for item, (values, area) in readable(samples, counted, found.skipped):
         found.samples += 1
         old, new = (runner.run(values) for runner in runners)
         for difference, one, other in zip(found.outputs, old, new, strict=True):
             difference.add(one, other)
-        placement = placement or Placement(0, 0, *image_size, image_size)
+        area = area or ImageArea(0, 0, *image_size, image_size)
         answers = [
-            decoder([each.tobytes() for each in outputs], placement)
+            decoder([each.tobytes() for each in outputs], area)
             for decoder, outputs in zip(decoders, (old, new), strict=True)
         ]
         _count_answers(found, decoding["kind"], old[0], answers)
         for kept, answer in zip(found.predictions if keep_predictions else (), answers, strict=False):
-            kept[item] = Prediction(placement.image_size, answer)
+            kept[item] = Prediction(area.image_size, answer)
     found.outputs += _other_signatures(*runners)
     return found
 

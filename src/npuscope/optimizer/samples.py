@@ -12,7 +12,7 @@ from PIL import Image
 
 from npuscope.graph.model import Tensor
 from npuscope.graph.values import Array
-from npuscope.probe.pipeline.images import ImageInput, Placement
+from npuscope.probe.pipeline.images import ImageArea, ImageInput
 from npuscope.probe.pipeline.runner import SkipFrame
 
 _MOST_CALIBRATING = 500
@@ -25,7 +25,7 @@ _GRID_SIDES = (2, 5, 13, 37, 101)
 class Sample(NamedTuple):
     values: list[Array]
     """One for each input, in its type."""
-    placement: Placement | None = None
+    area: ImageArea | None = None
 
 
 class Samples(Protocol):
@@ -87,10 +87,8 @@ class Images:
             data = self.paths[item].read_bytes()
         except OSError as error:
             raise SkipFrame(error.strerror) from None
-        image, placement = self._input.decode(data)
-        return Sample(
-            [np.frombuffer(self._input.preprocess(image, placement), self.spec["dtype"])], placement
-        )
+        image, area = self._input.decode(data)
+        return Sample([np.frombuffer(self._input.preprocess(image, area), self.spec["dtype"])], area)
 
     def full_range(self, position: int) -> tuple[float, float] | None:
         gains, biases = np.array(self.spec["gain"]), np.array(self.spec["bias"])

@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 
 from npuscope.probe.pipeline.decoders import Decoder
-from npuscope.probe.pipeline.images import Placement
+from npuscope.probe.pipeline.images import ImageArea
 from tests.support.vision import yolo_table
 
 FLOAT = {"dtype": "float32", "scale": 1.0, "zero_point": 0}
-WHOLE = Placement(0, 0, 64, 64, (640, 640))
+WHOLE = ImageArea(0, 0, 64, 64, (640, 640))
 
 
-def detect(kind, found, placement=WHOLE, output=FLOAT):
+def detect(kind, found, area=WHOLE, output=FLOAT):
     table = yolo_table(kind, found, classes=3)
     stored = table / output["scale"] + output["zero_point"]
     spec = {"kind": kind, "boxes": 0, "class_count": 3, "score_threshold": 0.25, "iou_threshold": 0.5}
     spec |= {"anchors": max(table.shape), "features_first": kind == "yolov8"}
-    rows = Decoder(spec, [output], (64, 64))([stored.astype(output["dtype"]).tobytes()], placement)
+    rows = Decoder(spec, [output], (64, 64))([stored.astype(output["dtype"]).tobytes()], area)
     return [pytest.approx(row, abs=0.01) for row in rows]
 
 
@@ -36,7 +36,7 @@ def test_overlapping_boxes_of_one_class_and_weak_boxes_are_dropped(kind, output)
 
 
 def test_boxes_in_pixels_are_taken_out_of_the_letterbox():
-    letterbox = Placement(0, 16, 64, 32, (200, 100))
+    letterbox = ImageArea(0, 16, 64, 32, (200, 100))
     assert detect("yolov8", [(1, 0.9, 32, 24, 32, 16)], letterbox) == [[1, 0.9, 0.25, 0, 0.75, 0.5]]
 
 

@@ -67,10 +67,10 @@ def test_exif_orientation_is_applied_as_viewers_apply_it(kind, orientation):
 
 
 def test_a_large_jpeg_is_decoded_small_but_never_below_the_input():
-    image, placement = ImageInput(SPEC | {"width": 224, "height": 224}).decode(
+    image, area = ImageInput(SPEC | {"width": 224, "height": 224}).decode(
         encoded(quadrants((640, 480)), "JPEG")
     )
-    assert (image.size, placement.image_size) == ((320, 240), (640, 480))
+    assert (image.size, area.image_size) == ((320, 240), (640, 480))
 
 
 def test_a_letterbox_keeps_the_shape_between_grey_bars():

@@ -40,7 +40,7 @@ def _attempt_without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
     nodes = [lab.node(operator) for operator in operators]
     sets_peak = lab.arena_matters and any(node.live_bytes == lab.peak_bytes for node in nodes)
     is_slow = lab.spent_ms(operators) >= FREE_SHARE * lab.total_ms or any(node.ms is None for node in nodes)
-    if not operators or not (sets_peak or is_slow or lab.fallen(operators) or lab.refused(operators)):
+    if not operators or not (sets_peak or is_slow or lab.fallbacks(operators) or lab.refused(operators)):
         return None
     return lab.attempt(without(lab.graph, operators)) if _can_cut(lab, operators) else None
 
@@ -70,10 +70,14 @@ def _how_to_convert(side: str, kinds: set[str]) -> str:
 
 def _fallen_among(lab: Lab, operators: Sequence[Operator]) -> list[str]:
     """A sentence about those that fall back, if any do."""
-    fallen = lab.fallen(operators)
-    if len(fallen) == len(operators):
-        return [fallback_text(lab, fallen, "They" if fallen[1:] else "It")]
-    return [fallback_text(lab, fallen, f"{len(fallen)} of these" if fallen[1:] else None)] if fallen else []
+    fallbacks = lab.fallbacks(operators)
+    if len(fallbacks) == len(operators):
+        return [fallback_text(lab, fallbacks, "They" if fallbacks[1:] else "It")]
+    return (
+        [fallback_text(lab, fallbacks, f"{len(fallbacks)} of these" if fallbacks[1:] else None)]
+        if fallbacks
+        else []
+    )
 
 
 def plain_conversions(lab: Lab) -> list[list[Operator]]:
@@ -99,7 +103,7 @@ def conversions(lab: Lab) -> Iterator[Suggestion]:
             _how_to_convert(side, {operator.op for operator in operators}),
         ]
         yield Suggestion(
-            f"{side}_conversion", " ".join(sentences), operators, trial, fallen=lab.fallen(operators)
+            f"{side}_conversion", " ".join(sentences), operators, trial, fallbacks=lab.fallbacks(operators)
         )
 
 
@@ -113,14 +117,14 @@ def _cuts(lab: Lab) -> list[list[Operator]]:
         for operator in structure.trailing(main, lambda operator: not is_learned(operator))
         if operator not in ignored and operator.op not in VIEWS
     ]
-    fallen = (
-        lab.fallen(tail)
+    fallbacks = (
+        lab.fallbacks(tail)
         + lab.refused(tail)
         + [operator for operator in tail if lab.node(operator).ms is None]
     )
     decoding = [operator for operator in tail if operator.op in _DECODING]
     cuts = []
-    for seeds in filter(None, (fallen, fallen + decoding)):
+    for seeds in filter(None, (fallbacks, fallbacks + decoding)):
         cut = structure.with_feeders(
             main,
             structure.downstream(main, seeds),
@@ -158,4 +162,4 @@ def postprocessing(lab: Lab) -> Iterator[Suggestion]:
         if {operator.op for operator in cut} - _CONVERSIONS - VIEWS == {"SOFTMAX"}
         else "Decode only the values that you need in your own code, whose time is not counted here.",
     ]
-    yield Suggestion("postprocessing", " ".join(sentences), cut, trial, fallen=lab.fallen(cut))
+    yield Suggestion("postprocessing", " ".join(sentences), cut, trial, fallbacks=lab.fallbacks(cut))

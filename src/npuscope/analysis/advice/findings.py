@@ -150,14 +150,14 @@ def _trials(graph: Graph, operators: int) -> int:
 
 
 def _suggestions(lab: Lab, confirm: Callable[[Sequence[Suggestion]], list[Suggestion]]) -> list[Suggestion]:
-    def sifted(suggestions: Iterable[Suggestion]) -> list[Suggestion]:
+    def confirmed(suggestions: Iterable[Suggestion]) -> list[Suggestion]:
         return _worthwhile(lab, confirm(_worthwhile(lab, suggestions)))
 
     # Quantising changes every other figure, so it is the only advice until it is done.
-    if quantising := sifted(_applied(placement.float_layers, lab)):
+    if quantising := confirmed(_applied(placement.float_layers, lab)):
         return quantising
-    found = sifted(each for rule in _RULES if lab.trials_left > 0 for each in _applied(rule, lab))
-    explained = {operator for suggestion in found for operator in suggestion.fallen}
+    found = confirmed(each for rule in _RULES if lab.trials_left > 0 for each in _applied(rule, lab))
+    explained = {operator for suggestion in found for operator in suggestion.fallbacks}
     return found + confirm(list(placement.other_fallbacks(lab, explained)))
 
 
@@ -171,10 +171,10 @@ def _worthwhile(lab: Lab, suggestions: Iterable[Suggestion]) -> list[Suggestion]
     kept: list[Suggestion] = []
     explained: set[Operator] = set()
     for suggestion in sorted(suggestions, key=lambda each: -(_gain_ms(lab, each) or 0)):
-        is_news = _gain_ms(lab, suggestion) and not explained.issuperset(suggestion.fallen)
+        is_news = _gain_ms(lab, suggestion) and not explained.issuperset(suggestion.fallbacks)
         if is_news or _is_notable(lab, suggestion):
             kept.append(suggestion)
-            explained.update(suggestion.fallen)
+            explained.update(suggestion.fallbacks)
     return kept
 
 
@@ -212,7 +212,7 @@ def _ranked(lab: Lab, suggestions: Sequence[Suggestion]) -> list[Finding]:
     findings = [
         Finding(
             code=each.code,
-            message=f"{each.message} {fallback_cost_text(lab, each.fallen, each.trial)}".rstrip(),
+            message=f"{each.message} {fallback_cost_text(lab, each.fallbacks, each.trial)}".rstrip(),
             nodes=sorted({lab.node(operator).id for operator in each.operators}),
             gain_ms=_gain_ms(lab, each),
             gain_bytes=_gain_bytes(lab, each),

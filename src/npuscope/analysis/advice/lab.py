@@ -50,7 +50,7 @@ class Suggestion:
     needs_retraining: bool = False
     saves: Collection[Literal["time", "arena", "flash"]] = ("time", "arena")
     """The gains that count. Any narrower model is faster, so time is left out where it is not the aim."""
-    fallen: Sequence[Operator] = ()
+    fallbacks: Sequence[Operator] = ()
     """The CPU fallbacks that it ends."""
     change: Change | None = None
     """What `optimize` says of it, if that can make it."""
@@ -127,7 +127,7 @@ class Lab:
     def slowest_first(self, operators: Iterable[Operator]) -> list[Operator]:
         return sorted(operators, key=lambda operator: -self.spent_ms([operator]))
 
-    def fallen(self, operators: Iterable[Operator]) -> list[Operator]:
+    def fallbacks(self, operators: Iterable[Operator]) -> list[Operator]:
         """Those that run on the CPU while an accelerator runs others."""
         return [each for each in operators if self.profile.engine != "cpu" and self.node(each).unit == "cpu"]
 

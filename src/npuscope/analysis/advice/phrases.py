@@ -44,23 +44,23 @@ def tensors_text(tensors: Sequence[Tensor]) -> str:
     )
 
 
-def fallback_text(lab: Lab, fallen: Sequence[Operator], subject: str | None = None) -> str:
+def fallback_text(lab: Lab, fallbacks: Sequence[Operator], subject: str | None = None) -> str:
     """Says that they fall back, and why the slowest does."""
-    slowest = lab.slowest_first(fallen)
+    slowest = lab.slowest_first(fallbacks)
     reasons = [lab.node(operator).fallback_reason or "no reason is given" for operator in slowest]
-    opening = f"{subject or kinds_text(slowest)} fall{'s' * (len(fallen) == 1)} back to the CPU"
-    if len({operator.op for operator in fallen}) > 1 or len(set(reasons)) > 1:
+    opening = f"{subject or kinds_text(slowest)} fall{'s' * (len(fallbacks) == 1)} back to the CPU"
+    if len({operator.op for operator in fallbacks}) > 1 or len(set(reasons)) > 1:
         opening += f". The slowest is node {lab.node(slowest[0]).id} ({slowest[0].op[:60]})"
     reason = reasons[0].split(". ")[0] if len(reasons[0]) > _LONGEST_REASON else reasons[0]
     return f"{opening}: {reason.rstrip('.')}."
 
 
-def fallback_cost_text(lab: Lab, fallen: Sequence[Operator], trial: Trial | None) -> str:
+def fallback_cost_text(lab: Lab, fallbacks: Sequence[Operator], trial: Trial | None) -> str:
     """Empty if their time is unknown. The hand-offs are those that the trial does without."""
-    if not fallen or any(lab.node(operator).ms is None for operator in fallen):
+    if not fallbacks or any(lab.node(operator).ms is None for operator in fallbacks):
         return ""
     saved_ms = lab.handoff_ms - trial.handoff_ms if trial else 0.0
     handoffs = f", and its hand-offs {format_estimate(saved_ms)} more" * (saved_ms >= _LEAST_SHOWN_MS)
-    text = f"The CPU fallback takes {format_estimate(lab.spent_ms(fallen))}{handoffs}."
+    text = f"The CPU fallback takes {format_estimate(lab.spent_ms(fallbacks))}{handoffs}."
     is_stand_in = trial is not None and -1 in trial.edit.origins and not lab.ends_a_fallback(trial)
     return text + " The change makes it cheaper, but leaves it on the CPU." * is_stand_in

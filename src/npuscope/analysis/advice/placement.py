@@ -72,7 +72,7 @@ def _stretches(lab: Lab, operators: Sequence[Operator]) -> list[list[Operator]]:
 
 
 def _mending(
-    lab: Lab, fallen: Sequence[Operator], edit: Edit | None, remedy: str, change: Change | None
+    lab: Lab, fallbacks: Sequence[Operator], edit: Edit | None, remedy: str, change: Change | None
 ) -> Suggestion | None:
     """With no `change`, the edit needs retraining."""
     trial = lab.attempt(edit)
@@ -80,18 +80,20 @@ def _mending(
         0 if lab.ends_a_fallback(trial) else FREE_SHARE * lab.total_ms
     ):
         return None
-    message = f"{fallback_text(lab, fallen)} {remedy}"
-    return Suggestion("cpu_fallback", message, fallen, trial, change is None, fallen=fallen, change=change)
+    message = f"{fallback_text(lab, fallbacks)} {remedy}"
+    return Suggestion(
+        "cpu_fallback", message, fallbacks, trial, change is None, fallbacks=fallbacks, change=change
+    )
 
 
 def mended_fallbacks(lab: Lab, *, retraining: bool = True) -> Iterator[Suggestion]:
     """The fallbacks for which we know a concrete change: another type, or another operator."""
-    fallen, mended = _on_cpu(lab), set[Operator]()
-    for retyping in filter(None, _retyped(lab, fallen)):
-        mended.update(retyping.fallen)
+    fallbacks, mended = _on_cpu(lab), set[Operator]()
+    for retyping in filter(None, _retyped(lab, fallbacks)):
+        mended.update(retyping.fallbacks)
         yield retyping
     alike: dict[str, list[Substitute]] = {}
-    for operator in fallen:
+    for operator in fallbacks:
         may_retrain = retraining and operator not in _unconfirmed(lab)
         for substitute in substitutes_for(operator, lab.graph.main, retraining=may_retrain):
             alike.setdefault(substitute.what, []).append(substitute)
@@ -116,21 +118,23 @@ def wide_layers(lab: Lab) -> Iterator[Suggestion]:
             yield suggestion
 
 
-def _retyped(lab: Lab, fallen: Sequence[Operator]) -> Iterator[Suggestion | None]:
+def _retyped(lab: Lab, fallbacks: Sequence[Operator]) -> Iterator[Suggestion | None]:
     graph, main = lab.graph, lab.graph.main
-    sized = [each for each in fallen if not all(x.is_constant for x in operands(each, Role.PARAMETER))]
+    sized = [each for each in fallbacks if not all(x.is_constant for x in operands(each, Role.PARAMETER))]
     if sized:
         yield _mending(lab, sized, with_constant_shapes(graph), FIXED_SHAPES.message, FIXED_SHAPES)
     indexed = [
         each
-        for each in fallen
+        for each in fallbacks
         if not macs(each) and any(x and x.dtype == "int64" for x in (*each.inputs, *each.outputs))
     ]
     # Only a model that cannot run otherwise gets an output of another type.
     if indexed and (edit := with_int32_indices(graph, keep_outputs=True)):
         yield _mending(lab, indexed, edit, INT32_INDICES.message, INT32_INDICES)
     yield from wide_layers(lab)
-    floats = [each for each in fallen if any(tensor.is_float for tensor in each.data_inputs + each.outputs)]
+    floats = [
+        each for each in fallbacks if any(tensor.is_float for tensor in each.data_inputs + each.outputs)
+    ]
     for stretch in _stretches(lab, floats):
         chosen = quantisable(main, among=stretch)
         if chosen and lab.trials_left > 0:
@@ -149,8 +153,8 @@ def _without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
 def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Suggestion]:
     """With no known substitute, the model without the operators bounds what any could gain."""
     name = lab.accelerator.name if lab.accelerator else ""
-    fallen = [operator for operator in _on_cpu(lab) if operator not in explained]
-    if unconfirmed := [operator for operator in fallen if operator in _unconfirmed(lab)]:
+    fallbacks = [operator for operator in _on_cpu(lab) if operator not in explained]
+    if unconfirmed := [operator for operator in fallbacks if operator in _unconfirmed(lab)]:
         message = (
             f"{fallback_text(lab, unconfirmed)} That is with the converter's release assumed here, and NXP's own "
             "lists differ. Before you change the model, convert it and "
@@ -158,8 +162,10 @@ def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Sugge
         )
         if trial := _without(lab, unconfirmed):
             message += " The gain is the most that another release could bring."
-        yield Suggestion("converter_release", message, unconfirmed, trial, saves=["time"], fallen=unconfirmed)
-    for stretch in _stretches(lab, [operator for operator in fallen if operator not in _unconfirmed(lab)]):
+        yield Suggestion(
+            "converter_release", message, unconfirmed, trial, saves=["time"], fallbacks=unconfirmed
+        )
+    for stretch in _stretches(lab, [operator for operator in fallbacks if operator not in _unconfirmed(lab)]):
         if lab.trials_left <= 0:
             return
         trial = _without(lab, stretch)
@@ -171,7 +177,7 @@ def other_fallbacks(lab: Lab, explained: Collection[Operator]) -> Iterator[Sugge
         if in_dispute := [each for each in stretch if each in lab.disputed]:
             message += f" Another release of the converter may take {kinds_text(in_dispute)}."
         yield Suggestion(
-            "cpu_fallback", message, stretch, trial, needs_retraining=True, saves=["time"], fallen=stretch
+            "cpu_fallback", message, stretch, trial, needs_retraining=True, saves=["time"], fallbacks=stretch
         )
 
 

@@ -285,7 +285,7 @@ class _Planner:
     def _is_in_the_way(self, operators: Sequence[Operator]) -> bool:
         lab = self._lab
         is_unknown = any(lab.node(operator).ms is None for operator in operators)
-        return is_unknown or bool(lab.fallen(operators) or lab.refused(operators))
+        return is_unknown or bool(lab.fallbacks(operators) or lab.refused(operators))
 
 
 def _trimming(parts: Parts, cut: Sequence[Operator]) -> Change:

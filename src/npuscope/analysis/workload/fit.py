@@ -51,12 +51,12 @@ def judge_workload(
         battery_mwh=workload.battery,
         targets=rows,
         smallest=next((row.target for row in rows if row.verdict == "pass"), None),
-        warnings=[each for each in _doubts(rows[0]) if all(each in row.warnings for row in rows)],
+        warnings=[each for each in _caveats(rows[0]) if all(each in row.warnings for row in rows)],
     )
     return WorkloadCheck(verdict=verdict_of(gates), gates=gates, workload=fit, warnings=list(_by_chip(fit)))
 
 
-def _doubts(row: ChipLoad) -> list[Notice]:
+def _caveats(row: ChipLoad) -> list[Notice]:
     """The notes of many models on many chips would bury these, so they stay in the rows."""
     return [warning for warning in row.warnings if warning.effect != "note"]
 
@@ -64,7 +64,7 @@ def _doubts(row: ChipLoad) -> list[Notice]:
 def _by_chip(fit: WorkloadFit) -> Iterator[Notice]:
     yield from fit.warnings
     for row in fit.targets:
-        for warning in _doubts(row):
+        for warning in _caveats(row):
             if warning not in fit.warnings:
                 yield warning.model_copy(update={"message": f"{row.target}: {warning.message}"})
 

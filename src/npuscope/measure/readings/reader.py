@@ -12,11 +12,11 @@ from npuscope.graph.arena import plan_arena
 from npuscope.graph.model import Graph
 from npuscope.importers import ethos_u, vx
 from npuscope.importers.capture import clean
+from npuscope.importers.delegation import name_cpu_delegate, read_delegation
 from npuscope.importers.limits import check_node_count
 from npuscope.importers.loose_json import check_depth
 from npuscope.importers.neutron_log import TickTable
 from npuscope.importers.nodes import lay_out, measured
-from npuscope.importers.placement import name_cpu_delegate, read_placement
 from npuscope.importers.tie import add_layers
 from npuscope.measure.readings import board, caveats, ticks
 from npuscope.measure.readings.finish import fell_back, finish_profile
@@ -123,7 +123,7 @@ def _settings(report: Report) -> dict[str, JsonValue]:
 def _place(profile: Profile, report: Report) -> None:
     """Set the engine from the runtime's own evidence: the nodes that ran, or else what the delegate logged."""
     delegate = report.delegate
-    logged = read_placement(clean(report.latency.log))
+    logged = read_delegation(clean(report.latency.log))
     if delegate.path is None:
         profile.engine = "cpu"
         if report.fallback:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .images import Placement
+from .images import ImageArea
 
 if TYPE_CHECKING:
     Array = np.ndarray[Any, Any]
@@ -30,7 +30,7 @@ class Decoder:
         self._spec, self._outputs = spec, outputs
         self._input_size = np.array(input_size * 2, np.float32)
 
-    def __call__(self, data: Sequence[bytes], placement: Placement) -> list[Any]:
+    def __call__(self, data: Sequence[bytes], area: ImageArea) -> list[Any]:
         kind = self._spec["kind"]
         if kind == "none":
             return []
@@ -38,7 +38,7 @@ class Decoder:
             best: list[int] = np.argsort(-self._real(data, "scores"), kind="stable")[:TOP_CLASSES].tolist()
             return best
         classes, scores, boxes = self._ssd(data) if kind == "ssd" else self._yolo(data)
-        left, top, width, height, _ = placement
+        left, top, width, height, _ = area
         boxes = np.clip((boxes - [left, top] * 2) / ([width, height] * 2), 0, 1)
         rows = np.column_stack([classes, scores, boxes])
         found: list[Any] = rows[np.isfinite(rows).all(axis=1)].round(5).tolist()

@@ -31,7 +31,7 @@ _CROP_SHARE = 0.875
 _KEPT_BLOCK_BYTES = 16 << 20
 
 
-class Placement(NamedTuple):
+class ImageArea(NamedTuple):
     """Where the whole upright image lies in the input, in the input's pixels. A crop overhangs it."""
 
     left: int
@@ -55,15 +55,15 @@ class ImageInput:
             as_bytes = self._table.view(np.uint8)
             self._byte_table = as_bytes.ravel().tolist() if (as_bytes != np.arange(256)).any() else []
 
-    def decode(self, data: bytes) -> tuple[Image.Image, Placement]:
+    def decode(self, data: bytes) -> tuple[Image.Image, ImageArea]:
         """The upright image in the input's colours, perhaps already scaled down part of the way."""
         try:
             image = Image.open(io.BytesIO(data), formats=_FORMATS)
             orientation = _orientation(image)
             order = -1 if orientation in _QUARTER_TURNS else 1
-            placement = self._place(*image.size[::order])
+            area = self._place(*image.size[::order])
             # A JPEG decodes at a half, a quarter or an eighth of its size for a part of the cost.
-            least_width, least_height = (placement.width, placement.height)[::order]
+            least_width, least_height = (area.width, area.height)[::order]
             image.draft(self._mode, (least_width, least_height))
             # One block means one release of the GIL.
             image.decodermaxblock = len(data)
@@ -75,10 +75,10 @@ class ImageInput:
             raise SkipFrame(str(error) or type(error).__name__) from None
         if orientation in _TO_UPRIGHT:
             upright = upright.transpose(_TO_UPRIGHT[orientation])
-        return upright, placement
+        return upright, area
 
-    def preprocess(self, image: Image.Image, placement: Placement) -> bytes:
-        image = self._fit(image, placement)
+    def preprocess(self, image: Image.Image, area: ImageArea) -> bytes:
+        image = self._fit(image, area)
         if self._bgr and self._mode == "RGB":
             image = Image.merge("RGB", image.split()[::-1])
         if self._byte_table is None:
@@ -89,17 +89,17 @@ class ImageInput:
             image = image.point(self._byte_table)
         return b"".join(band.tobytes() for band in image.split()) if self._planar else image.tobytes()
 
-    def _place(self, image_width: int, image_height: int) -> Placement:
+    def _place(self, image_width: int, image_height: int) -> ImageArea:
         width, height = self.size
         if self._resize != "stretch":
             ratios = (width / image_width, height / image_height)
             ratio = min(ratios) if self._resize == "letterbox" else max(ratios) / _CROP_SHARE
             width, height = max(1, round(image_width * ratio)), max(1, round(image_height * ratio))
         left, top = (self.size[0] - width) // 2, (self.size[1] - height) // 2
-        return Placement(left, top, width, height, (image_width, image_height))
+        return ImageArea(left, top, width, height, (image_width, image_height))
 
-    def _fit(self, image: Image.Image, placement: Placement) -> Image.Image:
-        left, top, width, height, _ = placement
+    def _fit(self, image: Image.Image, area: ImageArea) -> Image.Image:
+        left, top, width, height, _ = area
         if self._resize == "crop":
             right, bottom = self.size[0] - left, self.size[1] - top
             return resample(image, self.size, (-left / width, -top / height, right / width, bottom / height))

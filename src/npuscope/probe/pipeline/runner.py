@@ -24,12 +24,12 @@ class SkipFrame(Exception):
 class Frame:
     """One item on its way through. Each stage replaces `data` with its own result."""
 
-    __slots__ = ("data", "item", "placement", "queued_s", "visits")
+    __slots__ = ("area", "data", "item", "queued_s", "visits")
 
     def __init__(self, item: int) -> None:
         self.item = item
         self.data: Any = None
-        self.placement: Any = None
+        self.area: Any = None
         self.visits: list[Visit] = []
         self.queued_s = perf_counter()
 

@@ -54,7 +54,7 @@ def compare_with_cpu(job: Job, workload: Workload) -> dict[str, Any]:
                 usual.add(second, trusted)
             if frame is not None:
                 decoded = zip(map(workload.decoder, specs[:2]), outputs)
-                answers.append([decoder(data, frame.placement) for decoder, data in decoded])
+                answers.append([decoder(data, frame.area) for decoder, data in decoded])
     sums = [
         {"position": position, "found": found.figures(), "usual": usual.figures()}
         for position, (found, usual) in differences.items()

@@ -118,16 +118,16 @@ class Workload:
             raise SkipFrame(error.strerror) from None
 
     def _decode(self, frame: Frame, _slot: int) -> None:
-        frame.data, frame.placement = self._input.decode(frame.data)
+        frame.data, frame.area = self._input.decode(frame.data)
 
     def _preprocess(self, frame: Frame, _slot: int) -> None:
-        frame.data = self._input.preprocess(frame.data, frame.placement)
+        frame.data = self._input.preprocess(frame.data, frame.area)
 
     def _postprocess(self, frame: Frame, _slot: int) -> None:
-        found = self._decoder(list(frame.data.values()), frame.placement)
+        found = self._decoder(list(frame.data.values()), frame.area)
         frame.data = None
         if self._params["keep_predictions"]:
-            self.predictions[frame.item] = (frame.placement.image_size, found)
+            self.predictions[frame.item] = (frame.area.image_size, found)
 
 
 def _write(session: Session, inputs: dict[int, bytes]) -> None:

@@ -37,7 +37,7 @@ _XNNPACK_UNUSED = Notice(
 
 
 @dataclass(frozen=True)
-class Placement:
+class Delegation:
     engine: Unit | None
     """None if a delegate was loaded, but the log does not show that it took any node or what it drives."""
     accelerator: str | None = None
@@ -69,30 +69,30 @@ def name_cpu_delegate(profile: Profile, *, is_applied: bool, took_nodes: bool | 
         profile.warnings.append(_XNNPACK_UNUSED)
 
 
-def read_placement(text: str) -> Placement:
+def read_delegation(text: str) -> Delegation:
     text = ends(text)
     found = next((entry for entry in _DELEGATES if any(mark in text for mark in entry[2])), None)
     on_cpu = "xnnpack" if mentions_xnnpack(text) else None
     if (mistyped := _MISTYPED.search(text)) and not _LOADED.search(text):
         cause = f"no delegate was loaded, as the tool does not know the flag {mistyped[1]}"
-        return Placement("cpu", delegate=on_cpu, refusal=cause)
+        return Delegation("cpu", delegate=on_cpu, refusal=cause)
     if found is None:
-        return Placement("cpu", delegate=on_cpu)
+        return Delegation("cpu", delegate=on_cpu)
     delegate, accelerator, marks = found
     if delegate == "nnapi" and _NNAPI_REFERENCE.search(text):
-        return Placement("cpu", None, delegate, "NNAPI used nnapi-reference, which is no accelerator.")
+        return Delegation("cpu", None, delegate, "NNAPI used nnapi-reference, which is no accelerator.")
     counts = _COUNTS.search(text)
     applied = _APPLIED.search(text)
     delegated, total = (int(counts[1]), int(counts[2])) if counts else (None, None)
     if refusal := (counts if delegated == 0 else _NOT_APPLIED.search(text)):
-        return Placement("cpu", None, delegate, line_at(text, refusal.start()), None, 0, total)
+        return Delegation("cpu", None, delegate, line_at(text, refusal.start()), None, 0, total)
     engine: Unit | None = None
     if delegate != "external" and (counts or applied or marks[0] in text):
         on_gpu = delegate == "gpu" or (delegate == "vx" and any(mark in text for mark in _ON_VIVANTE_GPU))
         engine = "gpu" if on_gpu else "npu"
     extent = applied[1].removesuffix("ly") if applied and applied[1] else None
     partitions = (counts and counts[3]) or (applied and applied[2])
-    return Placement(
+    return Delegation(
         engine,
         accelerator if engine else None,
         delegate,
