@@ -57,6 +57,11 @@ class Option:
     def flag(self) -> str:
         return self.own_flag or f"--{self.key.replace('_', '-')}"
 
+    @property
+    def json_limits(self) -> tuple[int, int] | None:
+        """The limits in REST and in forms, whose numbers are doubles."""
+        return self.limits and (self.limits[0], min(self.limits[1], 2**53 - 1))
+
     def __str__(self) -> str:
         return worded(self.flag, f'"{self.label}"')
 
@@ -88,7 +93,7 @@ def _parse_seconds(value: str | float, noun: str) -> int:
 MODEL = Option("model_id", "Model", "An id from POST /models, or a sample.", example="sample:kws", own_flag="--model")
 NAME = Option("name", "Run name", "A label for the run.", "TEXT", "baseline")
 TARGET = Option("target", "Target", "A chip's id, name or board.", "CHIP", "imxrt700")
-TARGETS = Option("targets", "Chips", "Judge only these chips.", "CHIP", "imxrt700", is_list=True, own_flag="--target")
+TARGETS = Option("targets", "Chips", "Judge only this chip.", "CHIP", "imxrt700", is_list=True, own_flag="--target")
 ENGINE = Option("engine", "Engine", "The NPU by default, where the chip has one.", "npu|cpu|gpu", "npu")
 THREADS = Option("threads", "CPU threads", "CPU threads.", "N", default=1, limits=(1, 256))
 INPUT_SHAPES = Option(
@@ -111,6 +116,9 @@ WEIGHTS = Option(
 ARENA = Option(
     "arena", "Arena", "Where a Cortex-M7's arena lies.",
     default="auto", choices=get_args(ArenaPlace), noun="place for the arena",
+)
+CONVERTED = Option(
+    "converted", "Converted model", "Your own Neutron conversion of the model, for its placement and sizes.", "FILE"
 )
 VENDOR_TOOLS = Option(
     "vendor_tools", "NXP's compiler", "Run NXP's Neutron compiler, if it is installed.", default=True
@@ -139,7 +147,7 @@ MAX_FLASH = Option(
     "max_flash", "Most flash", "The most flash for the model and its runtime.", "SIZE", "1MiB",
     parse=parse_bytes, noun="flash limit",
 )
-BASELINE = Option("baseline", "Baseline", "The run to compare with.", "RUN")
+BASELINE = Option("baseline", "Baseline", "The run to compare with, or for a model another model.", "RUN")
 MAX_REGRESSION = Option(
     "max_regression", "Largest regression", "How much slower than the baseline.", "SHARE", "5%",
     parse=parse_share, noun="regression limit",

@@ -29,7 +29,7 @@ def test_the_table_fits_80_columns_and_qualifies_each_time(cli):
     save(latency=Latency(basis="vendor", ms=2, scope="npu_only"))
     lines = cli("history").out.splitlines()
     assert max(map(len, lines)) <= 80
-    assert [line.split("  ")[-1].strip() for line in lines[2:5]] == ["*2.000 ms", ">3.000 ms", "unknown"]
+    assert [line.split("  ")[-1].strip() for line in lines[2:5]] == ["*2.0 ms", ">3.0 ms", "unknown"]
     assert "NPU only" in lines[5]
 
 

@@ -71,7 +71,7 @@ def test_models_are_dropped_in_described_and_deleted(hub, page):
     expect(page.get_by_role("alert")).to_contain_text(re.compile("page.tflite.*(HTML|web page)"))
     expect(page.get_by_text("Uploaded small.tflite")).to_be_visible()
     browse(page, "Browse", "big.tflite", bytes(2 << 20))
-    expect(page.get_by_role("alert")).to_contain_text("larger than 1 MiB")
+    expect(page.get_by_role("alert")).to_contain_text(["page.tflite", "larger than 1 MiB"])
     link(page, "small.tflite").click()
     expect(page.get_by_role("row", name=re.compile("1x8x8x3 int8"))).to_be_visible()
     page.get_by_label("Filter the operators").fill("softmax")
@@ -112,7 +112,7 @@ def test_advice_leads_to_a_run_and_a_board_with_the_same_model_chip_and_budget(h
     expect(page.locator(".step .outcome")).to_contain_text(range_text(advice.latency))
     link(page, "Open the run").click()
     expect(page.locator("#verdict")).to_contain_text("20.000 ms")
-    address = "/advice?model=sample%3Aresnet8&target=imxrt1170&engine=cpu&threads=1&reserve=8192"
+    address = "/advice?model=sample%3Aresnet8&engine=cpu&threads=1&reserve=8KiB&target=imxrt1170"
     expect(link(page, "Advice")).to_have_attribute("href", address)
     page.locator("#others summary").press("Enter")
     expect(page.locator("#others a").first).to_have_attribute("href", re.compile(f"a={earlier.id}&b="))
@@ -120,7 +120,7 @@ def test_advice_leads_to_a_run_and_a_board_with_the_same_model_chip_and_budget(h
     expect(page.locator("#others a").first).to_be_hidden()
     link(page, "Measure").click()
     expect(page.locator("#missing")).to_contain_text("no i.MX RT1170 board online")
-    expect(page.get_by_label("Device", exact=True)).to_have_value("")
+    expect(page.locator("#device option:checked")).to_have_text("Choose a device")
 
 
 def test_advice_makes_a_trimmed_copy_that_can_be_simulated_and_downloaded(hub, page):
@@ -160,7 +160,7 @@ def test_the_canvas_joins_a_model_to_steps_and_runs_each(hub, page):
     expect(page.locator(".step .status")).to_have_text(["succeeded"] * 2)
     link(page, "Open the profiling history").click()
     expect(page.locator("tbody tr")).to_have_text(
-        [re.compile(r"sweep.*imxrt1170CPU", re.S), re.compile(r"sweep.*imx8mpGPU", re.S)]
+        [re.compile(r"sweep.*imxrt1170 CPU", re.S), re.compile(r"sweep.*imx8mp GPU", re.S)]
     )
 
 

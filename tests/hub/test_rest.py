@@ -245,7 +245,7 @@ def test_a_job_past_its_time_limit_fails_with_that_reason(hub):
     assert hub.children() == []
     assert refusal(hub.api.post(f"/runs/{run['id']}/cancel")) == (
         409,
-        f"The run {run['id']} has already failed.",
+        f"The run sample:kws ({run['id']}) has already failed.",
     )
 
 
@@ -299,7 +299,9 @@ def test_every_export_is_what_the_api_writes(hub, saved):
     for name, kind in FORMATS.items():
         response = hub.api.get(f"/runs/{profile.id}/export", params={"format": name})
         assert response.content == export(profile, name)
-        assert response.headers["content-disposition"] == f'attachment; filename="a_b_{kind.suffix}"'
+        assert response.headers["content-disposition"] == (
+            f"attachment; filename=\"a_b_{kind.suffix}\"; filename*=UTF-8''a_b_%C3%A9{kind.suffix}"
+        )
 
 
 def test_check_and_diff_take_ids_and_never_paths(hub, saved, tmp_path):

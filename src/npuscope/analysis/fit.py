@@ -10,6 +10,7 @@ from npuscope.estimators.run import estimate_compiled, estimate_graph, runs_comp
 from npuscope.estimators.scenario import how_to_estimate
 from npuscope.graph.compiled import compiler_text
 from npuscope.graph.model import Graph
+from npuscope.options import worded
 from npuscope.profile import Notice, Profile, Unit
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import BEST_FIRST, ChipFit, Fit, Outlook
@@ -137,8 +138,8 @@ def _without_compiler(question: _Question, target: Target) -> ChipFit | None:
         cause = f"its {row.engine.upper()} passes. Its NPU may take about {format_ms(npu.latency.ms)}"
     else:
         return None
-    message = (
-        f"This large model was not compiled for the chip, since {cause}. 'npuscope estimate' compiles it."
+    message = f"This large model was not compiled for the chip, since {cause}. " + worded(
+        "'npuscope estimate' compiles it.", "A simulation compiles it."
     )
     row.warnings.append(Notice(code="compiler_skipped", message=message))
     return row

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from npuscope.analysis import noise
 from npuscope.caveats import Quantity
+from npuscope.options import CLOCK
 from npuscope.profile import Memory, Notice, Profile
 from npuscope.results.fit import Obstacle, Verdict
 from npuscope.trust import caveat_on, refusals
@@ -131,7 +132,7 @@ def _time(run: Profile, budget_ms: float) -> Ruling:
             return Ruling("fail", f"{part[1]}, which is over {budget}.", part[0])
         return Ruling("unknown", f"{part[1]}. The rest may or may not fit in {budget}.")
     if not ms:
-        hint = " Import the run again with --clock." if run.latency.cycles else ""
+        hint = f" Import the run again with {CLOCK}." if run.latency.cycles else ""
         return Ruling("unknown", f"The total time is unknown.{hint}")
     measured = run.latency.basis == "measured"
     shown = f"The {'measured' if measured else 'estimated'} {format_ms(ms)}"

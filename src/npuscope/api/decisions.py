@@ -10,12 +10,13 @@ from npuscope.analysis.diff import diff_profiles
 from npuscope.api.runs import RunSource, load_run
 from npuscope.api.sources import flag_of, is_workload, refuse_for_workload
 from npuscope.errors import InputError
+from npuscope.options import BASELINE, BUDGET, MAX_ARENA, MAX_FLASH, MAX_REGRESSION, NO_NEW_FALLBACKS
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
 from npuscope.results.workload import WorkloadCheck
-from npuscope.units import parse_budget, parse_bytes, parse_share
+from npuscope.units import parse_share
 
 if TYPE_CHECKING:
     from npuscope.graph.model import Graph
@@ -70,18 +71,18 @@ def check(
             run, targets=targets, max_arena=max_arena, max_flash=max_flash, progress=progress, **common
         )
     if max_regression is not None and baseline is None:
-        raise InputError("--max-regression needs a run to compare with. Add --baseline RUN.")
+        raise InputError(f"{MAX_REGRESSION} needs a run to compare with. Add {BASELINE.at('RUN')}.")
     if baseline is not None and max_regression is None and not no_new_fallbacks:
-        raise InputError("No gate uses the baseline. Add --max-regression 5% or --no-new-fallbacks.")
+        raise InputError(f"No gate uses the baseline. Add {MAX_REGRESSION.at('5%')} or {NO_NEW_FALLBACKS}.")
     if isinstance(max_regression, int | float) and max_regression >= 1:
         raise InputError(f"The regression limit {max_regression} is ambiguous. Write it like '5%' or 0.05.")
     if min_fps is not None and not 0 < min_fps < math.inf:
         raise InputError(f"Cannot use {min_fps!r} as the least frame rate. Write it like 30.")
     limits = Limits(
-        budget_ms=None if budget is None else parse_budget(budget),
-        max_arena_bytes=None if max_arena is None else parse_bytes(max_arena, "arena limit"),
-        max_flash_bytes=None if max_flash is None else parse_bytes(max_flash, "flash limit"),
-        max_regression=None if max_regression is None else parse_share(max_regression, "regression limit"),
+        budget_ms=BUDGET.read(budget),
+        max_arena_bytes=MAX_ARENA.read(max_arena),
+        max_flash_bytes=MAX_FLASH.read(max_flash),
+        max_regression=MAX_REGRESSION.read(max_regression),
         no_new_fallbacks=no_new_fallbacks,
         min_fps=min_fps,
         min_accuracy={metric: _least_score(metric, least) for metric, least in (min_accuracy or {}).items()},
@@ -95,7 +96,7 @@ def check(
         profile, before = _saved(run), None if baseline is None else _saved(baseline)
         if limits == Limits():
             raise InputError(
-                "There is nothing to check. Give a gate, such as --budget 10ms or --max-arena 256KiB."
+                f"There is nothing to check. Give a gate, such as {BUDGET.at('10ms')} or {MAX_ARENA.at('256KiB')}."
             )
         return check_profile(profile, limits, before)
     if targets[1:]:

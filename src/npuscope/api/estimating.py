@@ -12,14 +12,14 @@ from npuscope.api.models import ModelSource, load_model
 from npuscope.api.runs import finish_run
 from npuscope.api.sources import is_workload, refuse_for_workload
 from npuscope.compilers.neutron import parse_flags
-from npuscope.estimators.options import ArenaPlace, Options, Placement
+from npuscope.estimators.options import Options
 from npuscope.graph.load import load_graph
+from npuscope.options import BUDGET, RESERVE, ArenaPlace, WeightsPlace
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.results.workload import WorkloadFit
 from npuscope.targets.catalog import get_target, shortlist
-from npuscope.units import parse_budget, parse_bytes
 
 
 def estimate(
@@ -31,7 +31,7 @@ def estimate(
     reserve: str | int | None = None,
     clock: str | float | None = None,
     sram: str | int | None = None,
-    weights: Placement = "auto",
+    weights: WeightsPlace = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
     converted: ModelSource | None = None,
@@ -52,22 +52,22 @@ def estimate(
     from npuscope.estimators.run import estimate_graph
 
     chip = get_target(target)
-    options = Options.parse(
-        engine=engine,
-        threads=threads,
-        reserve=reserve,
-        clock=clock,
-        sram=sram,
-        weights=weights,
-        arena=arena,
-        vendor_tools=vendor_tools,
-        compiler_flags=parse_flags(compiler_flags),
-    )
+    asked: dict[str, Any] = {
+        "reserve": reserve,
+        "clock": clock,
+        "sram": sram,
+        "weights": weights,
+        "arena": arena,
+        "vendor_tools": vendor_tools,
+        "compiler_flags": parse_flags(compiler_flags),
+    }
+    options = Options.parse(engine=engine, threads=threads, **asked)
     graph = load_model(model, input_shapes=input_shapes, progress=progress)
     conversion = None if converted is None else load_graph(converted)
     profile = estimate_graph(graph, chip, options, progress, conversion)
     profile.findings = quick_findings(graph, chip, options, profile, is_converted=bool(conversion))
-    return finish_run(profile, name=name, save=save, graph=graph)
+    asked["converted"] = conversion and conversion.sha256
+    return finish_run(profile, name=name, save=save, graph=graph, asked=asked)
 
 
 def fit(
@@ -95,8 +95,7 @@ def fit(
             model, targets=targets, reserve=reserve, vendor_tools=vendor_tools, progress=progress
         )
     chips = shortlist([targets] if isinstance(targets, str) else targets)
-    budget_ms = None if budget is None else parse_budget(budget)
-    reserve_bytes = None if reserve is None else parse_bytes(reserve, "reserve")
+    budget_ms, reserve_bytes = BUDGET.read(budget), RESERVE.read(reserve)
     graph = load_model(model, input_shapes=input_shapes, progress=progress)
     question = partial(_fit_chips, graph, chips, budget_ms, reserve_bytes, vendor_tools=vendor_tools)
     return remembered(Fit, question, progress=progress, on_row=on_row)

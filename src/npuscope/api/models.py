@@ -14,7 +14,7 @@ from npuscope.graph.load import ModelSource, load_graph
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
 from npuscope.graph.samples import SAMPLE_NAMES
-from npuscope.graph.sizing import as_texts
+from npuscope.graph.sizing import as_texts, parse_shapes
 from npuscope.graph.writer import rewritten_file
 from npuscope.progress import Progress, quiet
 from npuscope.results.inspection import Inspection
@@ -27,6 +27,7 @@ __all__ = [
     "inspect",
     "install_onnx_converter",
     "load_model",
+    "parse_shapes",
     "read_model",
     "trim",
 ]

@@ -16,9 +16,9 @@ from npuscope.measure.options import RunOptions
 from npuscope.measure.pipeline.options import PipelineOptions, parse_depth
 from npuscope.measure.pipeline.plan import Plan
 from npuscope.measure.survey import expected_target
+from npuscope.options import BUDGET
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
-from npuscope.units import parse_budget
 
 _Path = str | os.PathLike[str]
 _STEPS = {
@@ -75,7 +75,7 @@ def run_pipeline(
         depth=None if depth is None else parse_depth(depth),
         frames=frames,
         workers=workers,
-        budget_ms=None if budget is None else parse_budget(budget),
+        budget_ms=BUDGET.read(budget),
         resize=resize,
         normalise=normalise,
         bgr=bgr,

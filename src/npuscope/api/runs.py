@@ -24,6 +24,7 @@ from npuscope.files import read_limited
 from npuscope.options import BY_KEY, chosen
 from npuscope.profile import ModelInfo, Profile, Record, RunType, new_id
 from npuscope.results.history import History, RunSummary, Status, is_id, legible
+from npuscope.results.targets import TargetInfo
 from npuscope.trust import is_runnable
 
 if TYPE_CHECKING:
@@ -162,7 +163,7 @@ def history(
     limit: int | None = None,
     offset: int = 0,
 ) -> History:
-    """The saved runs, newest first. Each word of `search` must be in a run's id, names or target."""
+    """The saved runs, newest first. Each word of `search` must be in a run's names or chip, or start its id."""
     from npuscope.store import database, runs
 
     for what, value, known in (("type", type, get_args(RunType)), ("status", status, get_args(Status))):
@@ -170,13 +171,16 @@ def history(
             raise InputError(f"There is no {what} {value!r}. Use one of: {', '.join(known)}.")
     if min(limit or 0, offset) < 0:
         raise InputError("The limit and the offset cannot be negative.")
-    if target and target != "host":
-        from npuscope.targets.catalog import get_target
+    chips: list[TargetInfo] = []
+    if search or target:
+        from npuscope.api.targets import list_targets, resolve_target
 
-        target = get_target(target).id
+        chips = list_targets().targets
+        target = resolve_target(target).id if target and target != "host" else target
     return runs.page(
         database.open_database(),
         search=search,
+        chips=chips,
         type=type,
         target=target,
         status=status,

@@ -45,12 +45,7 @@ Name = Annotated[str | None, flag(options.NAME)]
 NoSave = Annotated[bool, typer.Option("--no-save", help="Keep the run out of the history.")]
 Hub = Annotated[bool, typer.Option("--hub", help="Do the work on the hub of 'npuscope login'.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Converted = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE", help="Your own Neutron conversion of the model, for its placement and sizes."
-    ),
-]
+Converted = Annotated[str | None, flag(options.CONVERTED)]
 CompilerFlags = Annotated[
     str | None,
     typer.Option(metavar="FLAGS", help="Further flags for NXP's Neutron compiler, as one quoted string."),

@@ -61,8 +61,9 @@ def estimate_on_hub(
     """`estimate`, done by the hub. The run stays there; `save` also keeps a copy here."""
     from npuscope.api.estimating import estimate
 
+    converted = options.pop("converted", None)
     request = _request("simulated", name, _given(estimate, options) | {"target": target})
-    return _through_hub(model, request, save, progress)
+    return _through_hub(model, request, save, progress, converted)
 
 
 def run_on_hub(
@@ -108,9 +109,16 @@ def _request(
         raise InputError(f"A hub does not take {problem['input']!r} for {option or key}.") from None
 
 
-def _through_hub(model: "ModelSource", request: RunRequest, save: bool, progress: Progress) -> Profile:
+def _through_hub(
+    model: "ModelSource",
+    request: RunRequest,
+    save: bool,
+    progress: Progress,
+    converted: "ModelSource | None" = None,
+) -> Profile:
     with HubSession.remembered() as hub:
         request.model_id = _model_id(hub, model, progress)
+        request.converted = _model_id(hub, converted, progress) if converted else None
         run_id = hub.call(RunSummary, "POST", "/runs", json=request.model_dump(exclude_none=True)).id
         page = f"{hub.url}/runs/{run_id}"
         progress(f"Queued as {page}")

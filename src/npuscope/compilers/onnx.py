@@ -16,6 +16,7 @@ from npuscope.files import read_limited
 from npuscope.graph.model import Graph, format_shape
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
 from npuscope.graph.sizing import parse_shapes
+from npuscope.options import INPUT_SHAPES, worded
 from npuscope.process import run_child
 from npuscope.process.cleanup import scratch_folder
 from npuscope.profile import Notice
@@ -36,9 +37,11 @@ def convert(
     """`folder` is the model's, where PyTorch's exporter leaves the weights as a second file."""
     python = onnx_tool.find_python()
     if python is None:
-        raise ToolError(
-            f"{name} is an ONNX model, and the converter is not installed.\nInstall it with: {onnx_tool.INSTALL}"
+        hint = worded(
+            f"Install it with: {onnx_tool.INSTALL}",
+            "On the hub's host, 'npuscope doctor' says how to add it.",
         )
+        raise ToolError(f"{name} is an ONNX model, and the converter is not installed.\n{hint}")
     sources = {**dict(_weight_files(data, name, folder)), "model.onnx": data}
     given = json.dumps(parse_shapes(input_shapes))
 
@@ -92,6 +95,8 @@ def _run(python: Path, sources: Files, given: str, name: str) -> Files:
                 )
             report = (folder / "report.json").read_bytes()
             if refusal := json.loads(report).get("refusal"):
+                # The child cannot know who reads its message.
+                refusal = refusal.replace(INPUT_SHAPES.flag, str(INPUT_SHAPES))
                 raise InputError(f"Cannot convert {name}: {refusal}")
             return {"report": report, "model": (folder / "model.tflite").read_bytes()}
     except OSError as error:

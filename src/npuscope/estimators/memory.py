@@ -9,6 +9,7 @@ from npuscope.estimators.tflite_micro.kernels import KERNELS, code_bytes
 from npuscope.graph.arena import plan_arena
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.partitions import partitions
+from npuscope.options import ARENA, RESERVE
 from npuscope.profile import Memory, Notice
 from npuscope.units import format_bytes
 
@@ -125,13 +126,15 @@ def _ram_warnings(scenario: Scenario, parts: dict[str, int]) -> Iterator[Notice]
         is_split = free == limits.largest_block_bytes < limits.ram_bytes
         message = f"{need}; {format_bytes(free)} is free{' in the largest block' * is_split}."
         if scenario.options.arena == "auto" and needed <= (limits.external_ram_bytes or 0):
-            message += " It would fit in external SDRAM, which the time assumes; --arena sdram allows that."
+            message += (
+                f" It would fit in external SDRAM, which the time assumes; {ARENA.at('sdram')} allows that."
+            )
         yield Notice(code="ram_exceeded", message=message)
     elif (left := scenario.block_bytes - needed) < scenario.application_bytes:
         kept = format_bytes(scenario.application_bytes)
         message = f"{need}, which leaves {format_bytes(left)} of that block. "
         if scenario.options.reserve_bytes is None:
-            message += f"By default {kept} is kept for the application; state your own need with --reserve."
+            message += f"By default {kept} is kept for the application; state your own need with {RESERVE}."
         else:
             message += f"Part of the reserve of {kept} must be linked into the chip's other blocks."
         yield Notice(code="ram_tight", message=message)

@@ -17,9 +17,9 @@ from npuscope.errors import ToolError
 from npuscope.hub.state import HubState
 from npuscope.store import tokens
 
-SIGN_IN_PATH = "/sign-in"
+SIGN_IN_PATH, SIGN_OUT_PATH = "/sign-in", "/sign-out"
 
-_OPEN_PATHS = (SIGN_IN_PATH, "/health", "/api/v1/health")
+_OPEN_PATHS = (SIGN_IN_PATH, SIGN_OUT_PATH, "/health", "/api/v1/health")
 _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
     "frame-ancestors 'none'; base-uri 'none'; form-action 'self'"
@@ -69,7 +69,9 @@ class Gate:
         headers, path = request.headers, request.scope["path"]
         host = headers.get("host", "").lower()
         if not self._hub.needs_token and not is_loopback(_host_name(host)):
-            return _refuse(403, "This hub answers only to localhost. To share it, use 'serve --host'.")
+            return _refuse(
+                403, "This hub answers only to localhost. To share it, start it on another address."
+            )
         foreign = headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}")
         # An image or script on another site sends no Origin. A link from there is welcome.
         embedded = headers.get("sec-fetch-site") in ("cross-site", "same-site")

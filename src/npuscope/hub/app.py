@@ -13,12 +13,13 @@ from starlette.routing import Match
 
 from npuscope.errors import NpuscopeError
 from npuscope.hub.access import Gate, wants_page
-from npuscope.hub.errors import status_of
+from npuscope.hub.errors import BugError, FieldsError, status_of
 from npuscope.hub.pages import questions as question_pages
-from npuscope.hub.pages import routes, sign_in
+from npuscope.hub.pages import routes, run_pages, sign_in
 from npuscope.hub.pages.rendering import MEDIA_TYPES, render
 from npuscope.hub.rest import farm, models, questions, runs
 from npuscope.hub.rest.problems import problems
+from npuscope.hub.rest.requests import explained
 from npuscope.hub.state import HubState
 from npuscope.hub.uploads import BodyLimit
 from npuscope.version import __version__
@@ -44,9 +45,9 @@ def make_app(hub: HubState) -> FastAPI:
     for router in (models.router, questions.router, runs.router, farm.router):
         app.include_router(router, prefix=_API, dependencies=security, responses=problems(401, 403, 503))
     app.include_router(farm.open_router, prefix=_API)
-    for router in (farm.open_router, routes.router, question_pages.router, sign_in.router):
+    for router in (farm.open_router, routes.router, run_pages.router, question_pages.router, sign_in.router):
         app.include_router(router, include_in_schema=False)
-    for kind in (NpuscopeError, HTTPException, RequestValidationError):
+    for kind in (NpuscopeError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(BodyLimit, settings=hub.settings)
     app.add_middleware(Gate, hub=hub)
@@ -56,21 +57,41 @@ def make_app(hub: HubState) -> FastAPI:
 def _explain(request: Request, error: Exception) -> Response:
     headers = None
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        where = ".".join(part for part in first["loc"][1:2] if isinstance(part, str)) or "The body"
-        status, message = 422, f"{where}: {first['msg']}."
-        if isinstance(error.body, bytes):  # as curl -d sends it
-            message = "The body must be JSON. Send it with the header Content-Type: application/json."
-    elif isinstance(error, HTTPException):
+        error = _in_words(error)
+    if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
+        if status == 404:
+            message = (
+                "There is no page at this address." if wants_page(request) else "There is no such route."
+            )
         if status == 405:  # Starlette lists the methods of only one of a path's routes
             headers = {"Allow": ", ".join(_methods(request))}
+            message = f"This address takes only {headers['Allow']}."
     else:
+        error = error if isinstance(error, NpuscopeError) else BugError.of(error)
         status, message = status_of(error), str(error)
-    message = message.encode(errors="replace").decode()  # JSON can spell a lone surrogate
+    reply: dict[str, object] = {"detail": _encodable(message)}
+    if isinstance(error, FieldsError):
+        reply["fields"] = {_encodable(key): _encodable(problem) for key, problem in error.fields.items()}
     if wants_page(request):
-        return render(request, "error.html", status, status=status, message=message)
-    return JSONResponse({"detail": message}, status, headers)
+        return render(request, "error.html", status, status=status, **reply)
+    return JSONResponse(reply, status, headers)
+
+
+def _in_words(error: RequestValidationError) -> Exception:
+    errors = error.errors()
+    if isinstance(error.body, bytes):  # as curl -d sends it
+        return HTTPException(
+            422, "The body must be JSON. Send it with the header Content-Type: application/json."
+        )
+    if errors[0]["type"] == "json_invalid":
+        return HTTPException(422, f"The body is not valid JSON, from character {errors[0]['loc'][1]} on.")
+    # A location starts with the part of the request, such as "query".
+    return FieldsError(explained({**each, "loc": each["loc"][1:]} for each in errors), breaks_schema=True)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # JSON can spell a lone surrogate
 
 
 def _methods(request: Request) -> Iterator[str]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from npuscope.errors import InputError
 from npuscope.hub.settings import HubSettings, WorkerSettings
+from npuscope.options import wording_for_hub
 from npuscope.reports.wording import count_text
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def serve(settings: HubSettings, announce: Announce) -> None:
         # Off the main thread, Uvicorn leaves the signals to us.
         web = threading.Thread(target=server.run, args=([listener],), daemon=True)
         worker = Worker(database, settings.worker, in_hub=True)
-        with _working(worker):
+        with _working(worker), wording_for_hub():
             try:
                 worker.repeat(Reaper(database, settings.worker_timeout_s).round, HEARTBEAT_S)
                 gc.freeze()  # or each large page would have the collector go through all the libraries

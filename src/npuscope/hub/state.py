@@ -12,6 +12,7 @@ from fastapi import Depends, Request
 
 from npuscope.errors import InputError, ToolError
 from npuscope.hub import library
+from npuscope.hub.errors import BugError
 from npuscope.hub.jobs.tasks import run_task
 from npuscope.hub.settings import HubSettings
 from npuscope.profile import Record
@@ -60,13 +61,15 @@ class HubState:
             details["model"] = library.model_file(self.database, model_id)
         try:
             return run_task(action, gives, time_limit_s=_TASK_LIMIT_S, **details)
+        except BugError:
+            raise
         except ToolError as error:
             raise InputError(f"The hub could not finish with this file. {error}") from error
 
     @functools.lru_cache(maxsize=8)  # noqa: B019 - a hub lives as long as its process
-    def inspection(self, model_id: str) -> Inspection:
+    def inspection(self, model_id: str, input_shapes: tuple[str, ...] = ()) -> Inspection:
         """An id always means the same bytes, so the answer keeps."""
-        return self.task("inspect", Inspection, model_id=model_id)
+        return self.task("inspect", Inspection, model_id=model_id, options={"input_shapes": input_shapes})
 
     def run_state(self, run_id: str) -> RunState:
         run = runs.get(self.database, run_id)

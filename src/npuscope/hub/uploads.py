@@ -11,6 +11,7 @@ from npuscope.api.importing import MAX_IMPORT_BYTES
 from npuscope.api.models import MAX_MODEL_BYTES
 from npuscope.hub.jobs.tasks import Content
 from npuscope.hub.settings import HubSettings
+from npuscope.results.history import legible
 from npuscope.results.saved import PROFILE_LIMIT_BYTES
 from npuscope.units import format_bytes
 
@@ -38,7 +39,7 @@ def content_of(settings: HubSettings, path: str, file: UploadFile) -> Content:
     if (file.size or 0) > limit:
         raise HTTPException(413, refusal)
     name = re.split(r"[/\\]", file.filename or "")[-1][-200:].encode(errors="replace").decode()
-    return Content(name or "upload", file.size or 0, iter(lambda: file.file.read(_CHUNK_BYTES), b""))
+    return Content(legible(name) or "upload", file.size or 0, iter(lambda: file.file.read(_CHUNK_BYTES), b""))
 
 
 class BodyLimit:

@@ -63,6 +63,12 @@ class RunSummary(Record):
         return self.name or legible(self.model.name) or f"Run {self.id}"
 
     @property
+    def label(self) -> str:
+        """For a message, where an id alone would tell the reader nothing."""
+        name = self.name or legible(self.model.name)
+        return f"{name} ({self.id})" if name else self.id
+
+    @property
     def warnings(self) -> list[Notice]:
         """With the table's words for each, since the run's own stay in its profile."""
         return [

@@ -1,7 +1,7 @@
 """What a hub's REST API takes and gives, beside the other results."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import ConfigDict, Field, field_validator
 
@@ -11,12 +11,15 @@ from npuscope.profile import Profile, Record, Unit
 from npuscope.results.history import RunSummary, StoredModel
 
 Label = Annotated[str, Field(max_length=200)]
+HubDelegate = Literal["auto", "xnnpack", "none", "cpu"]
+HUB_DELEGATES = get_args(HubDelegate)
+"""Any other names a library on the board."""
 Shapes = Annotated[list[Label], Field(max_length=64)]
 
 
 def key_of(option: Option, default: object = None) -> Any:
     """The field of a request for a shared option. With `...` for a default it is required."""
-    least, most = option.limits or (None, None)
+    least, most = option.json_limits or (None, None)
     example = f" Such as {option.example}." if option.example else ""
     return Field(default, description=option.help + example, ge=least, le=most)
 
@@ -55,12 +58,13 @@ class RunRequest(Request):
     sram: Label | int | None = key_of(options.SRAM)
     weights: WeightsPlace | None = key_of(options.WEIGHTS)
     arena: ArenaPlace | None = key_of(options.ARENA)
+    converted: Label | None = Field(None, description=f"{options.CONVERTED.help} An id from POST /models.")
     vendor_tools: bool | None = key_of(options.VENDOR_TOOLS)
 
     device: Label | None = key_of(options.DEVICE)
     backend: Unit | None = key_of(options.BACKEND)
     image: Label | None = key_of(options.IMAGE)
-    delegate: Literal["auto", "xnnpack", "none", "cpu"] | None = key_of(options.DELEGATE)
+    delegate: HubDelegate | None = key_of(options.DELEGATE)
     runs: int | None = key_of(options.RUNS)
     warmup: int | None = key_of(options.WARMUP)
     seed: int | None = key_of(options.SEED)
@@ -70,7 +74,7 @@ class RunRequest(Request):
 
 OPTIONS = {
     "simulated": ("target", "threads", "input_shapes", "engine", "reserve", "clock", "sram", "weights",
-                  "arena", "vendor_tools"),
+                  "arena", "converted", "vendor_tools"),
     "on_device": ("target", "threads", "input_shapes", "device", "backend", "image", "delegate", "runs",
                   "warmup", "seed", "timeout", "layers"),
 }  # fmt: skip
@@ -83,6 +87,10 @@ class RunState(RunSummary):
 
 class Published(RunSummary):
     url: str = Field(description="Its page on the hub")
+
+
+class Uploaded(StoredModel):
+    same_as: str | None = Field(description="The name under which the hub had this very file already")
 
 
 class ModelList(Record):

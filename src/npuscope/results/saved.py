@@ -4,13 +4,12 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from npuscope.errors import InputError
 from npuscope.files import decode_text
+from npuscope.options import worded
 from npuscope.profile import SCHEMA_VERSION, Node, Profile
 from npuscope.results.upgrade import upgrade
 from npuscope.version import __version__
 
 PROFILE_LIMIT_BYTES = 256 << 20
-
-_NEXT_STEP = "Save one with 'npuscope export RUN --format json'."
 
 
 class _Head(BaseModel):
@@ -20,6 +19,9 @@ class _Head(BaseModel):
 def parse_profile(data: bytes | str, source: str) -> Profile:
     """The profile in `data`, however a shell or editor encoded it. `source` names it in errors."""
     text = data if isinstance(data, str) else decode_text(data)
+    next_step = worded(
+        "Save one with 'npuscope export RUN --format json'.", "Export a run as JSON to get one."
+    )
     try:
         version = _Head.model_validate_json(text).version
     except ValidationError as error:
@@ -30,7 +32,7 @@ def parse_profile(data: bytes | str, source: str) -> Profile:
             cause = 'it has no "schema" key'
         else:
             cause = "it is cut short" if "EOF while" in problem["msg"] else "it is not JSON"
-        raise InputError(f"{source} is not a saved profile: {cause}.\n{_NEXT_STEP}") from None
+        raise InputError(f"{source} is not a saved profile: {cause}.\n{next_step}") from None
     if isinstance(version, int) and version > SCHEMA_VERSION:
         raise InputError(
             f"{source} was written by a newer npuscope than this one ({__version__}). Upgrade npuscope."
@@ -43,7 +45,7 @@ def parse_profile(data: bytes | str, source: str) -> Profile:
     else:
         fault = _tree_fault(profile.nodes)
     if fault:
-        raise InputError(f"{source} is a damaged profile: {fault}.\n{_NEXT_STEP}")
+        raise InputError(f"{source} is a damaged profile: {fault}.\n{next_step}")
     upgrade(profile)
     return profile
 

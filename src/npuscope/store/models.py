@@ -15,14 +15,18 @@ from npuscope.store.database import Database, insert_new
 from npuscope.store.schema import models, runs
 
 
-def add(database: Database, name: str, file: IO[bytes]) -> StoredModel:
-    """Store an upload. The same file under the same name has the same id, and is stored once."""
+def add(database: Database, name: str, file: IO[bytes]) -> tuple[StoredModel, str | None]:
+    """Store an upload. Also gives the name under which that file was here already, if it was.
+
+    The same file under the same name has the same id, and is stored once.
+    """
     file.seek(0)
     sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     with database.write() as connection:
+        names = connection.scalars(sa.select(models.c.name).where(models.c.sha256 == sha256)).all()
         model_id = _insert(connection, name, sha256, file)
         connection.execute(models.update().where(models.c.id == model_id).values(uploaded=True))
-        return _get(connection, model_id)
+        return _get(connection, model_id), name if name in names else next(iter(names), None)
 
 
 def keep(connection: sa.Connection, name: str, sha256: str, data: bytes) -> None:
@@ -43,6 +47,13 @@ def content_by_hash(database: Database, sha256: str) -> bytes | None:
     with database.read() as connection:
         model_id = _id_of(connection, sha256)
         return None if model_id is None else blobs.get(connection, "model", model_id)
+
+
+def with_hash(database: Database, sha256: str) -> list[StoredModel]:
+    """The models that are this file, under any name, oldest first."""
+    with database.read() as connection:
+        query = models.select().where(models.c.sha256 == sha256).order_by(models.c.created)
+        return [StoredModel.model_validate(dict(row)) for row in connection.execute(query).mappings()]
 
 
 def get(database: Database, model_id: str) -> StoredModel:
@@ -79,7 +90,9 @@ def delete(database: Database, model_id: str) -> None:
 def _get(connection: sa.Connection, model_id: str) -> StoredModel:
     row = connection.execute(models.select().where(models.c.id == model_id)).mappings().first()
     if row is None:
-        raise NotFoundError(f"The hub has no model {model_id!r}. Upload it, or choose another.")
+        raise NotFoundError(
+            f"The hub has no model with the id {model_id!r}. It may have been deleted: upload it again."
+        )
     return StoredModel.model_validate(dict(row))
 
 

@@ -9,12 +9,14 @@ import sqlalchemy as sa
 
 from npuscope.errors import InputError, NotFoundError, NpuscopeError, ToolError
 from npuscope.profile import Profile
-from npuscope.results.history import ACTIVE, History, RunSummary
+from npuscope.results.history import ACTIVE, History, RunSummary, legible
 from npuscope.results.saved import parse_profile
+from npuscope.results.targets import TargetInfo
 from npuscope.store import blobs, farm, full_disk, models
 from npuscope.store.database import Database, insert_new
 from npuscope.store.rows import OWN_COLUMNS, columns, pack
 from npuscope.store.schema import runs
+from npuscope.store.search import conditions
 
 _SUMMARY_COLUMNS = [runs.c[name] for name in (*sorted(OWN_COLUMNS), "summary")]
 _NEWEST_FIRST = (runs.c.created.desc(), runs.c.id.desc())
@@ -67,7 +69,7 @@ def summary(connection: sa.Connection, run_id: str, *, lock: bool = False) -> Ru
     query = runs.select().where(runs.c.id == run_id)
     found = select_summaries(connection, query.with_for_update() if lock else query)
     if not found:
-        raise NotFoundError(f"There is no run {run_id!r}. It may have been deleted.")
+        raise NotFoundError(f"There is no run with the id {run_id!r}. It may have been deleted.")
     return found[0]
 
 
@@ -95,6 +97,14 @@ def get(database: Database, run_id: str) -> RunSummary:
         return summary(connection, run_id)
 
 
+def among(database: Database, run_ids: Sequence[str]) -> list[RunSummary]:
+    """Those of these runs that exist, oldest first."""
+    with database.read() as connection:
+        return select_summaries(
+            connection, runs.select().where(runs.c.id.in_(run_ids)).order_by(runs.c.created)
+        )
+
+
 def find(database: Database, text: str, *, newest: bool = True) -> RunSummary:
     """The run with this id, name or id prefix. Of several with one name: the newest, if that is allowed."""
     prefix = sa.func.substr(runs.c.id, 1, len(text), type_=runs.c.id.type) == text.lower()
@@ -116,8 +126,8 @@ def load(database: Database, run_id: str) -> Profile:
     if data is None:
         state = {"failed": "failed", "cancelled": "was cancelled"}.get(run.status, f"is still {run.status}")
         cause = run.error.partition("\n")[0] if run.error else ""
-        raise InputError(f"The run {run_id} {state}, so it has no profile. {cause}".rstrip())
-    profile = parse_profile(data, f"The run {run_id}")
+        raise InputError(f"The run {run.label} {state}, so it has no profile. {cause}".rstrip())
+    profile = parse_profile(data, f"The run {run.label}")
     profile.name = run.name
     return profile
 
@@ -133,16 +143,17 @@ def page(
     database: Database,
     *,
     search: str | None = None,
+    chips: Sequence[TargetInfo] = (),
     type: str | None = None,
     target: str | None = None,
     status: str | None = None,
     limit: int | None = None,
     offset: int = 0,
 ) -> History:
-    """The runs that match, newest first. Each word of `search` must be in a run's id, names or target."""
+    """The runs that match, newest first. `search` knows `chips` by all of their names."""
     wanted = {"type": type, "target": target, "status": status}
     filters: list[sa.ColumnElement[bool]] = [runs.c[name] == value for name, value in wanted.items() if value]
-    filters += [runs.c.search.contains(word, autoescape=True) for word in (search or "").casefold().split()]
+    filters += conditions(search or "", chips, database.engine.dialect.name)
     query = runs.select().where(*filters).order_by(*_NEWEST_FIRST)
     query = query.limit(_MAX_ROWS if limit is None else min(limit, _MAX_ROWS)).offset(min(offset, _MAX_ROWS))
     with database.read() as connection:
@@ -164,7 +175,7 @@ def comparable(database: Database, run: RunSummary, limit: int) -> list[RunSumma
 def rename(database: Database, run_id: str, name: str | None) -> RunSummary:
     with database.write() as connection:
         run = summary(connection, run_id, lock=True)
-        run.name = name or None
+        run.name = legible(name)
         connection.execute(runs.update().where(runs.c.id == run_id).values(columns(run)))
     return run
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from npuscope.errors import InputError
 from npuscope.files import decode_text, read_limited
 from npuscope.home import data_folder
+from npuscope.options import worded
 from npuscope.targets import migration
 from npuscope.targets.schema import FORMAT_VERSION, Target
 
@@ -73,7 +74,8 @@ def get_target(name: str) -> Target:
     ids = {_key(alias): target.id for target in all_targets() for alias in _names(target)}
     nearest = difflib.get_close_matches(_key(name)[:64], ids, n=1, cutoff=0.5)
     hint = f"Did you mean {ids[nearest[0]]}? " if nearest else ""
-    raise InputError(f"Unknown target {name!r}. {hint}'npuscope targets' lists them.")
+    listing = worded("'npuscope targets'", "GET /targets")
+    raise InputError(f"Unknown target {name!r}. {hint}{listing} lists them.")
 
 
 def shortlist(names: Sequence[str]) -> list[Target]:

@@ -8,8 +8,7 @@ import typer
 
 from npuscope.cli import options
 from npuscope.cli.pairs import parse_pairs
-
-_DEFAULTS: tuple[object, ...] = (None, 1, "auto", [])
+from npuscope.options import chosen
 
 app = typer.Typer(add_completion=False)
 
@@ -23,21 +22,11 @@ def check(
         ),
     ],
     budget: options.Budget = None,
-    max_arena: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The largest tensor arena, such as 256KiB.")
-    ] = None,
-    max_flash: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The most flash for the model and its runtime.")
-    ] = None,
-    baseline: Annotated[
-        str | None, typer.Option(metavar="RUN", help="The run, or with --target the model, to compare with.")
-    ] = None,
-    max_regression: Annotated[
-        str | None, typer.Option(metavar="SHARE", help="How much slower than the baseline, such as 5%.")
-    ] = None,
-    no_new_fallbacks: Annotated[
-        bool, typer.Option("--no-new-fallbacks", help="Allow only the CPU fallbacks that the baseline has.")
-    ] = False,
+    max_arena: options.MaxArena = None,
+    max_flash: options.MaxFlash = None,
+    baseline: options.Baseline = None,
+    max_regression: options.MaxRegression = None,
+    no_new_fallbacks: options.NoNewFallbacks = False,
     min_fps: Annotated[float | None, typer.Option(metavar="N", help="A pipeline's least frame rate.")] = None,
     min_accuracy: Annotated[
         list[str] | None,
@@ -78,9 +67,8 @@ def check(
         "arena": arena,
         "input_shapes": input_shapes,
         "converted": converted,
-        "vendor_tools": False if no_vendor_tools else None,
+        "vendor_tools": not no_vendor_tools,
     }
-    given: dict[str, Any] = {name: value for name, value in estimating.items() if value not in _DEFAULTS}
     with writing(markdown, junit) as write:
         with progress() as step:
             result = decisions.check(
@@ -96,7 +84,7 @@ def check(
                 verified=verified,
                 target=targets or (),
                 progress=step,
-                **given,
+                **chosen(estimating),
             )
         as_markdown, view = _renderers(is_workload=hasattr(result, "workload"))
         try:

@@ -21,12 +21,7 @@ def fit(
         str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file, sample:NAME, or a WORKLOAD.toml.")
     ],
     budget: options.Budget = None,
-    targets: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--target", "-t", metavar="CHIP", help="Judge only this chip. Repeat it for a shortlist."
-        ),
-    ] = None,
+    targets: options.Targets = None,
     reserve: options.Reserve = None,
     input_shapes: options.InputShapes = None,
     no_vendor_tools: options.NoVendorTools = False,

@@ -13,7 +13,10 @@ _TABLE_ROWS = 25
 @app.command()
 def history(
     search: Annotated[
-        str | None, typer.Option(metavar="WORDS", help="Words in the id, name, model, chip or device.")
+        str | None,
+        typer.Option(
+            metavar="WORDS", help="Words in the name, model, chip or device, or the start of an id."
+        ),
     ] = None,
     type_: Annotated[
         str | None, typer.Option("--type", metavar="TYPE", help="simulated, on_device or mcu.")

@@ -12,6 +12,7 @@ from npuscope.graph.compiled import COMPILED_OPS, compiled_for, compiler_text
 from npuscope.graph.matching import match_converted
 from npuscope.graph.model import Graph, Operator, Tensor, format_shape
 from npuscope.graph.work import macs
+from npuscope.options import CONVERTED, ENGINE
 from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 from npuscope.units import format_bytes
@@ -96,11 +97,12 @@ def _neutron_for(scenario: Scenario, converted: Graph) -> Accelerator:
     if made is None:
         raise InputError(
             f"{converted.name} has no NeutronGraph, so nothing in it runs on the NPU.\n"
-            "--converted takes the output of NXP's Neutron compiler. If that converted nothing, use --engine cpu."
+            f"{CONVERTED} takes the output of NXP's Neutron compiler. "
+            f"If that converted nothing, use {ENGINE.at('cpu')}."
         )
     if made.compiler == "vela":
         raise InputError(
-            f"{converted.name} is compiled by {compiler_text(converted)}, and --converted takes a Neutron conversion.\n"
+            f"{converted.name} is compiled by {compiler_text(converted)}, and {CONVERTED} takes a Neutron conversion.\n"
             "Leave it out: for the i.MX 93, npuscope runs Vela itself."
         )
     if target.npu is None or not compiled_for(made, target.npu.family, target.compiler_target):
@@ -109,7 +111,7 @@ def _neutron_for(scenario: Scenario, converted: Graph) -> Accelerator:
             "Choose the chip that it is for, or give a conversion for this one."
         )
     if npu is None:
-        raise InputError(f"{converted.name} needs the NPU. Leave out --engine, or leave out --converted.")
+        raise InputError(f"{converted.name} needs the NPU. Use {ENGINE.at('npu')}, or leave out {CONVERTED}.")
     return npu
 
 

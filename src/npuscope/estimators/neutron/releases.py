@@ -10,6 +10,7 @@ from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule, neutron_schedule
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import VIEWS
+from npuscope.options import worded
 from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 from npuscope.units import format_bytes, format_ms
@@ -20,7 +21,6 @@ _PROVEN_TENSOR_BYTES = 1280 << 10
 _PROVEN_PIXELS = 240 * 240
 _KINDS_NAMED = 5
 _NOTED_SHARE = 0.1
-_SETTLE = "To settle it, convert the model and give the result to 'estimate --converted'."
 
 
 @dataclass
@@ -49,7 +49,7 @@ def other_releases(scenario: Scenario, plan: Schedule) -> OtherReleases:
     if stranded := {operator: problem for operator, problem in problems.items() if problem}:
         message = (
             f"The model runs only if your converter puts {_kinds(stranded)} on the {npu.name}, which not every "
-            f"release does. On the CPU, {next(iter(stranded.values())).cause}. {_SETTLE}"
+            f"release does. On the CPU, {next(iter(stranded.values())).cause}. {_how_to_settle()}"
         )
         found.notices.append(Notice(code="depends_on_release", message=message))
         found.may_not_run = True
@@ -74,7 +74,9 @@ def _add_placements(
             if abs(ms - assumed_ms) > _NOTED_SHARE * assumed_ms:
                 sentences.append(f"With {_kinds(moved)} on the {unit}, expect about {format_ms(ms)}.")
     if sentences:
-        message = " ".join(["NXP's converters and its table of operators disagree.", *sentences, _SETTLE])
+        message = " ".join(
+            ["NXP's converters and its table of operators disagree.", *sentences, _how_to_settle()]
+        )
         found.notices.append(Notice(code="placement_disputed", message=message))
 
 
@@ -94,7 +96,7 @@ def _add_size_limit(found: OtherReleases, scenario: Scenario, npu: Accelerator, 
         message += f" The range reaches the CPU's time, about {format_ms(ms)}."
     else:
         message += " Later releases took larger models, so the range leaves that out."
-    found.notices.append(Notice(code="converter_limit", message=f"{message} {_SETTLE}"))
+    found.notices.append(Notice(code="converter_limit", message=f"{message} {_how_to_settle()}"))
 
 
 def _largest_bytes(operators: Iterable[Operator]) -> int:
@@ -118,3 +120,8 @@ def _kinds(operators: Iterable[Operator]) -> str:
     """Reshapes only follow their neighbours, so they are named last."""
     kinds = sorted(dict.fromkeys(operator.op for operator in operators), key=lambda op: op in VIEWS)
     return ", ".join(kinds[:_KINDS_NAMED]) + " and others" * (len(kinds) > _KINDS_NAMED)
+
+
+def _how_to_settle() -> str:
+    step = worded("give the result to 'estimate --converted'", "see what the converter leaves")
+    return f"To settle it, convert the model and {step}."

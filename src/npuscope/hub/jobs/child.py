@@ -9,10 +9,13 @@ import os
 import pkgutil
 import signal
 import sys
+import traceback
 import zlib
 from typing import Any
 
 from npuscope.errors import InputError, NpuscopeError
+from npuscope.hub.errors import BugError
+from npuscope.options import wording_for_hub
 from npuscope.profile import Record
 from npuscope.progress import Progress
 
@@ -22,7 +25,7 @@ ACTIONS = {
     "trim": "hub.jobs.actions:write_trimmed",
     "fit": "api.estimating:fit",
     "advise": "api.advice:advise",
-    "simulated": "api.estimating:estimate",
+    "simulated": "hub.jobs.simulating:simulate",
     "on_device": "hub.jobs.actions:run_on_board",
     "import": "api.importing:import_profile",
     "profile": "results.saved:parse_profile",
@@ -46,6 +49,7 @@ class Report(Record):
     result: str | None = None
     error: str | None = None
     bad_input: bool = False
+    is_bug: bool = False
     packed_log: str | None = None
 
     @property
@@ -90,10 +94,15 @@ def main() -> None:
         reports.flush()
 
     try:
-        result = _perform(task, lambda step: send(Report(step=step)))
+        with wording_for_hub():
+            result = _perform(task, lambda step: send(Report(step=step)))
     except NpuscopeError as error:
         log = _packed(getattr(error, "raw_log", None))
         send(Report(error=str(error), bad_input=isinstance(error, InputError), packed_log=log))
+    except MemoryError:  # the file's doing, which the hub reports as such
+        raise
+    except Exception as error:
+        send(Report(error=str(BugError.of(error)), is_bug=True, packed_log=_packed(traceback.format_exc())))
     else:
         send(Report(result=result.model_dump_json(), packed_log=_packed(getattr(result, "raw_log", None))))
 

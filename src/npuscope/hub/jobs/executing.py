@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from npuscope.errors import CancelledError, NpuscopeError, ToolError
 from npuscope.hub import library
+from npuscope.hub.errors import BugError
 from npuscope.hub.jobs.boards import THIS_MACHINE, Boards
 from npuscope.hub.jobs.tasks import census, run_task
 from npuscope.hub.settings import TIME_LIMIT_S
@@ -105,7 +106,7 @@ class Executor:
             return error
         except Exception as error:  # otherwise the run would say "running" for ever
             log.exception("The job %s failed", attempt.job.id)
-            return ToolError(f"npuscope failed: {error!r}. This is a bug.")
+            return BugError.of(error)
 
     def _profile(self, attempt: Attempt) -> Profile:
         request, run = attempt.job.request, attempt.run
@@ -115,12 +116,17 @@ class Executor:
             device_file = self._device_file and str(self._device_file)
             options |= {"device": run.device, "device_file": device_file, "target": run.target}
         model = library.model_file(self._database, request.model_id)
+        files = {}
+        if request.converted:
+            files["converted"] = library.model_file(self._database, options.pop("converted"))
+            options["converted_name"] = files["converted"].name
         ended_before = census.ended
         profile = run_task(
             request.type,
             Profile,
             time_limit_s=request.time_limit_s or TIME_LIMIT_S,
             model=model,
+            files=files,
             options=options,
             progress=lambda step: setattr(attempt, "step", step),
             cancel=attempt.cancel,

@@ -3,29 +3,30 @@
 import sqlalchemy as sa
 
 from npuscope.api.targets import resolve_engine, resolve_target
-from npuscope.errors import InputError, NotFoundError
+from npuscope.errors import NotFoundError
 from npuscope.hub import library
-from npuscope.hub.errors import ConflictError
+from npuscope.hub.errors import ConflictError, FieldsError
 from npuscope.hub.jobs.matching import mismatch
 from npuscope.profile import ModelInfo
 from npuscope.reports.wording import list_text
 from npuscope.results.history import RunSummary
-from npuscope.results.hub import OPTIONS, Board, RunRequest
+from npuscope.results.hub import Board, RunRequest
 from npuscope.store import farm, jobs, runs
 from npuscope.store.database import Database
-from npuscope.units import parse_bytes, parse_hz
 
 
 def submit(database: Database, request: RunRequest, time_limit_s: float) -> RunSummary:
-    """Queue a job, unless it can be seen at once that it would fail."""
-    return _queue(database, _checked(request), time_limit_s)
+    """Queue a job, unless the farm has no board for it."""
+    return _queue(database, _tidied(request), time_limit_s)
 
 
 def _queue(database: Database, request: RunRequest, time_limit_s: float) -> RunSummary:
     model = library.find_model(database, request.model_id)
+    if request.converted and library.find_model(database, request.converted).sample:
+        raise FieldsError({"converted": "A sample is not a conversion. Upload what NXP's compiler wrote."})
     request.time_limit_s = min(request.time_limit_s or time_limit_s, time_limit_s)
     run = RunSummary(
-        name=request.name or None,
+        name=request.name,
         type=request.type,
         status="queued",
         is_job=True,
@@ -47,33 +48,23 @@ def cancel(database: Database, run_id: str) -> None:
     """Its worker sees the change, and ends its process."""
     with database.write() as connection:
         if (status := jobs.end(connection, run_id, None)) != "cancelled":
-            raise ConflictError(f"The run {run_id} has already {status}.")
+            raise ConflictError(f"The run {runs.summary(connection, run_id).label} has already {status}.")
 
 
 def rerun(database: Database, run_id: str, time_limit_s: float) -> RunSummary:
     """Queue the same request as a new run."""
     with database.read() as connection:
-        name, job = runs.summary(connection, run_id).name, jobs.get(connection, run_id)
+        run, job = runs.summary(connection, run_id), jobs.get(connection, run_id)
     if job is None:
-        raise ConflictError(f"The hub did not run {run_id}, so it cannot repeat it. Submit a new run.")
-    return _queue(database, job.request.model_copy(update={"name": name}), time_limit_s)
+        raise ConflictError(f"The hub did not run {run.label}, so it cannot repeat it. Submit a new run.")
+    return _queue(database, job.request.model_copy(update={"name": run.name}), time_limit_s)
 
 
-def _checked(request: RunRequest) -> RunRequest:
+def _tidied(request: RunRequest) -> RunRequest:
     """The request with blank fields unset and its target's own id."""
     given = {key: value for key, value in request.model_dump().items() if value not in (None, "", [])}
-    for options in OPTIONS.values():
-        for key in given.keys() & set(options) - set(OPTIONS[request.type]):
-            raise InputError(f"A run of type {request.type} takes no {key}. Leave it out.")
-    if request.type == "simulated" and not request.target:
-        raise InputError("A simulation needs a target, such as imx93.")
-    if not request.target and not request.device:
-        raise InputError("A run on a device needs a device's name, or a target to find a board by.")
     if request.target and (request.type, request.target) != ("on_device", "host"):
         given["target"] = resolve_target(request.target).id
-    for key, parse in (("reserve", parse_bytes), ("sram", parse_bytes), ("clock", parse_hz)):
-        if key in given:
-            parse(given[key], key)
     return RunRequest(**given)
 
 

@@ -1,6 +1,7 @@
 """Runs one task in a child process, under limits, and gives its result or raises its error."""
 
 import itertools
+import logging
 import sys
 import threading
 from collections.abc import Iterable, Mapping
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from npuscope.errors import InputError, ToolError
+from npuscope.hub.errors import BugError
 from npuscope.hub.jobs import child
 from npuscope.process import run_child
 from npuscope.profile import Profile, Record
@@ -18,6 +20,8 @@ MEMORY_LIMIT_BYTES = 8 << 30
 
 _R = TypeVar("_R", bound=Record)
 _STEP_START = '{"step":"'
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,9 @@ def run_task(
     report = child.Report.model_validate_json(last_line)
     if report.result is None:
         message = str(report.error)
+        if report.is_bug:
+            log.error("The task %s failed\n%s", action, report.log)
+            raise BugError(message, raw_log=report.log)
         raise InputError(message) if report.bad_input else ToolError(message, raw_log=report.log)
     result = gives.model_validate_json(report.result)
     if isinstance(result, Profile):

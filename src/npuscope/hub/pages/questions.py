@@ -1,29 +1,22 @@
-"""The pages that ask a slow question. The answer streams as lines of JSON: steps, then HTML or an error."""
+"""The pages that ask a question, and the parts that answer them."""
 
-import asyncio
-import json
-from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
-
+import anyio
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
 
-from npuscope.errors import NpuscopeError
+from npuscope.hub.pages.answers import answering
 from npuscope.hub.pages.rendering import fill, render
 from npuscope.hub.pages.routes import Choices
-from npuscope.hub.rest.questions import AdviceRequest, FitRequest, Question, answer
-from npuscope.hub.state import Hub, HubState
-from npuscope.profile import Record
+from npuscope.hub.rest.questions import AdviceRequest, FitRequest, answer
+from npuscope.hub.rest.runs import Gates, check_run
+from npuscope.hub.state import Hub
+from npuscope.progress import Progress
 from npuscope.reports.html.advice import advice_fragment
+from npuscope.reports.html.check import check_fragment
 from npuscope.reports.html.fit import fit_fragment
 from npuscope.results.advice import Advice
-from npuscope.results.fit import Fit
+from npuscope.results.fit import BEST_FIRST, Fit
 
 router = APIRouter()
-
-_STEP_PERIOD_S = 0.2
-
-_R = TypeVar("_R", bound=Record)
 
 
 @router.get("/fit")
@@ -31,44 +24,37 @@ def fit_page(request: Request, choices: Choices) -> Response:
     return render(request, "fit.html", **choices)
 
 
+@router.post("/parts/fit")
+def fit_part(hub: Hub, question: FitRequest) -> Response:
+    async def work(progress: Progress) -> str:
+        fit = await answer(hub, question, Fit, progress)
+        best = min(fit.targets, key=lambda chip: BEST_FIRST.index(chip.verdict), default=None)
+        setup = question.model_dump(exclude={"targets"})
+        return fill(
+            "parts/fit.html", fit=fit, best=best, report=fit_fragment(fit, with_command=False), setup=setup
+        )
+
+    return answering(hub, question, work)
+
+
 @router.get("/advice")
 def advice_page(request: Request, choices: Choices) -> Response:
     return render(request, "advice.html", **choices)
 
 
-@router.post("/parts/fit")
-def fit_part(hub: Hub, question: FitRequest) -> Response:
-    def show(fit: Fit) -> str:
-        return fill(
-            "parts/fit.html", fit=fit, report=fit_fragment(fit, with_command=False), question=question
-        )
-
-    return StreamingResponse(_lines(hub, question, Fit, show), media_type="application/x-ndjson")
-
-
 @router.post("/parts/advice")
 def advice_part(hub: Hub, question: AdviceRequest) -> Response:
-    def show(advice: Advice) -> str:
-        return fill("parts/advice.html", advice=advice, report=advice_fragment(advice), question=question)
+    async def work(progress: Progress) -> str:
+        advice = await answer(hub, question, Advice, progress)
+        setup = question.model_dump() | {"target": advice.target, "engine": advice.engine}
+        return fill("parts/advice.html", advice=advice, report=advice_fragment(advice), setup=setup)
 
-    return StreamingResponse(_lines(hub, question, Advice, show), media_type="application/x-ndjson")
+    return answering(hub, question, work)
 
 
-async def _lines(
-    hub: HubState, question: Question, gives: type[_R], show: Callable[[_R], str]
-) -> AsyncIterator[str]:
-    steps = ["Waiting for others' questions to be answered"]
+@router.post("/parts/runs/{run_id}/check")
+def check_part(hub: Hub, run_id: str, gates: Gates) -> Response:
+    async def work(_: Progress) -> str:
+        return check_fragment(await anyio.to_thread.run_sync(check_run, hub, run_id, gates))
 
-    async def last_line() -> dict[str, str]:
-        try:
-            return {"html": show(await answer(hub, question, gives, steps.append))}
-        except NpuscopeError as error:
-            return {"detail": str(error)}
-
-    work = asyncio.create_task(last_line())
-    try:
-        while (await asyncio.wait([work], timeout=_STEP_PERIOD_S))[1]:
-            yield json.dumps({"step": steps[-1]}) + "\n"
-        yield json.dumps(work.result()) + "\n"
-    finally:
-        work.cancel()  # whoever leaves the page frees its core
+    return answering(hub, gates, work)

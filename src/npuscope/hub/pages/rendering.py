@@ -1,5 +1,6 @@
 """Fills the hub's templates."""
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
@@ -9,12 +10,17 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from npuscope.hub.uploads import upload_limit
+from npuscope.options import BY_KEY
 from npuscope.reports.html.assets import ASSETS, asset_path
 from npuscope.reports.html.page import environment
+from npuscope.reports.tables.history import outcome
+from npuscope.results.hub import HUB_DELEGATES
 from npuscope.version import __version__
 
 # Named here, since Windows takes media types from its registry, where that of .js is often wrong.
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+_ADDRESS_KEYS = {"model_id": "model", "input_shapes": "shapes"}
 
 
 @cache
@@ -40,13 +46,27 @@ def _environment() -> Environment:
     own = environment().overlay(loader=loader)
     own.globals = own.globals | {
         "version": __version__,
-        "link": _link,
+        "link": link,
+        "options": BY_KEY,
+        "address_keys": _ADDRESS_KEYS,
+        "hub_delegates": HUB_DELEGATES,
+        "outcome": outcome,
         "upload_limit": upload_limit,
     }
     own.filters = own.filters | {"plain": lambda record: record.model_dump(mode="json")}
     return own
 
 
-def _link(path: str, **query: object) -> str:
-    given = {key: value for key, value in query.items() if value}
-    return f"{path}?{urlencode(given)}" if given else path
+def link(path: str, **values: object) -> str:
+    """The address that opens a page with these values in its form. They have the keys of a request."""
+    pairs = [
+        (_ADDRESS_KEYS.get(key, key), text) for key, value in values.items() for text in _texts(key, value)
+    ]
+    return f"{path}?{urlencode(pairs)}" if pairs else path
+
+
+def _texts(key: str, value: object) -> Iterator[str]:
+    if isinstance(value, list):
+        yield from ["; ".join(map(str, value))] if key == "input_shapes" and value else map(str, value)
+    elif value not in (None, ""):
+        yield str(value).lower() if isinstance(value, bool) else str(value)

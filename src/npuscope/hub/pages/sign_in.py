@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from markupsafe import Markup
 
 from npuscope.errors import ToolError
-from npuscope.hub.access import SIGN_IN_PATH, cookie_name
+from npuscope.hub.access import SIGN_IN_PATH, SIGN_OUT_PATH, cookie_name
 from npuscope.hub.pages.rendering import render, static_files
 from npuscope.hub.state import Hub
 from npuscope.store import tokens
@@ -40,8 +40,9 @@ def sign_in(
     return response
 
 
-@router.post("/sign-out")
+@router.post(SIGN_OUT_PATH)
 def sign_out(request: Request) -> Response:
+    """It needs no token, since the browser's may have been revoked."""
     response = RedirectResponse(SIGN_IN_PATH, 303)
     response.delete_cookie(cookie_name(request))
     return response

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from urllib.parse import quote
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
@@ -22,5 +23,11 @@ def streamed_download(content: Content, media_type: str, name: str) -> Response:
 
 
 def _attachment(name: str) -> dict[str, str]:
-    plain_name = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII)[-100:]
-    return {"Content-Disposition": f'attachment; filename="{plain_name}"'}
+    """Browsers read the second name (RFC 6266). `curl -J` reads only the first, which must be ASCII."""
+    name = "".join(each if each.isprintable() else "_" for each in name)
+    name = re.sub(r"[^a-zA-Z0-9.\-\x80-\U0010ffff]+", "_", name)[-100:]
+    plain_name = re.sub(r"[^a-zA-Z0-9.-]+", "_", name)
+    if plain_name == name:
+        return {"Content-Disposition": f'attachment; filename="{name}"'}
+    plain_name = "npuscope" * plain_name.startswith("_") + plain_name
+    return {"Content-Disposition": f"attachment; filename=\"{plain_name}\"; filename*=UTF-8''{quote(name)}"}

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field
-
-from npuscope.profile import Record
+from pydantic import BaseModel, Field
 
 _MEANINGS = {
     400: "A file or value is unusable",
@@ -18,8 +16,9 @@ _MEANINGS = {
 }
 
 
-class Problem(Record):
-    detail: str = Field(description="The cause and the next step, as the command line would give them")
+class Problem(BaseModel):
+    detail: str = Field(description="The cause and the next step")
+    fields: dict[str, str] = Field({}, description="What is wrong with each bad key, if keys are at fault")
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:

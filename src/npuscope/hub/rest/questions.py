@@ -4,22 +4,24 @@ A new kind is a `Question`, a row in `child.ACTIONS`, and a route that calls `an
 """
 
 import asyncio
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from npuscope.api.targets import list_targets, resolve_engine
+from npuscope import options
+from npuscope.api.targets import list_targets
 from npuscope.errors import CancelledError
 from npuscope.hub.rest.problems import problems
+from npuscope.hub.rest.requests import Checked, examples
 from npuscope.hub.state import Hub, HubState
+from npuscope.options import ArenaPlace, WeightsPlace
 from npuscope.profile import Record
 from npuscope.progress import Progress, quiet
-from npuscope.results import hub as bodies
 from npuscope.results.advice import Advice
 from npuscope.results.fit import Fit
+from npuscope.results.hub import Label, Shapes, key_of
 from npuscope.results.targets import TargetList
-from npuscope.units import parse_budget, parse_bytes
 
 router = APIRouter(tags=["Chips"])
 
@@ -28,47 +30,55 @@ _POLL_S = 0.2
 _R = TypeVar("_R", bound=Record)
 
 
-class Question(bodies.Request):
+class Question(Checked):
     action: ClassVar[str]
 
-    model_id: bodies.Label = Field(examples=["sample:kws"])
+    model_id: Label = key_of(options.MODEL, ...)
 
-    def options(self) -> dict[str, Any]:
-        """The keywords of its action. A mistyped value is refused here, without waiting for a child."""
-        return {key: value for key, value in self.model_dump(exclude={"model_id"}).items() if value != ""}
+    def keywords(self) -> dict[str, Any]:
+        """Those of its action."""
+        return options.chosen(self.model_dump(exclude={"model_id"}))
 
 
 class FitRequest(Question):
+    model_config = examples({"model_id": "sample:kws", "budget": "30fps", "targets": ["mcxn94x", "imxrt700"]})
     action = "fit"
 
-    budget: bodies.Label | float | None = Field(
-        None, description="Such as 10ms or 30fps. A number is milliseconds"
-    )
-    reserve: bodies.Label | int | None = Field(None, description="RAM kept for the application")
-    input_shapes: bodies.Shapes | None = None
-
-    def options(self) -> dict[str, Any]:
-        options = super().options()
-        for key, parse in (("budget", parse_budget), ("reserve", parse_bytes)):
-            if options.get(key) is not None:
-                options[key] = parse(options[key], key)
-        return options
+    budget: Label | float | None = key_of(options.BUDGET)
+    targets: Annotated[list[Label], Field(max_length=256)] | None = key_of(options.TARGETS)
+    reserve: Label | int | None = key_of(options.RESERVE)
+    input_shapes: Shapes | None = key_of(options.INPUT_SHAPES)
+    vendor_tools: bool | None = key_of(options.VENDOR_TOOLS)
 
 
-class AdviceRequest(FitRequest):
+class ChipQuestion(Question):
+    """About a model on one chip, with the options of an estimate."""
+
+    target: Label = key_of(options.TARGET, ...)
+    engine: Label | None = key_of(options.ENGINE)
+    threads: int | None = key_of(options.THREADS)
+    reserve: Label | int | None = key_of(options.RESERVE)
+    clock: Label | float | None = key_of(options.CLOCK)
+    sram: Label | int | None = key_of(options.SRAM)
+    weights: WeightsPlace | None = key_of(options.WEIGHTS)
+    arena: ArenaPlace | None = key_of(options.ARENA)
+    input_shapes: Shapes | None = key_of(options.INPUT_SHAPES)
+    vendor_tools: bool | None = key_of(options.VENDOR_TOOLS)
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {"target": self.target}
+
+
+class AdviceRequest(ChipQuestion):
+    model_config = examples({"model_id": "sample:kws", "target": "imxrt1170", "budget": "5ms"})
     action = "advise"
 
-    target: bodies.Label = Field(examples=["imxrt700"])
-    engine: bodies.Label | None = Field(None, description="npu, cpu or gpu")
-    threads: int | None = Field(None, ge=1, le=1024)
-
-    def options(self) -> dict[str, Any]:
-        return super().options() | {"engine": resolve_engine(self.target, self.engine or None)}
+    budget: Label | float | None = key_of(options.BUDGET)
 
 
 async def answer(hub: HubState, question: Question, gives: type[_R], progress: Progress = quiet) -> _R:
     return await hub.slow_task(
-        question.action, gives, model_id=question.model_id, options=question.options(), progress=progress
+        question.action, gives, model_id=question.model_id, options=question.keywords(), progress=progress
     )
 
 

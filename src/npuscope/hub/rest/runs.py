@@ -1,17 +1,22 @@
 """Runs: making them, following them, and reading them."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
+import anyio
 from fastapi import APIRouter, File, Form, Query, Request, Response, UploadFile
 
+from npuscope import options
 from npuscope.api import decisions, exporting
-from npuscope.api.targets import resolve_target
-from npuscope.errors import NotFoundError
+from npuscope.api.targets import list_targets, resolve_target
+from npuscope.errors import InputError, NotFoundError
 from npuscope.files import decode_text
-from npuscope.hub.errors import ConflictError
+from npuscope.hub import library
+from npuscope.hub.errors import ConflictError, FieldsError
 from npuscope.hub.jobs import submitting
 from npuscope.hub.rest.downloads import download
 from npuscope.hub.rest.problems import problems
+from npuscope.hub.rest.requests import Checked, examples, value_problems
 from npuscope.hub.state import Hub
 from npuscope.hub.uploads import content_of
 from npuscope.profile import Profile, RunType, new_id
@@ -19,6 +24,7 @@ from npuscope.results import hub as bodies
 from npuscope.results.check import Check
 from npuscope.results.diff import Diff
 from npuscope.results.history import History, RunSummary, Status, is_id
+from npuscope.results.hub import OPTIONS, key_of
 from npuscope.store import runs
 
 router = APIRouter(tags=["Runs"])
@@ -27,8 +33,45 @@ FormText = Annotated[str, Form(max_length=200)]
 QueryText = Annotated[str, Query(max_length=200)]
 
 
-class Rename(bodies.Request):
-    name: bodies.Label | None
+class Submission(Checked, bodies.RunRequest):
+    """A job. Nothing in it can name a host, a file or a command."""
+
+    model_config = examples(
+        {"type": "simulated", "model_id": "sample:kws", "target": "imxrt700"},
+        {"type": "on_device", "model_id": "sample:kws", "device": "local", "runs": 10},
+    )
+
+    @classmethod
+    def problems(cls, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        kind = given.get("type")
+        foreign = {key for keys in OPTIONS.values() for key in keys} - set(OPTIONS[kind]) if kind else set()
+        for key in sorted(foreign & set(given)):
+            yield key, f"A run of type {kind} takes no {key}. Leave it out."
+        if kind == "simulated" and "target" not in given:
+            yield "target", "A simulation needs a target, such as imx93."
+        if kind == "on_device" and not {"target", "device"} & set(given):
+            yield "device", "A run on a device needs a device's name, or a target to find a board by."
+        if (kind, given.get("target")) == ("on_device", "host"):
+            foreign.add("target")  # a PC is no chip of the catalogue
+        yield from value_problems({key: value for key, value in given.items() if key not in foreign})
+
+
+class Rename(Checked):
+    model_config = examples({"name": "baseline"})
+
+    name: bodies.Label | None = key_of(options.NAME, ...)
+
+
+class Gates(Checked):
+    # In a query, every value is text.
+    model_config = {"strict": False}
+
+    budget: bodies.Label = key_of(options.BUDGET, "")
+    max_arena: bodies.Label = key_of(options.MAX_ARENA, "")
+    max_flash: bodies.Label = key_of(options.MAX_FLASH, "")
+    baseline: bodies.Label = key_of(options.BASELINE, "")
+    max_regression: bodies.Label = key_of(options.MAX_REGRESSION, "")
+    no_new_fallbacks: bool = key_of(options.NO_NEW_FALLBACKS, False)
 
 
 def _files(*media_types: str) -> dict[int | str, dict[str, Any]]:
@@ -36,9 +79,19 @@ def _files(*media_types: str) -> dict[int | str, dict[str, Any]]:
 
 
 @router.post("/runs", status_code=202, responses=problems(400, 404, 409, 413, 422))
-def submit_run(hub: Hub, request: bodies.RunRequest) -> RunSummary:
+async def submit_run(hub: Hub, request: Submission) -> RunSummary:
     """Queue a simulation, or a run on a named device or on any board with a chip, backend and image."""
-    return submitting.submit(hub.database, request, hub.settings.time_limit_s)
+
+    def try_shapes() -> None:
+        library.find_model(hub.database, request.model_id)
+        try:
+            hub.inspection(request.model_id, tuple(request.input_shapes or ()))
+        except InputError as error:
+            raise FieldsError({"input_shapes": str(error)}) from error
+
+    if request.input_shapes:
+        await hub.with_child(try_shapes)
+    return await anyio.to_thread.run_sync(submitting.submit, hub.database, request, hub.settings.time_limit_s)
 
 
 @router.post("/imports", status_code=201, responses=problems(400, 404, 413, 422))
@@ -54,11 +107,14 @@ async def import_file(
     """Make a run of an MCU profile or a log, as `npuscope import` does. It answers when done."""
 
     def store() -> RunSummary:
+        if bad := dict(value_problems(options.chosen({"target": target, "clock": clock}))):
+            raise FieldsError(bad)
         source = content_of(hub.settings, request.scope["path"], file)
-        options = {"target": target, "name": name, "clock": clock, "source_name": source.name}
+        given = {"target": target, "name": name, "clock": clock, "source_name": source.name}
         profile = hub.task(
-            "import", Profile, model_id=model_id or None, files={"source": source}, options=options
+            "import", Profile, model_id=model_id or None, files={"source": source}, options=given
         )
+        profile.name = profile.name or source.name
         while not runs.save(hub.database, profile):
             profile.id = new_id()
         return RunSummary.of(profile)
@@ -103,10 +159,17 @@ def list_runs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> History:
-    """The history, newest first. Each word of `search` must be in a run's id, names, target or device."""
+    """The history, newest first. Each word of `search` must be in a run's names, chip or device, or start its id."""
     chip = resolve_target(target).id if target not in ("", "host") else target
     return runs.page(
-        hub.database, search=search, type=type, target=chip, status=status, limit=limit, offset=offset
+        hub.database,
+        search=search,
+        chips=list_targets().targets if search else (),
+        type=type,
+        target=chip,
+        status=status,
+        limit=limit,
+        offset=offset,
     )
 
 
@@ -144,7 +207,7 @@ def rerun(hub: Hub, run_id: str) -> RunSummary:
 def get_raw_log(hub: Hub, run_id: str) -> Response:
     """What the board or tool printed, for a failed run too."""
     if (log := runs.raw_log(hub.database, run_id)) is None:
-        raise NotFoundError(f"The run {run_id} has no raw log.")
+        raise NotFoundError(f"The run {runs.get(hub.database, run_id).label} has no raw log.")
     return download(log, "text/plain", f"{run_id}.log")
 
 
@@ -158,30 +221,23 @@ def export_run(
 ) -> Response:
     profile = runs.load(hub.database, run_id)
     content, kind = exporting.export(profile, format), exporting.FORMATS[format.lower()]
-    title = profile.name or f"{(profile.model.name or 'run').removesuffix('.tflite')}-{profile.id}"
+    # A name of symbols alone would leave nothing in a file's name.
+    named = profile.name and any(map(str.isalnum, profile.name))
+    title = (
+        f"{profile.name}"
+        if named
+        else f"{(profile.model.name or 'run').removesuffix('.tflite')}-{profile.id}"
+    )
     return download(content, kind.media_type, title + kind.suffix)
 
 
 @router.get("/runs/{run_id}/check", responses=problems(400, 404, 422))
-def check_run(
-    hub: Hub,
-    run_id: str,
-    budget: QueryText = "",
-    max_arena: QueryText = "",
-    baseline: Annotated[str, Query(max_length=200, description="A run's id")] = "",
-    max_regression: QueryText = "",
-    no_new_fallbacks: bool = False,
-) -> Check:
-    """The verdict of `npuscope check`. The status is 200 whatever the verdict."""
+def check_run(hub: Hub, run_id: str, gates: Annotated[Gates, Query()]) -> Check:
+    """The verdict of `npuscope check`. `baseline` is a run's id. The status is 200 whatever the verdict."""
     # The api would also take the path of a file for a run, so runs are loaded here, by id alone.
-    return decisions.check(
-        runs.load(hub.database, run_id),
-        budget=budget or None,
-        max_arena=max_arena or None,
-        baseline=runs.load(hub.database, baseline) if baseline else None,
-        max_regression=max_regression or None,
-        no_new_fallbacks=no_new_fallbacks,
-    )
+    baseline = runs.load(hub.database, gates.baseline) if gates.baseline else None
+    limits = options.chosen(gates.model_dump(exclude={"baseline"}))
+    return decisions.check(runs.load(hub.database, run_id), baseline=baseline, **limits)
 
 
 @router.get("/diff", responses=problems(400, 404, 422))

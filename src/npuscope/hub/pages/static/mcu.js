@@ -1,6 +1,8 @@
-// The MCU analysis page: one file, which can be removed again before it is sent.
+// The MCU analysis page: one file, which can be removed again before it is sent, and perhaps its model.
 
-import { $, confirmInstead, onFiles, onSubmit, upload } from "./common.js";
+import { $, Refusal } from "./common.js";
+import { setUpForm } from "./form.js";
+import { addLine, onFiles, upload } from "./uploads.js";
 
 const form = $("#analyse");
 let file;
@@ -9,15 +11,20 @@ function choose(next) {
   file = next;
   [$("#drop").hidden, $("#chosen").hidden] = [Boolean(file), !file];
   $("#chosen strong").textContent = file?.name ?? "";
-  $("[data-problem]").hidden = true;
+  form.dispatchEvent(new Event("input"));
   (file ? $("#target") : $("#drop [data-browse]")).focus();
 }
 
-onFiles($("#drop"), ([first]) => choose(first));
-$("#remove").addEventListener("click", () => choose(undefined));
+function takeOthers([first, ...rest]) {
+  if (first) choose(first);
+  for (const { name } of rest) addLine("bad", `${name} was left out, since a run is made of one file. Analyse it afterwards.`);
+}
 
-onSubmit(form, async ({ model, ...fields }) => {
-  if (!file) throw new Error("Choose a file first.");
-  if (!model) fields.name ||= file.name.slice(0, 200); // or the history could show only its id
-  await confirmInstead(form, await upload("/imports", $("#drop"), file, { model_id: model, ...fields }));
-});
+function post(fields) {
+  if (!file) throw new Refusal("Choose a file first.");
+  return upload("/imports", $("#drop"), file, fields);
+}
+
+const { takeFiles } = setUpForm(form, { post, takeOthers });
+onFiles($("#drop"), takeFiles);
+$("#remove").addEventListener("click", () => choose(undefined));

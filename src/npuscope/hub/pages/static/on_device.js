@@ -1,6 +1,8 @@
 // The On-device page. Each list holds only what the boards chosen so far really have.
 
-import { $, api, choose, confirmInstead, facts, onSubmit, query, shapesOf } from "./common.js";
+import { address } from "./address.js";
+import { $, facts } from "./common.js";
+import { setUpForm } from "./form.js";
 
 const { farm, targets } = facts();
 const form = $("#measure");
@@ -21,7 +23,8 @@ const single = farm.devices
     text: `${board.name}: ${chipName(board.target)}${board.status === "online" ? "" : `, ${board.status}`}`,
   }));
 const choices = [...pools, ...single];
-const chosen = () => choices[$("#device").selectedIndex];
+const valueOf = ({ request }) => request.device ?? `any ${request.target}`;
+const chosen = () => choices.find((choice) => valueOf(choice) === $("#device").value);
 
 function offer(select, options) {
   const before = select.value;
@@ -29,9 +32,13 @@ function offer(select, options) {
 }
 
 function narrow() {
-  let boards = chosen()?.boards ?? [];
-  offer($("#backend"), distinct(boards.flatMap((board) => board.backends)).map((unit) => [unit.toUpperCase(), unit]));
-  boards = boards.filter((board) => board.backends.includes($("#backend").value));
+  const backends = distinct((chosen()?.boards ?? []).flatMap((board) => board.backends));
+  offer($("#backend"), backends.map((unit) => [unit.toUpperCase(), unit]));
+  narrowImages();
+}
+
+function narrowImages() {
+  const boards = (chosen()?.boards ?? []).filter((board) => board.backends.includes($("#backend").value));
   const images = distinct(boards.map((board) => board.image));
   const any = images.length > 1 ? [["Any", ""]] : [];
   const known = images.filter(Boolean).map((image) => [image, image]);
@@ -42,34 +49,33 @@ function narrow() {
 }
 
 for (const choice of choices) {
-  const option = new Option(choice.text, choice.request.device ?? `any ${choice.request.target}`);
-  $("#device").append(Object.assign(option, { disabled: !choice.boards.length }));
+  const option = Object.assign(new Option(choice.text, valueOf(choice)), { disabled: !choice.boards.length });
+  option.dataset.request = JSON.stringify(choice.request);
+  $("#device").append(option);
 }
-const wanted = choices.findIndex(({ request, boards }) =>
-  query.device ? request.device === query.device && boards.length : boards.some((board) => board.target === query.target),
-);
-if (wanted >= 0) $("#device").selectedIndex = wanted;
-else if (query.device || query.target) {
-  // Otherwise another chip would be measured in its place, unnoticed.
-  const missing = query.device ?? `${chipName(query.target)} board`;
-  Object.assign($("#missing"), { hidden: false }).prepend(`This farm has no ${missing} online. Choose another device, or `);
-  $("#device").selectedIndex = -1;
-}
-$("#device").addEventListener("change", () => {
+$("#device").addEventListener("input", () => {
   $("#backend").replaceChildren(); // so that the new board starts on its best backend
   narrow();
 });
-$("#backend").addEventListener("change", narrow);
-narrow();
-choose($("#backend"), query.engine);
+$("#backend").addEventListener("input", narrowImages);
 narrow();
 
-onSubmit(form, async ({ backend, image, model, name, shapes, threads }) => {
-  const options = { backend, image, name, input_shapes: shapesOf(shapes), threads: Number(threads) || null };
-  const run = await api("POST", "/runs", { type: "on_device", model_id: model, ...options, ...chosen().request });
-  await confirmInstead(form, run);
-});
+// A link from a simulation gives a chip and an engine, for which any such board will do.
+const start = address();
+const target = start.get("target");
+if (target && !start.has("device")) {
+  const found = choices.find(({ boards }) => boards.some((board) => board.target === target));
+  start.set("device", found ? valueOf(found) : `any ${target}`);
+}
+if (start.has("engine") && !start.has("backend")) start.set("backend", start.get("engine"));
+const wanted = start.get("device");
+if (wanted && !choices.some((choice) => valueOf(choice) === wanted && choice.boards.length)) {
+  const missing = wanted.startsWith("any ") ? `${chipName(wanted.slice(4))} board` : wanted;
+  Object.assign($("#missing"), { hidden: false }).prepend(`This farm has no ${missing} online. Choose another device, or `);
+  $("#device").addEventListener("change", () => ($("#missing").hidden = true));
+}
+setUpForm(form, { start });
 
 $("#confirmation").addEventListener("refreshed", () => {
-  if ($("[data-ended]")) $("#confirmation h2").textContent = `Profiling ${$("#confirmation .status").textContent}`;
+  $("#confirmation h2").textContent = $("[data-ended]") ? "Profiling has ended" : "Profiling is in progress";
 });

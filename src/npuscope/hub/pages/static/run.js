@@ -1,20 +1,11 @@
 // A run's page: the budget check, the menus, and waiting for a job's result.
 
-import { $, $$, budgets, element, onSubmit, send, working } from "./common.js";
+import { $, $$, element, send, working } from "./common.js";
+import { setUpForm } from "./form.js";
 
 $("#pending")?.addEventListener("refreshed", () => $("[data-ended]") && location.reload());
 
-const check = $("#check");
-if (check) {
-  onSubmit(check, async (fields) => {
-    $("#verdict").replaceChildren();
-    if (!fields.budget && !fields.max_arena) throw new Error("Give a budget, such as 10ms.");
-    $("#verdict").innerHTML = await (await send(`${check.dataset.url}?${new URLSearchParams(fields)}`)).text();
-    if (check.dataset.model) budgets.set(check.dataset.model, fields.budget);
-  });
-  check.elements.budget.value = budgets.get(check.dataset.model);
-  if (check.elements.budget.value) check.requestSubmit();
-}
+if ($("#check")) setUpForm($("#check"));
 
 for (const menu of $$(".menu")) {
   addEventListener("click", ({ target }) => menu.contains(target) || (menu.open = false));
@@ -31,7 +22,8 @@ for (const link of $$("#exports a")) {
     event.preventDefault();
     working(link, async () => {
       const response = await send(link.href);
-      const [, download] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);
+      const [, plain, encoded] = response.headers.get("Content-Disposition").match(/filename="(.*)"(?:.*''(.*))?/);
+      const download = encoded ? decodeURIComponent(encoded) : plain;
       const href = URL.createObjectURL(await response.blob());
       element("a", { href, download }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60000);

@@ -1,9 +1,12 @@
-// What every page does: the theme, live parts, the model field, and the buttons of runs and models.
+// What every page does: the theme, live parts, the guard against double clicks, and the buttons of runs and models.
 
-import { $, $$, api, ask, historyLink, onFiles, refresh, showLocalTimes, toast, upload, working } from "./common.js";
+import { $, $$, api, ask, historyLink, toast, working } from "./common.js";
+import { keepLive, refresh, showLocalTimes } from "./parts.js";
 
-const LIVE_MS = 500;
+const DOUBLE_CLICK_MS = 500;
+const DOUBLE_CLICK_PIXELS = 8;
 
+keepLive();
 showLocalTimes(document);
 
 $("#theme").addEventListener("click", () => {
@@ -23,39 +26,27 @@ for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 }
 
-async function refreshLive(part) {
-  try {
-    await refresh(part);
-  } catch (error) {
-    if (error.status >= 500 || !error.status) throw error;
-    delete part.dataset.live; // its run has been deleted
-    part.textContent = error.message;
-  }
-}
-
-(async function keepLive() {
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, LIVE_MS));
-    if (document.hidden || $("dialog[open]")) continue;
-    const outcomes = await Promise.allSettled($$("[data-live]").map(refreshLive));
-    $("#unreachable").hidden = outcomes.every((outcome) => outcome.status === "fulfilled");
-  }
-})();
-
-for (const field of $$("[data-model-field]")) {
-  onFiles(field, ([file]) =>
-    working($("[data-browse]", field), async () => {
-      const model = await upload("/models", field, file);
-      const select = $("select", field);
-      const option = new Option(model.name, model.id);
-      option.dataset.name = model.name;
-      if (![...select.options].some(({ value }) => value === model.id)) select.prepend(option);
-      select.value = model.id;
-      select.dispatchEvent(new Event("change", { bubbles: true }));
-      toast(`Uploaded ${model.name}.`);
-    }),
-  );
-}
+// The second half of a double click would repeat the first, or hit whatever has moved under the pointer since.
+// The system counts a mouse's clicks, also across pages. A tap or a key is known by its time and place.
+let previous = null;
+addEventListener(
+  "click",
+  (event) => {
+    const { target, detail, clientX: x, clientY: y, timeStamp: time } = event;
+    const control = target.closest(".report") ? null : target.closest("button, a");
+    const isSoon = previous && time - previous.time < DOUBLE_CLICK_MS;
+    const isSame = isSoon && (detail ? Math.hypot(x - previous.x, y - previous.y) < DOUBLE_CLICK_PIXELS : (control?.id || control) === previous.control);
+    if (isSame || (control && detail > 1)) {
+      event.preventDefault();
+      event.stopPropagation();
+      if (!detail) previous.time = time; // the key is held down
+    } else {
+      previous = control && !("repeats" in control.dataset) ? { x, y, time, control: control.id || control } : null;
+    }
+  },
+  true,
+);
+for (const type of ["input", "drop", "close"]) addEventListener(type, ({ target }) => target.returnValue !== "yes" && (previous = null), true);
 
 const onItsPage = (path) => location.pathname === path;
 
@@ -77,7 +68,7 @@ const runActions = {
   async rename({ run, name }) {
     const answer = await ask({ title: "Rename this run", value: name, yes: "Rename" });
     if (answer === null) return;
-    await api("PATCH", `/runs/${run}`, { name: answer.trim() });
+    await api("PATCH", `/runs/${run}`, { name: answer });
     if (onItsPage(`/runs/${run}`)) location.reload();
     else await showChange("Renamed.");
   },

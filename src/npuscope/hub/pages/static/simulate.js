@@ -1,12 +1,13 @@
 // The workflow canvas: a model node, joined to one profiling step for each target.
 
 import { setUpChipFields } from "./chips.js";
-import { $, $$, api, element, facts, follow, onSubmit, query, shapesOf } from "./common.js";
+import { $, $$, facts } from "./common.js";
+import { setUpForm } from "./form.js";
 
 const { targets } = facts();
 const canvas = $("#canvas");
 const steps = () => $$(".step", canvas);
-const control = (step, name) => $(`[name=${name}]`, step);
+const targetOf = (step) => $("[name=target]", step);
 const resizing = new ResizeObserver(drawEdges);
 
 function drawEdges() {
@@ -55,18 +56,13 @@ function number() {
   drawEdges();
 }
 
-// A result must never stand beside choices that did not make it.
-function clearOutcome(step) {
-  $(".outcome", step).replaceWith(element("div", { className: "outcome", ariaLive: "polite" }));
-}
-
-function addStep(start) {
+function addStep(target) {
   const step = $("#step").content.firstElementChild.cloneNode(true);
-  setUpChipFields(step, start);
-  step.addEventListener("input", () => clearOutcome(step));
+  setUpChipFields(step, target);
   $("[data-remove]", step).addEventListener("click", () => {
     step.remove();
     number();
+    keep();
     $("#add-step").focus();
   });
   $("#steps").append(step);
@@ -76,27 +72,19 @@ function addStep(start) {
 }
 
 $("#add-step").addEventListener("click", () => {
-  const used = steps().map((step) => control(step, "target").value);
+  const used = steps().map((step) => targetOf(step).value);
   const after = targets.findIndex((each) => each.id === used.at(-1));
   const next = [...targets.slice(after), ...targets].find((each) => !used.includes(each.id));
-  control(addStep({ target: next?.id }), "target").focus();
+  targetOf(addStep(next?.id)).focus();
+  keep();
 });
 
-onSubmit($("#workflow"), async ({ model, name, reserve, shapes }) => {
-  const common = { type: "simulated", model_id: model, name, reserve, input_shapes: shapesOf(shapes) };
-  const confirmation = $("#confirmation");
-  confirmation.hidden = true;
-  steps().forEach(clearOutcome);
-  for (const [index, step] of steps().entries()) {
-    const [target, engine, threads] = ["target", "engine", "threads"].map((each) => control(step, each).value);
-    await follow($(".outcome", step), await api("POST", "/runs", { ...common, target, engine, threads: Number(threads) }));
-    $("span", confirmation).textContent = `Submitted ${index + 1} ${index ? "runs" : "run"}.`;
-    confirmation.hidden = false;
-  }
+$("#workflow").addEventListener("answered", () => {
+  const count = $$("[data-run]", canvas).length;
+  $("#confirmation span").textContent = `Submitted ${count} ${count === 1 ? "run" : "runs"}.`;
+  $("#confirmation").hidden = !count;
 });
-
-$("#source").addEventListener("change", () => steps().forEach(clearOutcome));
 canvas.addEventListener("refreshed", drawEdges);
 resizing.observe(canvas);
 makeMovable($("#source"));
-addStep(query);
+const { keep } = setUpForm($("#workflow"), { addGroup: addStep });
