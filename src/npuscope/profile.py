@@ -148,6 +148,31 @@ class Node(Record):
     utilisation: float | None = Field(None, description="The share of the MAC array in use, from 0 to 1")
 
 
+class Vertex(Record):
+    """An operator of the model's main subgraph."""
+
+    op: str
+    reads: list[int] = Field([], description="The operators whose outputs it takes")
+    partition: int | None = Field(None, description="In an estimate, the accelerator's call that runs it")
+
+
+class Buffer(Record):
+    name: str
+    offset: int
+    bytes: int
+    first: int = Field(description="The first operator of the main subgraph during which it is in use")
+    last: int
+    scratch: bool = Field(False, description="A kernel's working memory, and no tensor")
+
+
+class ArenaMap(Record):
+    """Where TFLite Micro's planner puts the activations. It is worked out from the model."""
+
+    bytes: int = Field(description="The planned part of the arena")
+    buffers: list[Buffer]
+    omitted: int = Field(0, description="How many of the smallest buffers are not listed")
+
+
 class Stage(Record):
     name: str
     mean_ms: float | None = None
@@ -237,6 +262,8 @@ class Profile(Record):
     memory: Memory = Field(default_factory=Memory)
     energy: Energy | None = Field(None, description="Of one estimated inference")
     nodes: list[Node] = []
+    graph: list[Vertex] = Field([], description="What a node's `operators` index")
+    arena_map: ArenaMap | None = Field(None, description="Null where the planner's offsets are not known")
     pipeline: Pipeline | None = None
     accuracy: dict[str, float | None] | None = None
     findings: list[Finding] = []

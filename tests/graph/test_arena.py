@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from npuscope.graph.arena import OFFLINE_PLAN, plan_arena
 from npuscope.graph.builder import ModelBuilder
 from npuscope.graph.load import load_graph
-from npuscope.graph.planner import align, plan_bytes
+from npuscope.graph.planner import align, plan_offsets
 from npuscope.graph.samples import SAMPLE_NAMES, sample_bytes
 from tests.graph import zoo
 from tests.graph.micro import micro_heads
@@ -96,19 +96,21 @@ def test_variables_are_not_in_the_head():
     assert plan.head_bytes == align(7 * 10 * 4) + 7 * 16 * 4
 
 
-def plain_plan_bytes(buffers):
-    placed = []
+def plain_offsets(buffers):
+    placed = {}
     for at in sorted(range(len(buffers)), key=lambda at: (align(buffers[at][0]), at), reverse=True):
         size, first, last = align(buffers[at][0]), *buffers[at][1:]
         offset = 0
-        for start, end in sorted((start, end) for start, end, a, z in placed if a <= last and first <= z):
+        for start, end in sorted(
+            (start, end) for start, end, a, z in placed.values() if a <= last and first <= z
+        ):
             if start - offset < size:
                 offset = max(offset, end)
-        placed.append((offset, offset + size, first, last))
-    return max((end for _, end, _, _ in placed), default=0)
+        placed[at] = (offset, offset + size, first, last)
+    return [placed[at][0] for at in range(len(buffers))]
 
 
 @given(st.lists(st.tuples(st.integers(1, 200), st.integers(0, 40), st.integers(0, 25)), max_size=60))
 def test_the_planner_agrees_with_a_plain_search(spans):
     buffers = [(size, first, first + length) for size, first, length in spans]
-    assert plan_bytes(buffers) == plain_plan_bytes(buffers)
+    assert plan_offsets(buffers) == plain_offsets(buffers)

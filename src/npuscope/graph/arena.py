@@ -1,7 +1,8 @@
 """The head of TFLite Micro's tensor arena, where activations and scratch buffers live."""
 
+from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
@@ -10,13 +11,14 @@ import numpy as np
 from npuscope.graph.control import callees
 from npuscope.graph.kernel_memory import scratch_bytes
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
-from npuscope.graph.planner import plan_bytes
-from npuscope.profile import LiveTensor
+from npuscope.graph.planner import align, plan_offsets
+from npuscope.profile import ArenaMap, Buffer, LiveTensor
 
 OFFLINE_PLAN = "OfflineMemoryAllocation"
 
 _NEVER = -1
 _LISTED_TENSORS = 100
+_MAPPED_BUFFERS = 500
 
 Scratch = Callable[[Operator], list[int]]
 """The sizes of the buffers that a kernel asks for."""
@@ -30,6 +32,26 @@ class ArenaPlan:
     """What is in use while each operator of the main subgraph runs."""
     peak_tensors: list[LiveTensor]
     """The buffers in use at the peak, largest first."""
+    _lives: "list[_Life]" = field(repr=False)
+    _ends: list[int] = field(repr=False)
+    """The last step of each operator of the main subgraph."""
+
+    def map(self) -> ArenaMap:
+        def operator(step: int) -> int:
+            return min(bisect_left(self._ends, step), len(self._ends) - 1)
+
+        buffers = [
+            Buffer(
+                name=life.name.partition(";")[0],
+                offset=life.offset or 0,
+                bytes=life.size_bytes,
+                first=operator(life.first),
+                last=operator(life.last),
+                scratch=life.is_scratch,
+            )
+            for life in sorted(self._lives, key=lambda life: -life.size_bytes)[:_MAPPED_BUFFERS]
+        ]
+        return ArenaMap(bytes=self.head_bytes, buffers=buffers, omitted=len(self._lives) - len(buffers))
 
 
 @dataclass(slots=True)
@@ -40,6 +62,7 @@ class _Life:
     first: int = _NEVER
     last: int = _NEVER
     offset: int | None = None
+    is_scratch: bool = False
 
 
 _plans: WeakKeyDictionary[Graph, dict[Scratch, ArenaPlan]] = WeakKeyDictionary()
@@ -67,13 +90,20 @@ def _plan(graph: Graph, scratch: Scratch) -> ArenaPlan:
     peak = in_use.index(fullest, walk.main_spans[live_bytes.index(fullest)][0])
     at_peak = [life for life in lives_in_use if life.first <= peak <= life.last]
     at_peak.sort(key=lambda life: -life.size_bytes)
+    offsets = plan_offsets([(life.size_bytes, life.first, life.last) for life in lives], fixed=fixed)
+    for life, offset in zip(lives, offsets, strict=True):
+        life.offset = offset
     return ArenaPlan(
-        head_bytes=plan_bytes([(life.size_bytes, life.first, life.last) for life in lives], fixed=fixed),
+        head_bytes=max(((life.offset or 0) + align(life.size_bytes) for life in lives), default=0),
         live_bytes=live_bytes,
         peak_tensors=[
-            LiveTensor(name=life.name, bytes=life.size_bytes, shape=list(life.shape))
+            LiveTensor(
+                name=life.name + " (scratch)" * life.is_scratch, bytes=life.size_bytes, shape=list(life.shape)
+            )
             for life in at_peak[:_LISTED_TENSORS]
         ],
+        _lives=lives_in_use,
+        _ends=[last for _, last in walk.main_spans],
     )
 
 
@@ -88,7 +118,7 @@ class _Walk:
             for subgraph in graph.subgraphs
         ]
         self._scratch = [
-            [[_Life(f"{operator.name} (scratch)", size) for size in scratch(operator)] for operator in each]
+            [[_Life(operator.name, size, is_scratch=True) for size in scratch(operator)] for operator in each]
             for each in (subgraph.operators for subgraph in graph.subgraphs)
         ]
         self.step = 0

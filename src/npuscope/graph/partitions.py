@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from npuscope.graph.model import Operator, Subgraph, Tensor
 from npuscope.graph.operators import CALLERS
+from npuscope.profile import Vertex
 
 Runner = Literal["cpu", "accelerator", "xnnpack"]
 
@@ -32,6 +33,19 @@ def partitions(subgraph: Subgraph, accepted: Sequence[bool]) -> list[Partition]:
         for step in execution_plan(subgraph, accelerated=taken, xnnpack=())
         if step.runner == "accelerator"
     ]
+
+
+def vertices(subgraph: Subgraph, accepted: Sequence[bool] = ()) -> list[Vertex]:
+    """The subgraph as a profile keeps it. `accepted` is as for `partitions`."""
+    taken = {index for index, is_taken in enumerate(accepted) if is_taken}
+    calls = [step for step in execution_plan(subgraph, accelerated=taken, xnnpack=()) if step.runner != "cpu"]
+    numbers = {operator: number for number, step in enumerate(calls) for operator in step.operators}
+
+    def reads(operator: Operator) -> list[int]:
+        writers = (subgraph.producers.get(tensor.index) for tensor in operator.data_inputs)
+        return sorted({writer.index for writer in writers if writer})
+
+    return [Vertex(op=each.op, reads=reads(each), partition=numbers.get(each)) for each in subgraph.operators]
 
 
 def boundary(operators: Sequence[Operator], subgraph: Subgraph) -> tuple[list[Tensor], list[Tensor]]:

@@ -16,8 +16,8 @@ def align(size_bytes: int) -> int:
     return -(-size_bytes // _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES
 
 
-def plan_bytes(buffers: Sequence[Buffer], *, fixed: Mapping[int, int] | None = None) -> int:
-    """The memory needed when the largest buffer goes first, each to the lowest offset that is free.
+def plan_offsets(buffers: Sequence[Buffer], *, fixed: Mapping[int, int] | None = None) -> list[int]:
+    """Where each buffer lies when the largest goes first, each to the lowest offset that is free.
 
     Of equal sizes the later buffer goes first. `fixed` gives offsets chosen beforehand, by position.
     """
@@ -25,11 +25,11 @@ def plan_bytes(buffers: Sequence[Buffer], *, fixed: Mapping[int, int] | None = N
     sizes = [align(size) for size, _, _ in buffers]
     order = sorted(range(len(buffers)), key=lambda at: (at in fixed, sizes[at], at), reverse=True)
     timeline = _Timeline(max((last - first for _, first, last in buffers), default=0))
-    top = 0
+    offsets = [0] * len(buffers)
     for at in order:
         if sizes[at]:
-            top = max(top, timeline.place(sizes[at], *buffers[at][1:], fixed.get(at)) + sizes[at])
-    return top
+            offsets[at] = timeline.place(sizes[at], *buffers[at][1:], fixed.get(at))
+    return offsets
 
 
 class _Timeline:

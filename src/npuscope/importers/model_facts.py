@@ -1,9 +1,11 @@
 """Fills in what the model knows and a log does not."""
 
+import math
+
 from npuscope.graph.arena import plan_arena
 from npuscope.graph.compiled import COMPILED_OPS
 from npuscope.graph.model import Graph, Operator
-from npuscope.graph.partitions import boundary
+from npuscope.graph.partitions import boundary, vertices
 from npuscope.graph.work import macs
 from npuscope.profile import Node, Profile
 
@@ -16,6 +18,10 @@ def describe_nodes(profile: Profile, graph: Graph) -> None:
     memory.weights_bytes = memory.weights_bytes or graph.weights_bytes
     if graph.compilation is None:
         memory.activation_bytes, memory.peak_tensors = arena.head_bytes, arena.peak_tensors
+    if any(node.operators for node in profile.nodes):
+        profile.graph = vertices(graph.main)
+    if profile.type == "mcu" and _is_as_run(profile, graph):
+        profile.arena_map = arena.map()
     for node in profile.nodes:
         if node.operators:
             operators = [graph.main.operators[index] for index in node.operators]
@@ -23,6 +29,14 @@ def describe_nodes(profile: Profile, graph: Graph) -> None:
             node.macs = None if None in counts else sum(filter(None, counts))
             node.live_bytes = max(arena.live_bytes[index] for index in node.operators)
             _describe_edges(node, operators, graph)
+
+
+def _is_as_run(profile: Profile, graph: Graph) -> bool:
+    """Whether TFLite Micro planned this very graph, and not a compiler's version of it."""
+    if (profile.memory.arena_bytes or math.inf) < plan_arena(graph).head_bytes:
+        return False
+    on_cpu = profile.engine == "cpu" and all(node.unit == "cpu" for node in profile.nodes)
+    return on_cpu or graph.compilation is not None
 
 
 def _describe_edges(node: Node, operators: list[Operator], graph: Graph) -> None:

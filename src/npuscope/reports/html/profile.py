@@ -6,6 +6,7 @@ from npuscope.profile import Profile
 from npuscope.reports import wording
 from npuscope.reports.breakdown import Breakdown
 from npuscope.reports.html import profile_charts as charts
+from npuscope.reports.html.graph import Picture
 from npuscope.reports.html.page import fragment, whole_page
 from npuscope.reports.tables import nodes, pipeline
 
@@ -28,6 +29,8 @@ def profile_fragment(profile: Profile) -> Markup:
         nodes=nodes,
         pipeline=pipeline,
         slowest=nodes.slowest_table(breakdown, named),
+        picture=Picture(profile, breakdown),
+        arena_map=charts.arena_map(profile),
         timeline=charts.timeline(profile, breakdown),
         by_layer=charts.cost_by_layer(breakdown),
         other_charts=[chart for chart in others if chart],

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from npuscope.profile import Node, Profile
+from npuscope.profile import ArenaMap, Buffer, Node, Profile
 from npuscope.reports.breakdown import Breakdown, Row
 from npuscope.reports.html import charts
 from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
@@ -218,6 +218,69 @@ def memory(profile: Profile, breakdown: Breakdown) -> Chart | None:
         )
     shapes = [limit_line("y", limit / scale, f"RAM limit {format_bytes(limit)}")] if limit else []
     return _node_chart("Memory over the run", rows, data, y_axis, note, shapes=shapes)
+
+
+def arena_map(profile: Profile) -> Chart | None:
+    plan = profile.arena_map
+    if plan is None or not plan.buffers:
+        return None
+    scale, y_axis = _byte_scale(plan.bytes)
+    steps = max(each.last for each in plan.buffers) + 1
+
+    def bars(name: str, colour: str, pattern: str, buffers: list[Buffer]) -> Json:
+        # An outline would hide a buffer that is about a pixel high or wide.
+        outlines = [
+            int(each.bytes > plan.bytes / 80 and each.last - each.first + 1 > steps / 120) for each in buffers
+        ]
+        return {
+            "type": "bar",
+            "name": name,
+            "x": [(each.first + each.last) / 2 for each in buffers],
+            "width": [each.last - each.first + 1 for each in buffers],
+            "base": [each.offset / scale for each in buffers],
+            "y": [each.bytes / scale for each in buffers],
+            "hovertext": [
+                hover(
+                    each.name,
+                    f"{name}: {format_bytes(each.bytes)} at offset {each.offset:,}",
+                    f"in use from operator {each.first} to {each.last}",
+                )
+                for each in buffers
+            ],
+            "marker": {
+                "color": colour,
+                "pattern": {"shape": pattern, "fillmode": "overlay", "size": 6},
+                "line": {"color": "--surface", "width": outlines},
+            },
+        }
+
+    data = [
+        bars("tensor", "--accent", "", [each for each in plan.buffers if not each.scratch]),
+        bars("kernel's scratch", "--stage-0", "/", [each for each in plan.buffers if each.scratch]),
+    ]
+    y_axis |= {"title": {"text": f"offset, {y_axis['title']['text']}"}, "fixedrange": False}
+    layout = charts.layer_layout(range(steps), y_axis, barmode="overlay", height=340)
+    layout["xaxis"]["title"] = {"text": "operator"}
+    return Chart("Map of the arena", data, layout, _arena_note(profile, plan))
+
+
+def _arena_note(profile: Profile, plan: ArenaMap) -> str:
+    notes = [f"TFLite Micro's plan of {format_bytes(plan.bytes)}, worked out from the model."]
+    rest = "records and kernels' state"
+    if profile.type != "simulated":
+        notes.append("The board's own kernels may ask for other scratch, which would move the tensors.")
+    elif any(vertex.partition is not None for vertex in profile.graph):
+        notes.append(
+            "The estimate starts from it, but NXP's converter lays out an NPU partition in its own way."
+        )
+        rest = "records, kernels' state, and room to hold a partition's inputs and outputs throughout"
+    if (rest_bytes := (profile.memory.arena_bytes or 0) - plan.bytes) > 0:
+        notes.append(f"The arena's other {format_bytes(rest_bytes)} is not drawn: {rest}.")
+    if any(vertex.op in ("WHILE", "IF", "CALL_ONCE") for vertex in profile.graph):
+        notes.append("The buffers of a called subgraph span the operator that calls it, so they may overlap.")
+    if plan.omitted:
+        notes.append(f"The {plan.omitted:,} smallest buffers are left out.")
+    return " ".join(notes)
 
 
 def _finest(breakdown: Breakdown, known: Callable[[Node], bool]) -> list[Row]:

@@ -1,14 +1,25 @@
-// Draws a report's charts, and its long tables.
+// Draws a report's charts and its long tables, and lets its graph be explored.
 (() => {
   "use strict";
 
   // A table of up to MOST_ROWS is shown whole.
   const [MOST_ROWS, PAGE_ROWS] = [300, 100];
+  const TWO_VIEWS_PX = 740; // as in report.css, with the panel's padding
 
   const collator = new Intl.Collator(undefined, { numeric: true });
   const count = (number) => number.toLocaleString("en");
   const figures = new WeakMap();
   const enhanced = new WeakSet();
+  const address = () => new URLSearchParams(location.hash.slice(1));
+
+  function remember(values) {
+    const state = address();
+    for (const [name, value] of values) {
+      if (value) state.set(name, value);
+      else state.delete(name);
+    }
+    history.replaceState(null, "", Object.assign(new URL(location), { hash: state }));
+  }
 
   // Plotly needs real colours, and only the browser can resolve a variable for the current theme.
   function colour(variable) {
@@ -100,11 +111,12 @@
     const worded = columns.filter(({ kind }) => kind !== "number");
     const textOf = (row) => worded.map((each) => `${each.titles[row] ?? each.cells[row]} ${each.notes[row] ?? ""}`).join(" ");
     const key = (name) => name + (number || "");
-    const address = () => new URLSearchParams(location.hash.slice(1));
     const stored = (name) => address().get(key(name)) ?? "";
+    const pageRows = every.length > MOST_ROWS ? PAGE_ROWS : MOST_ROWS;
     let sort = stored("sort");
+    let marked = -1;
 
-    function show(wantedPage, size = every.length > MOST_ROWS ? PAGE_ROWS : MOST_ROWS) {
+    function listed() {
       const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
       const rows = every.filter((row) => {
         const text = words.length ? textOf(row).toLowerCase() : "";
@@ -113,25 +125,35 @@
       const [index, order] = sort.split("-");
       headings.forEach((heading, at) => (heading.ariaSort = order && at === Number(index) ? order : null));
       if (order && columns[index]) rows.sort(comparing(columns[index], order === "ascending" ? 1 : -1));
+      return rows;
+    }
+
+    function show(wantedPage, size = pageRows) {
+      const rows = listed();
       const pages = Array.from({ length: Math.ceil(rows.length / size) }, (_, at) => [at * size + 1, Math.min((at + 1) * size, rows.length)]);
       page.replaceChildren(...pages.map(([first, last], at) => new Option(`Rows ${count(first)} to ${count(last)}`, at || "")));
       page.selectedIndex = Math.min(Number(wantedPage) || 0, pages.length - 1);
       page.hidden = pages.length < 2;
       const shown = rows.slice(page.value * size).slice(0, size);
-      table.tBodies[0].replaceChildren(...shown.map((row) => element("tr", {}, ...columns.map((each) => cell(each, row)))));
+      table.tBodies[0].replaceChildren(...shown.map((row) => element("tr", { ariaCurrent: row === marked || null }, ...columns.map((each) => cell(each, row)))));
       status.textContent = `${count(rows.length)} of ${count(every.length)} ${status.dataset.noun}`;
     }
 
     function change(wantedPage) {
       show(wantedPage);
       table.parentElement.scrollTop = 0;
-      const state = address();
-      for (const [name, value] of Object.entries({ filter: filter.value, only: only.value, page: page.value, sort })) {
-        if (value) state.set(key(name), value);
-        else state.delete(key(name));
-      }
-      history.replaceState(null, "", Object.assign(new URL(location), { hash: state }));
+      const state = { filter: filter.value, only: only.value, page: page.value, sort };
+      remember(Object.entries(state).map(([name, value]) => [key(name), value]));
     }
+
+    // Marks the row with this id. To `reveal` it may take another page, or the end of a filter.
+    table.addEventListener("mark", ({ detail: { id, reveal } }) => {
+      marked = columns[0].cells.indexOf(id);
+      if (marked < 0 || !reveal) return show(page.value);
+      if (!listed().includes(marked)) filter.value = only.value = "";
+      change(Math.floor(listed().indexOf(marked) / pageRows));
+      table.parentElement.scrollTop = table.querySelector("[aria-current]").offsetTop - table.parentElement.clientHeight / 2;
+    });
 
     table.tHead.addEventListener("click", ({ target }) => {
       const heading = target.closest("th");
@@ -153,6 +175,85 @@
     show(stored("page"));
   }
 
+  // A shape's key is that of its view, then its own part. A block opens the view that has its key.
+  function setUpGraph(panel) {
+    const table = panel.closest(".report").querySelector(".report-long");
+    const views = [...panel.querySelectorAll("[data-view]")];
+    const [details, toRow] = panel.querySelector(".report-chosen").children;
+    const hint = details.textContent;
+    const shapesIn = (root) => [...root.querySelectorAll("[data-key]")];
+    const shapeOf = (key) => shapesIn(panel).find((shape) => shape.dataset.key === key);
+    let chosen;
+
+    function describe(shape = chosen) {
+      details.textContent = shape?.firstElementChild.textContent ?? hint;
+      details.className = shape ? "described" : "";
+    }
+
+    function open(key) {
+      const isOpen = (view) => `${key}-`.startsWith(`${view}-`);
+      for (const view of views) view.hidden = !isOpen(view.dataset.view);
+      for (const block of panel.querySelectorAll("[aria-expanded]")) block.ariaExpanded = isOpen(block.dataset.key);
+      const shown = views.filter((view) => !view.hidden).reverse();
+      views.forEach((view) => (view.dataset.depth = shown.indexOf(view)));
+      for (const { lastElementChild: box } of shown) {
+        const shape = box.querySelector("[aria-expanded=true], [aria-current]") ?? box.querySelector(".layer, .block");
+        const [outer, inner] = [box, shape].map((each) => each.getBoundingClientRect());
+        if (inner.left < outer.left || inner.right > outer.right) box.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
+        if (inner.top < outer.top || inner.bottom > outer.bottom) box.scrollTop += inner.top - outer.top - (outer.height - inner.height) / 2;
+      }
+      return shown[0];
+    }
+
+    function choose(shape, reveal = true) {
+      chosen?.removeAttribute("aria-current");
+      chosen = shape;
+      shape.ariaCurrent = true;
+      describe();
+      toRow.hidden = !shape.dataset.node;
+      table.dispatchEvent(new CustomEvent("mark", { detail: { id: shape.dataset.node, reveal } }));
+      remember([["layer", shape.dataset.key]]);
+      if (reveal && !shape.ariaExpanded) return;
+      const view = open(shape.dataset.key);
+      // On a narrow screen the opened view takes the place of this one.
+      if (reveal && !shape.checkVisibility()) view.querySelector("button").focus({ preventScroll: true });
+    }
+
+    const on = (type, act) => panel.addEventListener(type, (event) => act(event.target.closest("[data-key]") ?? undefined, event));
+    on("pointerover", describe);
+    on("click", (shape) => shape && choose(shape));
+    // Each view is one stop of the Tab key, and the arrow keys move within it.
+    on("focusin", (shape) => {
+      if (!shape) return;
+      describe(shape);
+      for (const each of shapesIn(shape.closest("svg"))) each.tabIndex = each === shape ? 0 : -1;
+    });
+    on("keydown", (shape, event) => {
+      const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1, Enter: 0, " ": 0 }[event.key];
+      if (!shape || step === undefined) return;
+      event.preventDefault();
+      const shapes = shapesIn(shape.closest("svg"));
+      if (step) shapes[shapes.indexOf(shape) + step]?.focus();
+      else choose(shape);
+    });
+    for (const view of views) {
+      view.querySelector(".layer, .block").tabIndex = 0;
+      view.querySelector("button")?.addEventListener("click", () => {
+        open(view.dataset.view.replace(/-\d+$/, ""));
+        shapeOf(view.dataset.view).focus();
+      });
+    }
+    toRow.addEventListener("click", () => {
+      table.dispatchEvent(new CustomEvent("mark", { detail: { id: chosen.dataset.node, reveal: true } }));
+      table.querySelector("[aria-current]").scrollIntoView({ block: "center" });
+      table.parentElement.focus({ preventScroll: true });
+    });
+    const stored = shapeOf(address().get("layer"));
+    if (stored) choose(stored, false);
+    // Where two views fit, the second starts with the block that has the slowest layer.
+    else open(views[panel.clientWidth >= TWO_VIEWS_PX && views[1] ? 1 : 0].dataset.view);
+  }
+
   function* fresh(root, selector) {
     for (const element of root.querySelectorAll(selector)) {
       if (!enhanced.has(element)) {
@@ -164,6 +265,7 @@
 
   async function render(root) {
     [...fresh(root, ".report-long")].forEach(setUpLongTable);
+    [...fresh(root, ".report-graph")].forEach(setUpGraph);
     for (const chart of [...fresh(root, ".report-chart")]) {
       figures.set(chart, chart.firstElementChild.textContent);
       await draw(chart);
