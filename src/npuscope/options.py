@@ -15,6 +15,8 @@ from npuscope.units import parse_budget, parse_bytes, parse_hz, parse_ms, parse_
 
 WeightsPlace = Literal["auto", "ram", "flash"]
 ArenaPlace = Literal["auto", "tcm", "ram", "sdram"]
+Resize = Literal["auto", "stretch", "letterbox", "crop"]
+Decoder = Literal["auto", "classifier", "ssd", "yolov5", "yolov8", "none"]
 
 _on_hub = False
 
@@ -137,6 +139,42 @@ TIMEOUT = Option(
     "timeout", "Timeout", "The limit for loading, or for one inference; by default 60s on a CPU, else 600s.",
     "TIME", "90s", parse=_parse_seconds, noun="time limit",
 )
+
+# Optimising and packaging
+DATA = Option(
+    "data_id", "Sample data", "An id from POST /sample-data. Quantising needs it.", own_flag="--data"
+)
+NORMALISE = Option(
+    "normalise", "Pixel scaling", "As in training: auto, 0..1, -1..1, 0..255, imagenet or MEAN/STD.", "RANGE",
+    "0..255", default="auto",
+)
+RESIZE = Option(
+    "resize", "Resizing", "How an image gets the input's size.", default="auto", choices=get_args(Resize)
+)
+BGR = Option("bgr", "Blue first", "The model takes blue first.", default=False)
+DECODER = Option(
+    "decoder", "Decoder", "How the outputs are read.", default="auto", choices=get_args(Decoder)
+)
+TRIM = Option("trim", "Trim", "Also cut conversions and post-processing, into a second file.", default=False)
+KEEP_FLOAT = Option("keep_float", "Keep float", "Do not quantise float layers, and so need no samples.", default=False)
+PACKAGE_NAME = Option(
+    "package_name", "Name in the code", "Starts the names of the files and the C functions.", "WORD", "kws",
+    own_flag="--name",
+)
+
+# A workload
+RATE = Option("rate", "Rate", "How often the model runs.", example="10Hz")
+BATTERY = Option("battery", "Battery", "The battery's energy.", example="660mWh")
+SCHEDULING = Option(
+    "scheduling", "Scheduling", "In order of arrival, or the tightest budget first.",
+    default="fifo", choices=("fifo", "priority"),
+)
+ARENAS = Option(
+    "arenas", "Arenas", "Whether the models share one arena.", default="auto", choices=("auto", "separate", "shared")
+)
+SDRAM = Option("sdram", "Use SDRAM", "Whether an MCU's external SDRAM counts as RAM.", default=False)
+POWER = Option("power", "Your power figures", "By chip, the whole draw in each state, in place of npuscope's.")
+WORKLOAD_TEXT = Option("text", "Workload file", "A workload file's text. Each `file` in it is a model's name or id.")
 
 # Gates
 BUDGET = Option("budget", "Budget", "The latency to meet.", "TIME", "10ms or 30fps", parse=parse_budget)

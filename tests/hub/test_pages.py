@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from npuscope import ModelBuilder, load_model
 from npuscope.api.advice import advise
 from npuscope.api.exporting import FORMATS
 from npuscope.api.runs import finish_run, keeping_the_log
@@ -123,22 +122,6 @@ def test_advice_leads_to_a_run_and_a_board_with_the_same_model_chip_and_budget(h
     expect(page.locator("#device option:checked")).to_have_text("Choose a device")
 
 
-def test_advice_makes_a_trimmed_copy_that_can_be_simulated_and_downloaded(hub, page):
-    builder = ModelBuilder()
-    x = builder.conv(builder.quantize(builder.input((1, 32, 32, 8), dtype="float32")), 16)
-    model_id = hub.upload(builder.to_bytes(x), "float-in.tflite")
-    page.goto(f"{hub.url}/advice?model={model_id}&target=imxrt700")
-    button(page, "Simulate a trimmed copy").click()
-    expect(page.locator("#model option:checked")).to_have_text("float-in-trimmed.tflite")
-    expect(page.get_by_label("Target")).to_have_value("imxrt700")
-    page.goto(f"{hub.url}/models")
-    link(page, "float-in-trimmed.tflite").click()
-    with page.expect_download() as saved:
-        link(page, "Download").click()
-    assert saved.value.suggested_filename == "float-in-trimmed.tflite"
-    assert [operator.op for operator in load_model(saved.value.path()).main.operators] == ["CONV_2D"]
-
-
 def test_the_canvas_joins_a_model_to_steps_and_runs_each(hub, page):
     page.goto(f"{hub.url}/simulate")
     steps, edges = page.locator(".step"), page.locator("#edges path")
@@ -150,10 +133,10 @@ def test_the_canvas_joins_a_model_to_steps_and_runs_each(hub, page):
     button(page, "+ Add a step").click()
     steps.last.get_by_label("Target").select_option("imxrt1170")
     button(page, "Remove step 2").click()
-    expect(edges).to_have_count(2)
-    before = edges.first.get_attribute("d")
+    expect(edges).to_have_count(3)
+    before = edges.nth(1).get_attribute("d")
     steps.first.locator("h2").drag_to(page.locator("#canvas"), target_position={"x": 650, "y": 40})
-    assert edges.first.get_attribute("d") != before
+    assert edges.nth(1).get_attribute("d") != before
     page.get_by_label("Run name").fill("sweep")
     button(page, "Run").click()
     expect(page.locator("#confirmation")).to_contain_text("Submitted 2 runs")

@@ -15,11 +15,12 @@ expected-statuses = ["2xx", "400", "404", "409"]
 
 # Each request to these starts a process, so they are fuzzed but not tried at every boundary.
 [[operations]]
-include-path-regex = "/(fit|advice|imports|profiles|trim)$"
+include-path-regex = "/(fit|advice|imports|profiles|trim|package|workload|workload/check|sample-data)$"
 phases.coverage.enabled = false
 """
 OPTIONS = (
     "--checks=all --seed=1 --max-examples=4 --suppress-health-check=all --request-timeout=300 --no-color"
+    " --max-response-time=300"
 )
 
 

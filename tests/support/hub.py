@@ -181,6 +181,8 @@ class Hub(Service):
         for model in self.get("/models")["models"]:
             if not model["sample"]:
                 self.call("DELETE", f"/models/{model['id']}")
+        for data in self.get("/sample-data")["sample_data"]:
+            self.call("DELETE", f"/sample-data/{data['id']}")
 
 
 @contextmanager

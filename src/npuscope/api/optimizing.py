@@ -11,7 +11,7 @@ from npuscope.graph.sidecars import write_parts
 from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.optimizer.data import open_data
 from npuscope.optimizer.run import Request, optimize_graph
-from npuscope.options import BUDGET, ArenaPlace, WeightsPlace
+from npuscope.options import BUDGET, DATA, ArenaPlace, WeightsPlace, worded
 from npuscope.outputs import writing
 from npuscope.process.cleanup import scratch_folder
 from npuscope.progress import Progress, quiet
@@ -72,9 +72,8 @@ def optimize(
         if path == "":  # an unset shell variable, which Path would take for the current folder
             raise InputError(f"{flag} is empty. Give it a path.")
     if data is None and (ground_truth or bgr or {resize, normalise, decoder} != {"auto"}):
-        raise InputError(
-            "The options for samples and ground truth have no effect by themselves. Add --data PATH."
-        )
+        what = worded("samples and ground truth", "samples")
+        raise InputError(f"The options for {what} have no effect by themselves. Add {DATA}{worded(' PATH')}.")
     reading = PipelineOptions(
         images=None if data is None else Path(data),
         resize=resize,

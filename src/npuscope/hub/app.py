@@ -15,9 +15,9 @@ from npuscope.errors import NpuscopeError
 from npuscope.hub.access import Gate, wants_page
 from npuscope.hub.errors import BugError, FieldsError, status_of
 from npuscope.hub.pages import questions as question_pages
-from npuscope.hub.pages import routes, run_pages, sign_in
+from npuscope.hub.pages import routes, run_pages, shipping, sign_in
 from npuscope.hub.pages.rendering import MEDIA_TYPES, render
-from npuscope.hub.rest import farm, models, questions, runs
+from npuscope.hub.rest import farm, models, optimizing, packages, questions, runs, workloads
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.rest.requests import explained
 from npuscope.hub.state import HubState
@@ -42,10 +42,13 @@ def make_app(hub: HubState) -> FastAPI:
     app.state.hub = hub
     # This only documents the token. The gate checks it, before any body is read.
     security = [Security(HTTPBearer(auto_error=False))] if hub.needs_token else []
-    for router in (models.router, questions.router, runs.router, farm.router):
-        app.include_router(router, prefix=_API, dependencies=security, responses=problems(401, 403, 503))
+    for module in (models, questions, workloads, runs, optimizing, packages, farm):
+        app.include_router(
+            module.router, prefix=_API, dependencies=security, responses=problems(401, 403, 503)
+        )
     app.include_router(farm.open_router, prefix=_API)
-    for router in (farm.open_router, routes.router, run_pages.router, question_pages.router, sign_in.router):
+    pages = (routes, run_pages, question_pages, shipping, sign_in)
+    for router in (farm.open_router, *(module.router for module in pages)):
         app.include_router(router, include_in_schema=False)
     for kind in (NpuscopeError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from npuscope.api.importing import MAX_IMPORT_BYTES
 from npuscope.api.models import MAX_MODEL_BYTES
+from npuscope.api.sample_data import MAX_DATA_BYTES
 from npuscope.hub.jobs.tasks import Content
 from npuscope.hub.settings import HubSettings
 from npuscope.results.history import legible
@@ -17,11 +18,11 @@ from npuscope.units import format_bytes
 
 _LIMITS = {
     "/api/v1/models": (MAX_MODEL_BYTES, "a model"),
+    "/api/v1/sample-data": (MAX_DATA_BYTES, "sample data"),
     "/api/v1/imports": (MAX_IMPORT_BYTES, "an imported file"),
     "/api/v1/profiles": (PROFILE_LIMIT_BYTES + MAX_IMPORT_BYTES, "a profile with its log"),
 }
 _FORM_BYTES = 64 << 10  # a body with no file, or all that surrounds one
-_CHUNK_BYTES = 1 << 20
 
 
 def upload_limit(settings: HubSettings, path: str) -> tuple[int, str]:
@@ -39,7 +40,7 @@ def content_of(settings: HubSettings, path: str, file: UploadFile) -> Content:
     if (file.size or 0) > limit:
         raise HTTPException(413, refusal)
     name = re.split(r"[/\\]", file.filename or "")[-1][-200:].encode(errors="replace").decode()
-    return Content(legible(name) or "upload", file.size or 0, iter(lambda: file.file.read(_CHUNK_BYTES), b""))
+    return Content.of(legible(name) or "upload", file.file)
 
 
 class BodyLimit:

@@ -16,6 +16,7 @@ from npuscope.graph.model import Graph, Shape, Tensor, format_shape
 from npuscope.graph.values import Array, levels_of, real_values
 from npuscope.measure.pipeline.folder import listed
 from npuscope.optimizer.samples import Sample, pixel_range, portable
+from npuscope.options import DATA, NORMALISE, worded
 from npuscope.process.cleanup import writing_scratch
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -94,7 +95,7 @@ class Arrays:
         raise InputError(
             f"Sample {item} of {self.source} goes from {values.min():.4g} to {values.max():.4g}, but the "
             f"{tensor.dtype} input {tensor.name!r} holds {low:.4g} to {high:.4g}.\n"
-            "Give the values that the model takes, or add --normalise for pixels."
+            f"Give the values that the model takes, or add {NORMALISE} for pixels."
         )
 
 
@@ -205,8 +206,9 @@ def _wanted(graph: Graph) -> str:
 
 
 def data_hint(graph: Graph, *, takes_images: bool) -> str:
-    images = "a folder of images, or " if takes_images else ""
-    return f"Give --data {images}a .npy or .npz with {_wanted(graph)}: about 200 samples of real input."
+    images = worded("a folder of images, or ", "images, or ") if takes_images else ""
+    give = worded(f"Give {DATA}", f"Upload as {DATA}")
+    return f"{give} {images}a .npy or .npz with {_wanted(graph)}: about 200 samples of real input."
 
 
 def _channels_first(shape: Shape) -> Shape:

@@ -26,6 +26,7 @@ from npuscope.measure.pipeline.truth import LIMIT_BYTES, score_run
 from npuscope.optimizer.arrays import NPY_MAGIC, Arrays, data_hint, open_arrays
 from npuscope.optimizer.samples import Images, Samples, Seeded, portable
 from npuscope.optimizer.scaling import usual_scalings
+from npuscope.options import BGR, NORMALISE, RESIZE
 from npuscope.profile import Notice
 
 
@@ -134,13 +135,13 @@ def _with_arrays(
 ) -> Data:
     if options.resize != "auto" or options.bgr:
         raise InputError(
-            "--resize and --bgr are for a folder of images. Prepare the arrays as the model takes them."
+            f"{RESIZE} and {BGR} are for a folder of images. Prepare the arrays as the model takes them."
         )
     layout, notes = arrays.layouts[0][0], []
     if options.normalise != "auto":
         if image is None:
             raise InputError(
-                f"--normalise is for one grey or colour image, which {graph.name} does not take."
+                f"{NORMALISE} is for one grey or colour image, which {graph.name} does not take."
             )
         arrays = _as_pixels(arrays, image, options.normalise)
     elif image and image.tensor.is_float and layout.array.dtype == "uint8":

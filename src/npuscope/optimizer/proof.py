@@ -20,6 +20,7 @@ from npuscope.measure.pipeline.heads import DETECTORS, Head
 from npuscope.optimizer.child import in_child
 from npuscope.optimizer.comparison import Comparison, are_identical, compare, worst_layers
 from npuscope.optimizer.data import Data
+from npuscope.options import NORMALISE
 from npuscope.profile import Notice
 from npuscope.progress import Progress
 from npuscope.results.optimization import Accuracy, Agreement
@@ -94,7 +95,7 @@ def _worst_of(proofs: dict[str, Proof]) -> Proof:
     worst.agreement.scalings = list(proofs)
     if worst.failure:
         worst.failure += (
-            f" That is with pixels scaled as {name}. Give the model's own scaling with --normalise."
+            f" That is with pixels scaled as {name}. Give the model's own scaling with {NORMALISE}."
         )
     if scored := {name: each.accuracy for name, each in proofs.items() if each.accuracy}:
         best = max(scored, key=lambda name: sum(filter(None, scored[name].before.values())))

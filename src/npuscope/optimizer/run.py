@@ -28,6 +28,7 @@ from npuscope.optimizer.data import Data, what_to_give
 from npuscope.optimizer.proof import Proof, lacking_kernels, prove, runnable_files
 from npuscope.optimizer.samples import divided
 from npuscope.optimizer.scaling import LEVELS, plausible_scalings, spans_families
+from npuscope.options import DATA, NORMALISE, worded
 from npuscope.profile import Notice, Profile
 from npuscope.progress import Progress
 from npuscope.results.fit import Change
@@ -143,7 +144,10 @@ def _read_back(plan: Plan, name: str) -> Parts:
 
 def _no_remedy(after: Profile) -> list[str]:
     refused = [warning.message for warning in refusals(after.warnings)]
-    return ["The model still cannot run, and `optimize` has no remedy for this.", *refused] if refused else []
+    optimize = worded("`optimize`", "Optimize")
+    return (
+        [f"The model still cannot run, and {optimize} has no remedy for this.", *refused] if refused else []
+    )
 
 
 class _Calibrator:
@@ -174,7 +178,7 @@ class _Calibrator:
             raise InputError(
                 f"{model.name} does not say how its pixels are scaled, and its layers do not show it. "
                 "A wrong guess would calibrate a wrong model.\n"
-                "Add --normalise with the scaling that it was trained on: 0..1, -1..1, 0..255, imagenet or MEAN/STD."
+                f"Add {NORMALISE} with the scaling that it was trained on: 0..1, -1..1, 0..255, imagenet or MEAN/STD."
             )
         items, _ = divided(self._data.samples.count, calibrating=True, prove_all=self._data.score is not None)
         files = runnable_files(replace(parts, tail=None).chain)
@@ -190,7 +194,7 @@ def _scalings_text(agreement: Agreement) -> str:
     done = "calibrated and proved" if agreement.calibration_samples else "proved"
     return (
         f"The model does not say how its pixels are scaled. Its layers leave {', '.join(others)} and {last} "
-        f"possible, so it was {done} for each, and the figures are the worst. --normalise with the right one "
+        f"possible, so it was {done} for each, and the figures are the worst. {NORMALISE} with the right one "
         "gives a closer result."
     )
 
@@ -204,12 +208,12 @@ def _warnings(plan: Plan, proof: Proof, data: Data, calibrator: _Calibrator) -> 
         damaged = listed([f"{data.names[item]} ({reason})" for item, reason in skipped])
         yield Notice(code="images_skipped", message=f"Skipped damaged images: {damaged}.")
     if rounds and samples and data.is_seeded:
-        message = "The proof ran on made-up inputs. Add --data to prove the result on real ones."
+        message = f"The proof ran on made-up inputs. Add {DATA} to prove the result on real ones."
         yield Notice(code="made_up_inputs", message=message)
     elif rounds and 0 < samples < _ENOUGH_SAMPLES:
         message = f"Too few samples for a sure result: the proof had {samples}. Give about 200."
         yield Notice(code="few_samples", message=message)
     for change in () if calibrator.keeps_float else plan.skipped:
         yield Notice(
-            code="more_to_gain", message=f"With --data, one more change would help: {change.message}"
+            code="more_to_gain", message=f"With {DATA}, one more change would help: {change.message}"
         )

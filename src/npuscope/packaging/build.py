@@ -15,6 +15,7 @@ from npuscope.graph.model import Graph
 from npuscope.graph.precision import float_share
 from npuscope.graph.reader import read_graph
 from npuscope.graph.sizing import require_sizes
+from npuscope.options import CONVERTED, ENGINE, worded
 from npuscope.profile import Profile
 from npuscope.progress import Progress
 from npuscope.targets.schema import Target
@@ -50,9 +51,14 @@ def settle(
     return build
 
 
+def _optimize() -> str:
+    return worded("'npuscope optimize'", "Optimize")
+
+
 def _require_running(profile: Profile, graph: Graph, target: Target, hint: str = "") -> None:
     if ruling := blocked(profile):
-        hint = hint or "'npuscope fit' shows the chips that take it, and 'npuscope optimize' may mend it."
+        fit = worded("'npuscope fit'", "Which chip")
+        hint = hint or f"{fit} shows the chips that take it, and {_optimize()} may mend it."
         raise InputError(f"Cannot package {graph.name} for the {target.name}. {ruling.reason}\n{hint}")
 
 
@@ -79,7 +85,7 @@ def _already_compiled(graph: Graph, target: Target, options: Options) -> Build:
     if target.resolve_engine(options.engine) != "npu" and target.npu:
         raise InputError(
             f"{graph.name} is compiled by {compiler_text(graph)}, and runs only on the NPU.\n"
-            "Leave out --engine, or give the original .tflite file."
+            f"Use {ENGINE.at('npu')}, or give the original .tflite file."
         )
     scenario = _placed(Scenario(graph, target, "npu", options))
     return Build(scenario, graph, estimate_compiled(graph, target, scenario.options))
@@ -94,12 +100,12 @@ def _compiled(scenario: Scenario, converted: Graph | None, source: str, progress
         doubt = caveat_on("layers", (each for each in made.profile.warnings if each not in graph.warnings))
         if made.profile.engine == "cpu" and not (doubt and doubt.effect == "doubtful"):
             return _on_cpu(scenario, made.profile)
-        hint = f"A conversion may do better. Give it with --converted, after: {made.command}"
+        hint = f"A conversion may do better. Give it as {CONVERTED}, after: {made.command}"
         _require_running(made.profile, graph, target, hint if made.profile.runnable else "")
         cause = doubt.message if doubt else "NXP's Neutron compiler is not installed, or wrote no model."
         raise ToolError(
-            f"The NPU runs only a converted model. {cause} Give the output of this command with --converted, "
-            f"or use --engine cpu:\n{made.command}",
+            f"The NPU runs only a converted model. {cause} Give the output of this command as {CONVERTED}, "
+            f"or use {ENGINE.at('cpu')}:\n{made.command}",
             raw_log=made.profile.raw_log,
         )
     profile = estimate_graph(graph, target, options, progress, converted)
@@ -129,7 +135,7 @@ def _on_cpu(scenario: Scenario, wanted: Profile) -> Build:
     if scenario.options.engine is not None:
         raise InputError(
             f"No operator of {graph.name} runs on the {scenario.engine.upper()} of the {target.name}.\n"
-            "Use --engine cpu, or quantise the model with 'npuscope optimize'."
+            f"Use {ENGINE.at('cpu')}, or quantise the model with {_optimize()}."
         )
     scenario = prepare(
         graph, target, replace(scenario.options, engine="cpu", weights="auto", compiler_flags=())

@@ -127,7 +127,7 @@ def _for_linux(
     build: Build, package: Package, test: SelfTest | None, values: dict[str, Any]
 ) -> dict[str, bytes]:
     scenario, name, data = build.scenario, package.name, build.shipped.data
-    npu, model_file = scenario.accelerator, f"{name}_{package.target}.tflite"
+    npu, model_file = scenario.accelerator, f"{package.stem}.tflite"
     values = values | {
         "model_file": model_file,
         "family": npu and npu.family,

@@ -14,6 +14,7 @@ from npuscope.graph.values import Array
 from npuscope.optimizer.child import in_child
 from npuscope.optimizer.proof import runnable_files
 from npuscope.optimizer.samples import Seeded
+from npuscope.options import CONVERTED
 from npuscope.packaging.reference import Kernels, outputs_of
 from npuscope.profile import Notice
 from npuscope.progress import Progress
@@ -66,7 +67,7 @@ def self_test(
     if original.compilation:
         return None, _weak(
             "A compiled model cannot run here, so the self-test checks no output. Package the original model "
-            f"instead{', with this file as --converted' * (original.compilation.compiler == 'neutron')}."
+            f"instead{f', with this file as {CONVERTED}' * (original.compilation.compiler == 'neutron')}."
         )
     if any(operator.op == "CIRCULAR_BUFFER" for operator in original.main.operators):
         return None, _weak(

@@ -21,11 +21,10 @@ def ranged(
         return UNKNOWN
     scale, unit = next((each for each in units if value >= each[0]), units[-1])
     text = f"{format_figure(value / scale)} {unit}".rstrip().replace(" %", "%")
-    if low is None or low == high:
+    if low is None:
         return text
-    return (
-        f"{text} ({format_figure(low / scale)} {f'to {format_figure(high / scale)}' if high else 'or more'})"
-    )
+    least, most = format_figure(low / scale), None if high is None else format_figure(high / scale)
+    return text if least == most else f"{text} ({least} {f'to {most}' if high else 'or more'})"
 
 
 def power_text(mw: float | None, low_mw: float | None = None, high_mw: float | None = None) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from npuscope.options import POWER, worded
 from npuscope.reports import markdown
 from npuscope.reports.energy import life_text, power_text, ranged
 from npuscope.reports.tables import Column, Remark, Table, of_rows
@@ -20,7 +21,8 @@ _PERCENT = ((0.01, "%"),)
 
 def workload_facts(fit: WorkloadFit) -> Facts:
     models = count_text(len(fit.targets[0].models), "model")
-    facts = [("Workload", f"{fit.name}: {models}, one at a time, {_ORDERS[fit.scheduling]}")]
+    name = "" if fit.name == "workload" else f"{fit.name}: "
+    facts = [("Workload", f"{name}{models}, one at a time, {_ORDERS[fit.scheduling]}")]
     if fit.reserve_bytes:
         facts.append(("Reserve", f"{format_bytes(fit.reserve_bytes)} of RAM"))
     return facts
@@ -70,7 +72,8 @@ def chip_facts(chip: ChipLoad, fit: WorkloadFit) -> Facts:
 
 def _power(chip: ChipLoad) -> str:
     if chip.power_missing:
-        return f"{UNKNOWN}: give {', '.join(chip.power_missing)} under [power.{chip.target}]"
+        where = worded(f"[power.{chip.target}]", str(POWER))
+        return f"{UNKNOWN}: give {', '.join(chip.power_missing)} under {where}"
     figure = power_text(chip.average_mw, chip.average_low_mw, chip.average_high_mw)
     return figure if chip.average_mw is None else qualified(figure, "time", chip.warnings)
 

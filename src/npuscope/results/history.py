@@ -120,6 +120,16 @@ class History(Record):
     total: int = Field(description="How many runs match, on all pages")
 
 
+class Origin(Record):
+    """How the hub made a model by optimising another."""
+
+    source_id: str
+    source_name: str
+    target: str
+    run_id: str
+    model_ids: dict[str, str] = Field(description="By name: the model, then what was cut from it")
+
+
 class StoredModel(Record):
     id: str
     name: str
@@ -127,3 +137,4 @@ class StoredModel(Record):
     created: datetime | None = None
     sha256: str | None = None
     size_bytes: int | None = None
+    origin: Origin | None = None

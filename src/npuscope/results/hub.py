@@ -1,14 +1,15 @@
 """What a hub's REST API takes and gives, beside the other results."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import ConfigDict, Field, field_validator
 
 from npuscope import options
-from npuscope.options import ArenaPlace, Option, WeightsPlace
+from npuscope.options import ArenaPlace, Decoder, Option, Resize, WeightsPlace
 from npuscope.profile import Profile, Record, Unit
 from npuscope.results.history import RunSummary, StoredModel
+from npuscope.results.optimization import Optimization
 
 Label = Annotated[str, Field(max_length=200)]
 HubDelegate = Literal["auto", "xnnpack", "none", "cpu"]
@@ -79,6 +80,45 @@ OPTIONS = {
                   "warmup", "seed", "timeout", "layers"),
 }  # fmt: skip
 """The fields of a `RunRequest` that each type takes. They are keywords of `estimate` and of `run`."""
+
+
+class OptimizeOptions(Request):
+    data_id: Label | None = key_of(options.DATA)
+    budget: Label | float | None = key_of(options.BUDGET)
+    trim: bool | None = key_of(options.TRIM)
+    keep_float: bool | None = key_of(options.KEEP_FLOAT)
+    normalise: Label | None = key_of(options.NORMALISE)
+    resize: Resize | None = key_of(options.RESIZE)
+    bgr: bool | None = key_of(options.BGR)
+    decoder: Decoder | None = key_of(options.DECODER)
+
+
+class JobRequest(RunRequest):
+    """As it is stored. A simulation may optimise its model first."""
+
+    optimize: OptimizeOptions | None = None
+
+
+class StoredOptimization(Optimization):
+    model_ids: dict[str, str] = Field(description="The id of each of the `files` among the hub's models")
+
+
+class SampleData(Record):
+    id: str
+    name: str
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    sha256: str
+    size_bytes: int
+    kind: Literal["images", "arrays"]
+    count: int = Field(description="Of the images, or of the arrays, each of which may hold many samples")
+
+
+class UploadedData(SampleData):
+    same_as: str | None = Field(description="Its name, if the hub had it already")
+
+
+class SampleDataList(Record):
+    sample_data: list[SampleData] = Field(description="Newest first")
 
 
 class RunState(RunSummary):

@@ -25,3 +25,8 @@ class Package(Record):
         description="How far each output may be off in the self-test. Null if it has no expected output"
     )
     warnings: list[Notice] = []
+
+    @property
+    def stem(self) -> str:
+        """Of a file that is named for the model and its chip. An optimised model has its chip's name already."""
+        return f"{self.name.removesuffix(f'_{self.target}')}_{self.target}"

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from npuscope.errors import InputError, NpuscopeError
 from npuscope.profile import Profile, RunType
 from npuscope.results.history import ACTIVE, RunSummary, Status
-from npuscope.results.hub import Board, RunRequest
+from npuscope.results.hub import Board, JobRequest
 from npuscope.store.rows import columns
 from npuscope.store.runs import Packed, select_summaries, summary
 from npuscope.store.schema import runs
@@ -22,14 +22,14 @@ _is_active = runs.c.status.in_(ACTIVE)
 @dataclass(frozen=True)
 class Job:
     id: str
-    request: RunRequest
+    request: JobRequest
     status: Status
     worker: str | None
     attempt: int
     step: str | None = field(compare=False)
 
 
-def add(connection: sa.Connection, run: RunSummary, request: RunRequest) -> None:
+def add(connection: sa.Connection, run: RunSummary, request: JobRequest) -> None:
     connection.execute(
         runs.insert().values(**columns(run), request=request.model_dump_json(exclude_none=True))
     )
@@ -114,5 +114,5 @@ def _update(connection: sa.Connection, run_id: str, **values: object) -> None:
 
 
 def _job(row: sa.Row[tuple[object, ...]]) -> Job:
-    request = RunRequest.model_validate_json(row.request)
+    request = JobRequest.model_validate_json(row.request)
     return Job(row.id, request, row.status, row.worker, row.attempt, row.step)

@@ -2,14 +2,13 @@
 
 import hashlib
 import io
-import itertools
 from collections.abc import Iterator
 from typing import IO
 
 import sqlalchemy as sa
 
 from npuscope.errors import NotFoundError
-from npuscope.results.history import StoredModel
+from npuscope.results.history import Origin, StoredModel
 from npuscope.store import blobs, full_disk, rows
 from npuscope.store.database import Database, insert_new
 from npuscope.store.schema import models, runs
@@ -20,13 +19,18 @@ def add(database: Database, name: str, file: IO[bytes]) -> tuple[StoredModel, st
 
     The same file under the same name has the same id, and is stored once.
     """
-    file.seek(0)
-    sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    sha256 = _sha256(file)
     with database.write() as connection:
         names = connection.scalars(sa.select(models.c.name).where(models.c.sha256 == sha256)).all()
-        model_id = _insert(connection, name, sha256, file)
-        connection.execute(models.update().where(models.c.id == model_id).values(uploaded=True))
-        return _get(connection, model_id), name if name in names else next(iter(names), None)
+        stored = _get(connection, put(connection, name, file, sha256))
+        return stored, name if name in names else next(iter(names), None)
+
+
+def put(connection: sa.Connection, name: str, file: IO[bytes], sha256: str | None = None) -> str:
+    """Store a model that stays until it is deleted, and give its id."""
+    model_id = _insert(connection, name, sha256 or _sha256(file), file)
+    connection.execute(models.update().where(models.c.id == model_id).values(uploaded=True))
+    return model_id
 
 
 def keep(connection: sa.Connection, name: str, sha256: str, data: bytes) -> None:
@@ -62,27 +66,21 @@ def get(database: Database, model_id: str) -> StoredModel:
 
 
 def chunks(database: Database, model_id: str) -> Iterator[bytes]:
-    """The file, a part at a time. No transaction stays open while a slow reader takes one."""
-    for part in itertools.count():
-        with database.read() as connection:
-            _get(connection, model_id)
-            chunk = blobs.get(connection, "model", model_id, part=part)
-        if chunk is None:
-            return
-        yield chunk
+    return blobs.chunks(database, "model", model_id, _get)
 
 
 def newest_first(database: Database) -> list[StoredModel]:
     with database.read() as connection:
+        origins = blobs.records(connection, "origin")
         found = connection.execute(models.select().order_by(models.c.created.desc())).mappings()
-        return [StoredModel.model_validate(dict(row)) for row in found]
+        return [_stored(row, origins.get(row["id"])) for row in found]
 
 
 def delete(database: Database, model_id: str) -> None:
     def change(connection: sa.Connection) -> None:
         _get(connection, model_id)
         connection.execute(models.delete().where(models.c.id == model_id))
-        blobs.remove(connection, model_id, "model")
+        blobs.remove(connection, model_id, "model", "origin")
 
     full_disk.delete(database, change)
 
@@ -93,7 +91,16 @@ def _get(connection: sa.Connection, model_id: str) -> StoredModel:
         raise NotFoundError(
             f"The hub has no model with the id {model_id!r}. It may have been deleted: upload it again."
         )
-    return StoredModel.model_validate(dict(row))
+    return _stored(row, blobs.get(connection, "origin", model_id))
+
+
+def _stored(row: sa.RowMapping, origin: bytes | None) -> StoredModel:
+    return StoredModel.model_validate({**row, "origin": origin and Origin.model_validate_json(origin)})
+
+
+def _sha256(file: IO[bytes]) -> str:
+    file.seek(0)
+    return str(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
 
 
 def _id_of(connection: sa.Connection, sha256: str) -> str | None:

@@ -55,10 +55,13 @@ def columns(run: RunSummary) -> dict[str, Any]:
     }
 
 
+def file_id(name: str, sha256: str) -> str:
+    return hashlib.sha256((sha256 + name).encode()).hexdigest()[:12]
+
+
 def model_columns(name: str, sha256: str, size_bytes: int) -> dict[str, Any]:
-    model_id = hashlib.sha256((sha256 + name).encode()).hexdigest()[:12]
     facts = {"name": name, "sha256": sha256, "size_bytes": size_bytes}
-    return {"id": model_id, "created": datetime.now(UTC), **facts, "uploaded": False}
+    return {"id": file_id(name, sha256), "created": datetime.now(UTC), **facts, "uploaded": False}
 
 
 def pack(text: str) -> list[bytes]:

@@ -187,7 +187,7 @@ def delete(database: Database, run_ids: Sequence[str]) -> None:
         for run_id in run_ids:
             run = summary(connection, run_id, lock=True)
             connection.execute(runs.delete().where(runs.c.id == run_id))
-            blobs.remove(connection, run_id, "profile", "log")
+            blobs.remove(connection, run_id, "profile", "log", "optimization")
             models.drop_unused(connection, run.model.sha256)
 
     full_disk.delete(database, change)

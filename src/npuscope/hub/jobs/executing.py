@@ -1,25 +1,29 @@
 """Runs the jobs that a worker has taken, and stores how each ended."""
 
+import functools
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import sqlalchemy as sa
 
-from npuscope.errors import CancelledError, NpuscopeError, ToolError
+from npuscope.errors import CancelledError, InputError, NpuscopeError, ToolError
 from npuscope.hub import library
 from npuscope.hub.errors import BugError
+from npuscope.hub.jobs import optimizing
 from npuscope.hub.jobs.boards import THIS_MACHINE, Boards
 from npuscope.hub.jobs.tasks import census, run_task
 from npuscope.hub.settings import TIME_LIMIT_S
+from npuscope.process.cleanup import scratch_folder
 from npuscope.profile import Profile
 from npuscope.results.history import RunSummary
 from npuscope.results.hub import OPTIONS
-from npuscope.store import farm, jobs, runs
+from npuscope.results.optimization import Optimization
+from npuscope.store import farm, jobs, optimizations, runs
 from npuscope.store.database import Database
 
 MOST_ATTEMPTS = 3
@@ -37,6 +41,9 @@ class Attempt:
     run: RunSummary
     cancel: threading.Event = field(default_factory=threading.Event)
     step: str | None = None
+    scratch: ExitStack = field(default_factory=ExitStack)
+    optimized: tuple[Optimization, Path] | None = None
+    """With the folder that holds its files until the run is stored."""
 
 
 class Executor:
@@ -68,7 +75,8 @@ class Executor:
                 return
             self.attempts[run_id] = attempt
             try:
-                self._store(attempt, self._outcome(attempt))
+                with attempt.scratch:
+                    self._store(attempt, self._outcome(attempt))
             finally:
                 del self.attempts[run_id]
 
@@ -108,29 +116,35 @@ class Executor:
             log.exception("The job %s failed", attempt.job.id)
             return BugError.of(error)
 
-    def _profile(self, attempt: Attempt) -> Profile:
+    def _profile(self, attempt: Attempt) -> Profile | NpuscopeError:
         request, run = attempt.job.request, attempt.run
         options = request.model_dump(include=set(OPTIONS[request.type]))
         if request.type == "on_device":
             # The board is the one leased from this worker's own file, whatever the request says.
             device_file = self._device_file and str(self._device_file)
             options |= {"device": run.device, "device_file": device_file, "target": run.target}
-        model = library.model_file(self._database, request.model_id)
         files = {}
         if request.converted:
             files["converted"] = library.model_file(self._database, options.pop("converted"))
             options["converted_name"] = files["converted"].name
-        ended_before = census.ended
-        profile = run_task(
-            request.type,
-            Profile,
+        perform = functools.partial(
+            run_task,
             time_limit_s=request.time_limit_s or TIME_LIMIT_S,
-            model=model,
-            files=files,
-            options=options,
+            model=library.model_file(self._database, request.model_id),
             progress=lambda step: setattr(attempt, "step", step),
             cancel=attempt.cancel,
         )
+        ended_before = census.ended
+        if request.optimize:
+            folder = attempt.scratch.enter_context(scratch_folder("optimize"))
+            task = optimizing.task(self._database, request.optimize, options, folder)
+            result = perform("optimize", Optimization, **task)
+            attempt.optimized = result, folder
+            if result.failure:  # so that no gate can pass on its figures
+                return InputError(result.failure)
+            profile = optimizing.profile_of(result)
+        else:
+            profile = perform(request.type, Profile, files=files, options=options)
         profile.id, profile.created = run.id, run.created
         if run.device == THIS_MACHINE and census.started - ended_before > 1:
             profile.warn("machine_busy", "The hub did other work meanwhile, so these times may be too high.")
@@ -145,6 +159,8 @@ class Executor:
 
         def store(connection: sa.Connection) -> None:
             if jobs.holds(connection, job):
+                if attempt.optimized:
+                    optimizations.add(connection, job, *attempt.optimized)
                 if isinstance(outcome, Profile):
                     jobs.succeed(connection, outcome, packed)
                 elif isinstance(outcome, CancelledError):

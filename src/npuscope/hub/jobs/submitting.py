@@ -9,21 +9,25 @@ from npuscope.hub.errors import ConflictError, FieldsError
 from npuscope.hub.jobs.matching import mismatch
 from npuscope.profile import ModelInfo
 from npuscope.reports.wording import list_text
-from npuscope.results.history import RunSummary
-from npuscope.results.hub import Board, RunRequest
-from npuscope.store import farm, jobs, runs
+from npuscope.results.history import RunSummary, legible
+from npuscope.results.hub import Board, JobRequest
+from npuscope.store import farm, jobs, runs, sample_data
 from npuscope.store.database import Database
 
 
-def submit(database: Database, request: RunRequest, time_limit_s: float) -> RunSummary:
+def submit(database: Database, request: JobRequest, time_limit_s: float) -> RunSummary:
     """Queue a job, unless the farm has no board for it."""
     return _queue(database, _tidied(request), time_limit_s)
 
 
-def _queue(database: Database, request: RunRequest, time_limit_s: float) -> RunSummary:
+def _queue(database: Database, request: JobRequest, time_limit_s: float) -> RunSummary:
     model = library.find_model(database, request.model_id)
     if request.converted and library.find_model(database, request.converted).sample:
         raise FieldsError({"converted": "A sample is not a conversion. Upload what NXP's compiler wrote."})
+    if request.optimize:
+        request.name = legible(request.name) or f"{model.name} optimised for {request.target}"
+        if request.optimize.data_id:
+            sample_data.get(database, request.optimize.data_id)
     request.time_limit_s = min(request.time_limit_s or time_limit_s, time_limit_s)
     run = RunSummary(
         name=request.name,
@@ -60,15 +64,15 @@ def rerun(database: Database, run_id: str, time_limit_s: float) -> RunSummary:
     return _queue(database, job.request.model_copy(update={"name": run.name}), time_limit_s)
 
 
-def _tidied(request: RunRequest) -> RunRequest:
+def _tidied(request: JobRequest) -> JobRequest:
     """The request with blank fields unset and its target's own id."""
     given = {key: value for key, value in request.model_dump().items() if value not in (None, "", [])}
     if request.target and (request.type, request.target) != ("on_device", "host"):
         given["target"] = resolve_target(request.target).id
-    return RunRequest(**given)
+    return JobRequest(**given)
 
 
-def _board_for(database: Database, connection: sa.Connection, request: RunRequest) -> Board:
+def _board_for(database: Database, connection: sa.Connection, request: JobRequest) -> Board:
     """A board that could take the job."""
     now = database.now(connection)
     boards, clashes = farm.all_boards(connection, now), farm.clashes(connection, now)

@@ -1,12 +1,13 @@
 """Runs one task in a child process, under limits, and gives its result or raises its error."""
 
+import io
 import itertools
 import logging
 import sys
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from npuscope.errors import InputError, ToolError
 from npuscope.hub.errors import BugError
@@ -19,6 +20,7 @@ from npuscope.units import format_bytes
 MEMORY_LIMIT_BYTES = 8 << 30
 
 _R = TypeVar("_R", bound=Record)
+_CHUNK_BYTES = 1 << 20
 _STEP_START = '{"step":"'
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,12 @@ class Content:
     size_bytes: int | None
     """None for a sample, which has only a name."""
     chunks: Iterable[bytes] = ()
+
+    @classmethod
+    def of(cls, name: str, file: IO[bytes]) -> "Content":
+        size_bytes = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        return cls(name, size_bytes, iter(lambda: file.read(_CHUNK_BYTES), b""))
 
 
 class _Census:

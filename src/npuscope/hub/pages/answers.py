@@ -61,8 +61,17 @@ def _described(hub: HubState, question: Checked) -> Iterator[tuple[str, str]]:
     """The label and the value of each field that was given."""
     for key, value in chosen(question.model_dump()).items():
         values = value if isinstance(value, list) else [value]
-        if key == "model_id":
+        if key in ("model_id", "converted"):
             values = [library.find_model(hub.database, value).name]
+        elif key == "models":
+            values = [
+                f"{library.find_model(hub.database, each['model_id']).name} at {each['rate']}"
+                for each in value
+            ]
+        elif key == "power":
+            values = [resolve_target(name).name for name in value]
+        elif key == "text":
+            values = ["as above"]
         elif key in ("target", "targets"):
             values = [resolve_target(name).name for name in values]
         elif key == "engine":

@@ -14,7 +14,7 @@ from npuscope.reports.html.advice import advice_fragment
 from npuscope.reports.html.check import check_fragment
 from npuscope.reports.html.fit import fit_fragment
 from npuscope.results.advice import Advice
-from npuscope.results.fit import BEST_FIRST, Fit
+from npuscope.results.fit import BEST_FIRST, ChipFit, Fit
 
 router = APIRouter()
 
@@ -28,13 +28,19 @@ def fit_page(request: Request, choices: Choices) -> Response:
 def fit_part(hub: Hub, question: FitRequest) -> Response:
     async def work(progress: Progress) -> str:
         fit = await answer(hub, question, Fit, progress)
-        best = min(fit.targets, key=lambda chip: BEST_FIRST.index(chip.verdict), default=None)
+        best = min(fit.targets, key=_prospects, default=None)
         setup = question.model_dump(exclude={"targets"})
         return fill(
             "parts/fit.html", fit=fit, best=best, report=fit_fragment(fit, with_command=False), setup=setup
         )
 
     return answering(hub, question, work)
+
+
+def _prospects(chip: ChipFit) -> tuple[int, int]:
+    """The best verdict within reach, and of those the best as the model is."""
+    now = BEST_FIRST.index(chip.verdict)
+    return min(now, BEST_FIRST.index(chip.optimized.verdict)) if chip.optimized else now, now
 
 
 @router.get("/advice")

@@ -20,7 +20,7 @@ from npuscope.version import __version__
 # Named here, since Windows takes media types from its registry, where that of .js is often wrong.
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
-_ADDRESS_KEYS = {"model_id": "model", "input_shapes": "shapes"}
+_ADDRESS_KEYS = {"model_id": "model", "input_shapes": "shapes", "data_id": "data"}
 
 
 @cache

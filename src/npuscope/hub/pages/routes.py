@@ -13,6 +13,7 @@ from npuscope.hub.pages.rendering import render, static_files
 from npuscope.hub.rest import models as model_routes
 from npuscope.hub.state import Hub
 from npuscope.reports.tables import model as model_tables
+from npuscope.store import runs, sample_data
 
 router = APIRouter()
 
@@ -20,8 +21,10 @@ router = APIRouter()
 def _choices(hub: Hub) -> dict[str, object]:
     """What the forms offer."""
     models = library.all_models(hub.database)
-    namesakes = {name for name, count in Counter(model.name for model in models).items() if count > 1}
-    return {"models": models, "namesakes": namesakes, "targets": list_targets().targets}
+    data = sample_data.newest_first(hub.database)
+    names = Counter([*(model.name for model in models), *(each.name for each in data)])
+    namesakes = {name for name, count in names.items() if count > 1}
+    return {"models": models, "namesakes": namesakes, "targets": list_targets().targets, "sample_data": data}
 
 
 Choices = Annotated[dict[str, object], Depends(_choices)]
@@ -48,9 +51,13 @@ def models_part(request: Request, choices: Choices) -> Response:
 
 @router.get("/models/{model_id}")
 def model_page(
-    request: Request, model: Annotated[model_routes.ModelDetails, Depends(model_routes.get_model)]
+    request: Request,
+    hub: Hub,
+    choices: Choices,
+    model: Annotated[model_routes.ModelDetails, Depends(model_routes.get_model)],
 ) -> Response:
-    return render(request, "model.html", model=model, tables=model_tables)
+    has_proof = model.origin and runs.among(hub.database, [model.origin.run_id])
+    return render(request, "model.html", model=model, has_proof=has_proof, tables=model_tables, **choices)
 
 
 @router.get("/simulate")

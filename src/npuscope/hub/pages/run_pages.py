@@ -1,6 +1,6 @@
 """The history, a run's page, and the comparison of two runs."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -11,16 +11,19 @@ from npuscope.errors import InputError
 from npuscope.hub import library
 from npuscope.hub.pages.rendering import link, render
 from npuscope.hub.rest import runs as run_routes
-from npuscope.hub.state import Hub
+from npuscope.hub.setups import setup_of
+from npuscope.hub.state import Hub, HubState
 from npuscope.profile import RunType
 from npuscope.reports.html.diff import diff_fragment
+from npuscope.reports.html.optimization import optimization_fragment
 from npuscope.reports.html.profile import profile_fragment
+from npuscope.reports.optimization import proof_lines
 from npuscope.reports.tables.history import run_table
 from npuscope.reports.wording import alarm_text, labelled
 from npuscope.results.diff import Diff
-from npuscope.results.history import Status
-from npuscope.results.hub import HUB_DELEGATES, OPTIONS, RunState
-from npuscope.store import runs
+from npuscope.results.history import ACTIVE, Status
+from npuscope.results.hub import OPTIONS, RunState
+from npuscope.store import jobs, optimizations, runs
 
 router = APIRouter()
 
@@ -89,7 +92,7 @@ def compare_page(
 @router.get("/runs/{run_id}")
 def run_page(request: Request, hub: Hub, run_id: str) -> Response:
     run, log = hub.run_state(run_id), runs.raw_log(hub.database, run_id, start_only=True) or ""
-    model = run.profile and library.model_of(hub.database, run.model)
+    model = run.profile and library.model_of(hub.database, run)
     return render(
         request,
         "run.html",
@@ -98,8 +101,9 @@ def run_page(request: Request, hub: Hub, run_id: str) -> Response:
         log_lines=log[:_LOG_CHARACTERS].expandtabs().splitlines(),
         log_is_cut=len(log) > _LOG_CHARACTERS,
         formats=FORMATS,
-        setup=model and _setup(run, model.id)[0],
+        setup=model and setup_of(run, model.id)[0],
         others=runs.comparable(hub.database, run, _COMPARABLE_RUNS) if run.profile else [],
+        **_optimization(hub, run),
     )
 
 
@@ -107,31 +111,34 @@ def run_page(request: Request, hub: Hub, run_id: str) -> Response:
 def run_again(hub: Hub, run_id: str) -> Response:
     """Opens the form that repeats a run that was made elsewhere."""
     run = hub.run_state(run_id)
-    model = library.model_of(hub.database, run.model)
-    setup, left_out = _setup(run, model.id if model else run.model.sha256 or "unknown")
+    model = library.model_of(hub.database, run)
+    setup, left_out = setup_of(run, model.id if model else run.model.sha256 or "unknown")
     path = "/simulate" if run.type == "simulated" else "/on-device"
     return RedirectResponse(link(path, **setup, device=run.device, name=run.name, left_out=left_out), 303)
-
-
-def _setup(run: RunState, model_id: str) -> tuple[dict[str, Any], list[str]]:
-    """What starts a form with a run's model and options, and the options that no form has."""
-    profile = run.profile
-    settings = profile.settings if profile else {}
-    setup: dict[str, Any] = {key: settings.get(key) for key in ("threads", "input_shapes")}
-    setup["reserve"] = settings.get("reserve_bytes") or None  # the runs of release 0.1 have no "asked"
-    if isinstance(asked := settings.get("asked"), dict):
-        setup |= asked
-    left_out = [key for key in setup if key not in {*OPTIONS["simulated"], *OPTIONS["on_device"]}]
-    left_out += ["delegate"] if setup.get("delegate", "auto") not in HUB_DELEGATES else []
-    left_out += ["pipeline"] if profile and (profile.pipeline or profile.accuracy) else []
-    kept = {key: value for key, value in setup.items() if key not in left_out}
-    return {"model_id": model_id, "engine": run.engine} | kept | {"target": run.target}, left_out
 
 
 @router.get("/parts/runs/{run_id}")
 def run_status_part(request: Request, hub: Hub, run_id: str) -> Response:
     run = hub.run_state(run_id)
-    return render(request, "parts/status.html", run=run, caveat=_gravest(run))
+    return render(request, "parts/status.html", run=run, caveat=_gravest(run), **_optimization(hub, run))
+
+
+def _optimization(hub: HubState, run: RunState) -> dict[str, object]:
+    """What a job that optimised has made, of which some models may have been deleted since."""
+    result = optimizations.get(hub.database, run.id) if run.is_job and run.status not in ACTIVE else None
+    with hub.database.read() as connection:
+        job = result and jobs.get(connection, run.id)
+    if not (result and job):
+        return {"optimized": None}
+    return {
+        "optimized": result,
+        "proof": optimization_fragment(result),
+        "proof_lines": proof_lines(result.agreement),
+        "made": {name: library.existing(hub.database, each) for name, each in result.model_ids.items()},
+        "source": library.existing(hub.database, job.request.model_id),
+        "job_setup": job.request.model_dump(include={"model_id", *OPTIONS["simulated"]})
+        | dict(job.request.optimize or {}),
+    }
 
 
 def _gravest(run: RunState) -> str:

@@ -72,7 +72,7 @@ async def get_model(hub: Hub, model_id: ModelId) -> ModelDetails:
 )
 def download_model(hub: Hub, model_id: ModelId) -> Response:
     file = library.model_file(hub.database, model_id)
-    name = file.name.removesuffix(".tflite") + ".tflite"
+    name = file.name if file.name.lower().endswith((".tflite", ".onnx")) else f"{file.name}.tflite"
     if file.size_bytes is None:
         return download(load_model(file.name).data, "application/octet-stream", name)
     return streamed_download(file, "application/octet-stream", name)

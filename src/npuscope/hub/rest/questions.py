@@ -6,12 +6,14 @@ A new kind is a `Question`, a row in `child.ACTIONS`, and a route that calls `an
 import asyncio
 from typing import Annotated, Any, ClassVar, TypeVar
 
+import anyio
 from fastapi import APIRouter, Request
 from pydantic import Field
 
 from npuscope import options
 from npuscope.api.targets import list_targets
 from npuscope.errors import CancelledError
+from npuscope.hub import library
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.rest.requests import Checked, examples
 from npuscope.hub.state import Hub, HubState
@@ -22,6 +24,7 @@ from npuscope.results.advice import Advice
 from npuscope.results.fit import Fit
 from npuscope.results.hub import Label, Shapes, key_of
 from npuscope.results.targets import TargetList
+from npuscope.store.database import Database
 
 router = APIRouter(tags=["Chips"])
 
@@ -30,10 +33,21 @@ _POLL_S = 0.2
 _R = TypeVar("_R", bound=Record)
 
 
-class Question(Checked):
+class Asked(Checked):
     action: ClassVar[str]
 
+    def task(self, database: Database) -> dict[str, Any]:
+        """The `model`, `files` and `options` of `run_task`."""
+        raise NotImplementedError
+
+
+class Question(Asked):
+    """About one model."""
+
     model_id: Label = key_of(options.MODEL, ...)
+
+    def task(self, database: Database) -> dict[str, Any]:
+        return {"model": library.model_file(database, self.model_id), "options": self.keywords()}
 
     def keywords(self) -> dict[str, Any]:
         """Those of its action."""
@@ -76,15 +90,20 @@ class AdviceRequest(ChipQuestion):
     budget: Label | float | None = key_of(options.BUDGET)
 
 
-async def answer(hub: HubState, question: Question, gives: type[_R], progress: Progress = quiet) -> _R:
-    return await hub.slow_task(
-        question.action, gives, model_id=question.model_id, options=question.keywords(), progress=progress
-    )
+async def answer(
+    hub: HubState, question: Asked, gives: type[_R], progress: Progress = quiet, **more: Any
+) -> _R:
+    """`more` are options of the hub's own."""
+    task = await anyio.to_thread.run_sync(question.task, hub.database)
+    task["options"] |= more
+    return await hub.slow_task(question.action, gives, progress=progress, **task)
 
 
-async def answer_while_connected(hub: HubState, request: Request, question: Question, gives: type[_R]) -> _R:
+async def answer_while_connected(
+    hub: HubState, request: Request, question: Asked, gives: type[_R], **more: Any
+) -> _R:
     """Starlette lets a route run on after its client has left, and this one would hold up everybody's."""
-    work = asyncio.create_task(answer(hub, question, gives))
+    work = asyncio.create_task(answer(hub, question, gives, **more))
     try:
         while not (await asyncio.wait([work], timeout=_POLL_S))[0]:
             if await request.is_disconnected():

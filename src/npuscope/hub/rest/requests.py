@@ -21,6 +21,7 @@ _TYPES = {
     "bool": "true or false",
     "list": "a list",
     "model": "a JSON object",
+    "dict": "a JSON object",
 }
 _BOUNDS = {
     "greater_than": "a number above {gt:g}",
@@ -90,8 +91,16 @@ def explained(errors: Iterable[Mapping[str, Any]], keys: Iterable[str] = ()) -> 
     """Pydantic's errors as one sentence for each key. `keys` are those that a misspelt one may mean."""
     grouped: dict[str, list[Mapping[str, Any]]] = {}
     for error in errors:
-        grouped.setdefault(str(error["loc"][0]) if error["loc"] else "body", []).append(error)
-    return {key: _sentence(key, found, keys) for key, found in grouped.items()}
+        grouped.setdefault(_key(*error["loc"]), []).append(error)
+    return {key: _sentence(key.rpartition(".")[2], found, keys) for key, found in grouped.items()}
+
+
+def _key(*place: object) -> str:
+    """A key in a list of objects is named like models.0.rate."""
+    match place:
+        case (key, int(number), str(inner), *_):
+            return f"{key}.{number}.{inner}"
+    return str(place[0]) if place else "body"
 
 
 def _sentence(key: str, errors: list[Mapping[str, Any]], keys: Iterable[str]) -> str:

@@ -17,7 +17,7 @@ from npuscope.hub.jobs import submitting
 from npuscope.hub.rest.downloads import download
 from npuscope.hub.rest.problems import problems
 from npuscope.hub.rest.requests import Checked, examples, value_problems
-from npuscope.hub.state import Hub
+from npuscope.hub.state import Hub, HubState
 from npuscope.hub.uploads import content_of
 from npuscope.profile import Profile, RunType, new_id
 from npuscope.results import hub as bodies
@@ -81,7 +81,10 @@ def _files(*media_types: str) -> dict[int | str, dict[str, Any]]:
 @router.post("/runs", status_code=202, responses=problems(400, 404, 409, 413, 422))
 async def submit_run(hub: Hub, request: Submission) -> RunSummary:
     """Queue a simulation, or a run on a named device or on any board with a chip, backend and image."""
+    return await queue(hub, bodies.JobRequest(**request.model_dump()))
 
+
+async def queue(hub: HubState, request: bodies.JobRequest) -> RunSummary:
     def try_shapes() -> None:
         library.find_model(hub.database, request.model_id)
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from npuscope.errors import InputError
 from npuscope.graph.model import Graph, Tensor
 from npuscope.measure.pipeline.inputs import ImageTensor, describe
+from npuscope.options import DECODER
 
 DETECTORS = ("ssd", "yolov5", "yolov8")
 _SSD_ROLES = ("boxes", "classes", "scores", "count")
@@ -34,7 +35,7 @@ def find_head(graph: Graph, image: ImageTensor | None, wanted: str) -> Head:
     if wanted == "auto":
         return Head("none")
     raise InputError(
-        f"The outputs of {graph.name} ({describe(graph.main.outputs)}) do not suit --decoder {wanted}. "
+        f"The outputs of {graph.name} ({describe(graph.main.outputs)}) do not suit {DECODER.at(wanted)}. "
         "Leave it out, or choose another."
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 from npuscope.errors import InputError
 from npuscope.graph.metadata import recorded_normalisation
 from npuscope.graph.model import Graph, Tensor
+from npuscope.options import NORMALISE
 
 # Each is a mean and a deviation on the scale of pixels, for one channel or for red, green and blue.
 Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
@@ -126,9 +127,9 @@ def _parse(text: str, channels: int) -> Normalisation:
     numbers_fit = all(map(math.isfinite, means + deviations)) and all(each > 1e-6 for each in deviations)
     if not numbers_fit or not {len(means), len(deviations)} <= {1, channels}:
         raise InputError(
-            f"Cannot use {text!r} for --normalise on an input of {channels} channel{'s' * (channels > 1)}.\n"
+            f"Cannot use {text!r} for {NORMALISE} on an input of {channels} channel{'s' * (channels > 1)}.\n"
             f"Choose from auto, {', '.join(NORMALISATIONS)}, or write MEAN/STD, like 127.5/127.5."
         )
     if text not in NORMALISATIONS and any(0 < each < 1 for each in means) and max(deviations) < 1:
-        raise InputError(f"--normalise {text} looks meant for pixels from 0 to 1. Multiply each by 255.")
+        raise InputError(f"{NORMALISE.at(text)} looks meant for pixels from 0 to 1. Multiply each by 255.")
     return means * (channels // len(means)), deviations * (channels // len(deviations))

@@ -4,11 +4,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from npuscope.errors import InputError
+from npuscope.options import DECODER, RESIZE
 
 MAX_THREADS = 64
 MAX_FRAMES = 10_000_000
-RESIZES = ("auto", "stretch", "letterbox", "crop")
-DECODERS = ("auto", "classifier", "ssd", "yolov5", "yolov8", "none")
 
 _NEED_IMAGES = (
     "workers", "resize", "normalise", "bgr", "decoder", "score_threshold", "iou_threshold", "ground_truth",
@@ -35,7 +34,7 @@ class PipelineOptions:
     verify: bool = False
 
     def __post_init__(self) -> None:
-        for name, choices in (("resize", RESIZES), ("decoder", DECODERS)):
+        for name, choices in (("resize", RESIZE.choices), ("decoder", DECODER.choices)):
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"Cannot use {value!r} for {_flag(name)}. Choose from {', '.join(choices)}.")
         for name, most in (("frames", MAX_FRAMES), ("workers", MAX_THREADS)):

@@ -33,6 +33,17 @@ export async function send(url, options) {
   throw Object.assign(new Refusal(detail), { status: response.status, fields });
 }
 
+export const posting = (request) => ({ method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request) });
+
+// Downloads what the hub may refuse to make. A plain link would save the refusal as a file.
+export async function save(url, options) {
+  const response = await send(url, options);
+  const [, plain, encoded] = response.headers.get("Content-Disposition").match(/filename="(.*)"(?:.*''(.*))?/);
+  const href = URL.createObjectURL(await response.blob());
+  element("a", { href, download: encoded ? decodeURIComponent(encoded) : plain }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
+
 export async function api(method, path, body) {
   const json = body && !(body instanceof FormData);
   const response = await send(`/api/v1${path}`, {

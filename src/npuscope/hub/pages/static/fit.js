@@ -6,7 +6,11 @@ import { setUpForm } from "./form.js";
 $("#ask").addEventListener("answered", () => {
   if (!$("#closer")) return;
   $("#answer .report-answer").after($("#closer"));
-  const point = () => $$("#closer a").forEach((link) => (link.search = $("#chip").value));
+  function point() {
+    const { optimize } = $("#chip").selectedOptions[0].dataset;
+    for (const link of $$("#closer a")) link.search = $("#chip").value;
+    Object.assign($("#optimize-chip"), { hidden: !optimize, search: optimize ?? "" });
+  }
   $("#chip").addEventListener("change", point);
   point();
 });

@@ -9,9 +9,9 @@
 // its question changes, and names bad fields by their labels.
 
 import { address, controlsOf, queryOf, restore, setAddress, textOf } from "./address.js";
-import { $, $$, Refusal, api, budgets, element, historyLink, send, showProblem, toast, working } from "./common.js";
+import { $, $$, Refusal, api, budgets, element, historyLink, posting, send, showProblem, toast, working } from "./common.js";
 import { follow, forget } from "./parts.js";
-import { setUpModelField } from "./uploads.js";
+import { setUpUploadFields } from "./uploads.js";
 
 const READERS = {
   number: Number,
@@ -35,8 +35,7 @@ function requestOf(...roots) {
 async function stream(url, request, answer, signal) {
   const [step, clock] = [element("p", { ariaBusy: "true" }, "Starting"), element("p", { className: "note", ariaHidden: "true" })];
   const started = Date.now();
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request), signal };
-  const reader = (await send(url, options)).body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = (await send(url, { ...posting(request), signal })).body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ; ) {
     const { value } = await reader.read().catch(() => ({}));
     signal.throwIfAborted();
@@ -53,15 +52,17 @@ async function stream(url, request, answer, signal) {
   }
 }
 
-// `start` stands in for the address. `addGroup` adds an empty group, which has a target, and gives it.
+// `start` stands in for the address. `addGroup` adds an empty group, and gives it.
+// With `gather`, the groups are rows of one question: it makes the request from the form's and the rows' own.
 // `post` replaces the request of a form that queues. `takeOthers` gets the files that are dropped beside a model.
-export function setUpForm(form, { start = address(), addGroup, post, takeOthers } = {}) {
+export function setUpForm(form, { start = address(), addGroup, gather, post, takeOthers } = {}) {
   const { asks, queues } = form.dataset;
-  const groups = () => (addGroup ? $$("[data-group]", form) : [form]);
-  const answerOf = (group) => $("[data-answer]", addGroup ? group : document);
+  const areApart = addGroup && !gather;
+  const groups = () => (areApart ? $$("[data-group]", form) : [form]);
+  const answerOf = (group) => $("[data-answer]", areApart ? group : document);
   const modelName = () => form.dataset.model ?? form.elements.model.selectedOptions[0]?.dataset.name;
   const pending = new WeakMap();
-  const modelField = setUpModelField(form, takeOthers);
+  const uploads = setUpUploadFields(form, takeOthers);
   let isAsked = false;
 
   function keep() {
@@ -82,7 +83,8 @@ export function setUpForm(form, { start = address(), addGroup, post, takeOthers 
   async function answer(group) {
     clear(group);
     const { signal } = pending.set(group, new AbortController()).get(group);
-    const request = addGroup ? requestOf(form, group) : requestOf(form);
+    let request = areApart ? requestOf(form, group) : requestOf(form);
+    if (gather) request = gather(request, $$("[data-group]", form).map((row) => requestOf(row)));
     if (asks) {
       isAsked = true;
       keep();
@@ -99,7 +101,7 @@ export function setUpForm(form, { start = address(), addGroup, post, takeOthers 
   }
 
   async function submit() {
-    if (!(await modelField.isReady()) || !form.reportValidity()) return;
+    if (!(await uploads.isReady()) || !form.reportValidity()) return;
     groups().forEach(clear);
     for (const group of groups()) {
       try {
@@ -108,13 +110,17 @@ export function setUpForm(form, { start = address(), addGroup, post, takeOthers 
         if (pending.get(group).signal.aborted) return;
         clear(group);
         keep();
-        throw inLabels(error, [form, group].flatMap(controlsOf));
+        throw inLabels(error, areApart ? [form, group].flatMap(controlsOf) : $$("[name]", form));
       }
     }
   }
 
   restore(form, start);
-  for (let index = 0; addGroup && index < Math.max(1, start.getAll("target").length); index++) restore(addGroup(), start, index);
+  for (let index = 0, count = addGroup ? 1 : 0; index < count; index++) {
+    const group = addGroup();
+    count = Math.max(...controlsOf(group).map(({ name }) => start.getAll(name).length));
+    restore(group, start, index);
+  }
   for (const more of $$("details", form)) more.open = $$("[name]", more).some(textOf);
   start.getAll("run").forEach((run, index) => run && groups()[index] && follow(answerOf(groups()[index]), run));
 
@@ -122,7 +128,7 @@ export function setUpForm(form, { start = address(), addGroup, post, takeOthers 
   form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
   form.addEventListener("input", ({ target }) => {
     if (target.type === "file") return;
-    const group = target.closest("[data-group]");
+    const group = areApart && target.closest("[data-group]");
     (group ? [group] : groups()).forEach(clear);
     target.ariaInvalid = null;
     if (target.name === "budget") budgets.set(modelName(), target.value);
@@ -144,14 +150,14 @@ export function setUpForm(form, { start = address(), addGroup, post, takeOthers 
   }
   keep();
   if (asks && asksAtOnce && form.checkValidity()) form.requestSubmit();
-  return { keep, takeFiles: modelField.take };
+  return { keep, takeFiles: uploads.take };
 }
 
 // The hub names a request's keys, and the user knows the fields' labels.
 function inLabels(error, controls) {
   if (!error.fields) return error;
   const lines = Object.entries(error.fields).map(([key, problem]) => {
-    const control = controls.find((each) => (each.dataset.key ?? each.name) === key);
+    const control = controls.find((each) => (each.dataset.path ?? each.dataset.key ?? each.name) === key);
     if (!control) return problem;
     control.ariaInvalid = "true";
     control.closest("details")?.setAttribute("open", "");

@@ -22,7 +22,7 @@ function takeOthers([first, ...rest]) {
 
 function post(fields) {
   if (!file) throw new Refusal("Choose a file first.");
-  return upload("/imports", $("#drop"), file, fields);
+  return upload("/imports", $("#drop"), [file], fields);
 }
 
 const { takeFiles } = setUpForm(form, { post, takeOthers });

@@ -87,8 +87,15 @@ async function deleteModel({ deleteModel: id, title }) {
   else await showChange(`Deleted ${title}.`);
 }
 
+async function deleteData({ deleteData: id, title }) {
+  if ((await ask({ title: `Delete ${title}?`, text: "The models that were made with it stay.", yes: "Delete" })) === null) return;
+  await api("DELETE", `/sample-data/${id}`);
+  await showChange(`Deleted ${title}.`);
+}
+
 addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.action) working(button, () => runActions[button.dataset.action](button.parentElement.dataset));
   if (button?.dataset.deleteModel) working(button, () => deleteModel(button.dataset));
+  if (button?.dataset.deleteData) working(button, () => deleteData(button.dataset));
 });

@@ -1,11 +1,12 @@
-// The workflow canvas: a model node, joined to one profiling step for each target.
+// The workflow canvas: a model, the step that may optimise it, and one profiling step for each target.
 
 import { setUpChipFields } from "./chips.js";
-import { $, $$, facts } from "./common.js";
+import { $, $$, Refusal, api, facts } from "./common.js";
 import { setUpForm } from "./form.js";
 
 const { targets } = facts();
 const canvas = $("#canvas");
+const optimizer = $("#optimizer");
 const steps = () => $$(".step", canvas);
 const targetOf = (step) => $("[name=target]", step);
 const resizing = new ResizeObserver(drawEdges);
@@ -16,13 +17,13 @@ function drawEdges() {
     const box = node.getBoundingClientRect();
     return [box[side] - frame.left - canvas.clientLeft, box.top + box.height / 2 - frame.top - canvas.clientTop];
   };
-  const [x1, y1] = port($("#source"), "right");
-  const edges = steps().map((step) => {
-    const [x2, y2] = port(step, "left");
-    const bend = Math.max(40, (x2 - x1) / 2);
+  const links = [[$("#source"), optimizer], ...steps().map((step) => [optimizer, step])];
+  const edges = links.map(([from, to]) => {
+    const [[x1, y1], [x2, y2]] = [port(from, "right"), port(to, "left")];
+    const bend = Math.max(24, (x2 - x1) / 2);
     const edge = document.createElementNS("http://www.w3.org/2000/svg", "path");
     edge.setAttribute("d", `M${x1},${y1} C${x1 + bend},${y1} ${x2 - bend},${y2} ${x2},${y2}`);
-    edge.classList.toggle("flowing", Boolean($(".status.running", step)));
+    edge.classList.toggle("flowing", Boolean($(".status.running", to === optimizer ? canvas : to)));
     return edge;
   });
   $("#edges").replaceChildren(...edges);
@@ -33,7 +34,7 @@ function makeMovable(node) {
   const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
   let [x, y] = [0, 0];
   handle.addEventListener("pointerdown", (event) => {
-    if (event.target.closest("button")) return;
+    if (event.target.closest("button, label, input")) return;
     const [box, frame] = [node, canvas].map((each) => each.getBoundingClientRect());
     const [startX, startY] = [x, y];
     handle.setPointerCapture(event.pointerId);
@@ -71,6 +72,19 @@ function addStep(target) {
   return step;
 }
 
+function showOptimizer() {
+  const isOn = $("#optimize").checked;
+  optimizer.classList.toggle("off", !isOn);
+  for (const control of $$(":scope > .stack [name]", optimizer)) control.disabled = !isOn;
+}
+
+// What helps depends on the chip, so each step optimises the model for its own.
+function post({ optimize, ...request }) {
+  if (optimize && request.converted) throw new Refusal("A converted model does not match an optimised one. Leave it out, or untick Optimize.");
+  return optimize ? api("POST", "/optimize", request) : api("POST", "/runs", { type: "simulated", ...request });
+}
+
+$("#optimize").addEventListener("input", showOptimizer);
 $("#add-step").addEventListener("click", () => {
   const used = steps().map((step) => targetOf(step).value);
   const after = targets.findIndex((each) => each.id === used.at(-1));
@@ -87,4 +101,5 @@ $("#workflow").addEventListener("answered", () => {
 canvas.addEventListener("refreshed", drawEdges);
 resizing.observe(canvas);
 makeMovable($("#source"));
-const { keep } = setUpForm($("#workflow"), { addGroup: addStep });
+makeMovable(optimizer);
+const { keep } = setUpForm($("#workflow"), { addGroup: addStep, post });
