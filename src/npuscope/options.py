@@ -193,6 +193,9 @@ MAX_REGRESSION = Option(
 NO_NEW_FALLBACKS = Option(
     "no_new_fallbacks", "No new fallbacks", "Allow only the CPU fallbacks that the baseline has.", default=False
 )
+SAME_INTERFACE = Option(
+    "same_interface", "Same interface", "Require the baseline's inputs, outputs and signature.", default=False
+)
 # fmt: on
 
 BY_KEY = {each.key: each for each in list(globals().values()) if isinstance(each, Option)}

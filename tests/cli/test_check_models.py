@@ -1,5 +1,6 @@
 import pytest
 
+from npuscope import ModelBuilder
 from tests.importers.logs import small_model
 
 
@@ -33,3 +34,15 @@ def test_a_models_baseline_can_be_a_saved_run(cli):
     cli("estimate", "old.tflite", "-t", "imxrt1060", "--name", "base")
     gate = "--target imxrt1060 --baseline base --max-regression 5%"
     assert [cli("check", model, *gate.split()).code for model in ("old.tflite", "new.tflite")] == [0, 1]
+
+
+def test_the_same_interface_is_the_same_names_shapes_types_and_scales(cli, tmp_path):
+    for name, filters, dtype in (("a", 8, "int8"), ("b", 16, "int8"), ("c", 8, "float32")):
+        b = ModelBuilder(dtype=dtype)
+        hidden = b.conv(b.input((1, 8, 8, 3), name="image"), filters, 3)
+        b.save(tmp_path / f"{name}.tflite", b.softmax(b.dense(hidden, 5), name="scores"))
+    gate = ["-t", "imxrt1060", "--same-interface", "--json", "--baseline"]
+    assert cli("check", "b.tflite", *gate, "a.tflite").code == 0
+    for model, baseline, said in (("c", "a", "type from int8 to float32"), ("new", "old", "to 1x24x24x3")):
+        outcome = cli("check", f"{model}.tflite", *gate, f"{baseline}.tflite")
+        assert outcome.code == 1 and said in outcome.json["gates"][0]["message"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from npuscope.analysis import judge, noise
 from npuscope.analysis.alignment import align
 from npuscope.analysis.diff import doubt_name
+from npuscope.analysis.interface import interface_changes
 from npuscope.analysis.judge import Ruling
 from npuscope.profile import Node, Notice, Profile
 from npuscope.results.check import Check, Gate, GateUnit, Verdict
@@ -30,6 +31,7 @@ class Limits:
     max_flash_bytes: int | None = None
     max_regression: float | None = None
     no_new_fallbacks: bool = False
+    same_interface: bool = False
     min_fps: float | None = None
     min_accuracy: Mapping[str, float] = field(default_factory=dict)
     verified: bool = False
@@ -108,6 +110,8 @@ def _gates(
         yield "regression", "share", limits.max_regression, ruling
     if limits.no_new_fallbacks:
         yield "fallbacks", "count", 0, _fallbacks(run, baseline, of_baseline)
+    if baseline and limits.same_interface:
+        yield "interface", "count", 0, _interface(run, baseline)
     if limits.min_fps is not None:
         ruling = judge.weigh(_fps(run, limits.min_fps), "frame_rate", run.warnings, "The frame rate")
         yield "fps", "fps", limits.min_fps, ruling
@@ -183,6 +187,17 @@ def _layers_on_cpu(run: Profile, baseline: Profile | None) -> Ruling:
     if run.fallbacks:
         return Ruling("pass", "Every fallback is in the baseline too.", 0)
     return Ruling("pass", "No layer falls back to the CPU.", 0)
+
+
+def _interface(run: Profile, baseline: Profile) -> Ruling:
+    changes = interface_changes(baseline, run)
+    if changes is None:
+        which = "baseline" if run.interface else "run"
+        return Ruling("unknown", f"The {which} does not record its inputs and outputs. Give its model.")
+    if changes:
+        more = f" There are {len(changes)} changes in all." if changes[3:] else ""
+        return Ruling("fail", " ".join(changes[:3]) + more, len(changes))
+    return Ruling("pass", "The inputs and outputs are the baseline's.", 0)
 
 
 def _fps(run: Profile, least: float) -> Ruling:

@@ -31,6 +31,7 @@ def advise(
     weights: WeightsPlace = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
+    signature: str | None = None,
     vendor_tools: bool = True,
     compiler_flags: str | Sequence[str] = (),
     write: str | os.PathLike[str] | None = None,
@@ -56,7 +57,7 @@ def advise(
         compiler_flags=parse_flags(compiler_flags),
     )
     with writing(write):
-        graph = load_model(model, input_shapes=input_shapes, progress=progress)
+        graph = load_model(model, input_shapes=input_shapes, signature=signature, progress=progress)
         if write is not None:
             require_weights(graph, "write")
         advice = advise_graph(graph, chip, options, budget_ms, progress)

@@ -23,6 +23,7 @@ def remembered(kind: type[_R], question: partial[_R], **listeners: object) -> _R
         graph.info,
         graph.warnings,
         graph.input_shapes,
+        graph.signature,
         others,
         question.keywords,
         worded("its messages name flags", "its messages name fields"),

@@ -130,15 +130,18 @@ def _model_of(profile: Profile, paired: Graph | None, given: dict[str, Graph]) -
     sha256, name = profile.model.sha256, profile.model.name or "model"
     shapes = profile.settings.get("input_shapes")
     sizes = [str(shape) for shape in shapes] if isinstance(shapes, list) else []
+    asked = profile.settings.get("asked")
+    was_chosen = isinstance(asked, dict) and "signature" in asked
+    signature = profile.interface.signature if profile.interface and was_chosen else None
     if paired:
-        return load_graph(paired, sizes)
+        return load_graph(paired, sizes, signature)
     graph = None
     if sha256 in given:
-        graph = load_graph(given[sha256], sizes)
+        graph = load_graph(given[sha256], sizes, signature)
     elif name.startswith("sample:"):
         graph = load_graph(name, sizes)
     elif sha256 and (data := stored_model(sha256)):
-        graph = read_graph(data, name, sizes)
+        graph = read_graph(data, name, sizes, signature)
     if graph is None or graph.compilation:
         raise InputError(
             f"The original model of the run {profile.name or profile.id} is not known.\n"

@@ -10,7 +10,15 @@ from npuscope.analysis.diff import diff_profiles
 from npuscope.api.runs import RunSource, load_run
 from npuscope.api.sources import flag_of, is_workload, refuse_for_workload
 from npuscope.errors import InputError
-from npuscope.options import BASELINE, BUDGET, MAX_ARENA, MAX_FLASH, MAX_REGRESSION, NO_NEW_FALLBACKS
+from npuscope.options import (
+    BASELINE,
+    BUDGET,
+    MAX_ARENA,
+    MAX_FLASH,
+    MAX_REGRESSION,
+    NO_NEW_FALLBACKS,
+    SAME_INTERFACE,
+)
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.check import Check
@@ -40,6 +48,7 @@ def check(
     baseline: "RunSource | Graph | None" = None,
     max_regression: str | float | None = None,
     no_new_fallbacks: bool = False,
+    same_interface: bool = False,
     min_fps: float | None = None,
     min_accuracy: Mapping[str, str | float] | None = None,
     verified: bool = False,
@@ -62,6 +71,7 @@ def check(
             baseline=baseline,
             max_regression=max_regression,
             no_new_fallbacks=no_new_fallbacks,
+            same_interface=same_interface,
             min_fps=min_fps,
             min_accuracy=min_accuracy,
             verified=verified,
@@ -70,10 +80,13 @@ def check(
         return check_workload(
             run, targets=targets, max_arena=max_arena, max_flash=max_flash, progress=progress, **common
         )
-    if max_regression is not None and baseline is None:
-        raise InputError(f"{MAX_REGRESSION} needs a run to compare with. Add {BASELINE.at('RUN')}.")
-    if baseline is not None and max_regression is None and not no_new_fallbacks:
-        raise InputError(f"No gate uses the baseline. Add {MAX_REGRESSION.at('5%')} or {NO_NEW_FALLBACKS}.")
+    if baseline is None and (max_regression is not None or same_interface):
+        gate = SAME_INTERFACE if same_interface else MAX_REGRESSION
+        raise InputError(f"{gate} needs a run to compare with. Add {BASELINE.at('RUN')}.")
+    if baseline is not None and max_regression is None and not (no_new_fallbacks or same_interface):
+        raise InputError(
+            f"No gate uses the baseline. Add {MAX_REGRESSION.at('5%')}, {NO_NEW_FALLBACKS} or {SAME_INTERFACE}."
+        )
     if isinstance(max_regression, int | float) and max_regression >= 1:
         raise InputError(f"The regression limit {max_regression} is ambiguous. Write it like '5%' or 0.05.")
     if min_fps is not None and not 0 < min_fps < math.inf:
@@ -84,6 +97,7 @@ def check(
         max_flash_bytes=MAX_FLASH.read(max_flash),
         max_regression=MAX_REGRESSION.read(max_regression),
         no_new_fallbacks=no_new_fallbacks,
+        same_interface=same_interface,
         min_fps=min_fps,
         min_accuracy={metric: _least_score(metric, least) for metric, least in (min_accuracy or {}).items()},
         verified=verified,

@@ -34,6 +34,7 @@ def estimate(
     weights: WeightsPlace = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
+    signature: str | None = None,
     converted: ModelSource | None = None,
     vendor_tools: bool = True,
     compiler_flags: str | Sequence[str] = (),
@@ -62,7 +63,7 @@ def estimate(
         "compiler_flags": parse_flags(compiler_flags),
     }
     options = Options.parse(engine=engine, threads=threads, **asked)
-    graph = load_model(model, input_shapes=input_shapes, progress=progress)
+    graph = load_model(model, input_shapes=input_shapes, signature=signature, progress=progress)
     conversion = None if converted is None else load_graph(converted)
     profile = estimate_graph(graph, chip, options, progress, conversion)
     profile.findings = quick_findings(graph, chip, options, profile, is_converted=bool(conversion))
@@ -77,6 +78,7 @@ def fit(
     targets: str | Sequence[str] = (),
     reserve: str | int | None = None,
     input_shapes: Sequence[str] = (),
+    signature: str | None = None,
     vendor_tools: bool = True,
     progress: Progress = quiet,
     on_row: Callable[[ChipFit], None] | None = None,
@@ -90,13 +92,13 @@ def fit(
     if is_workload(model):
         from npuscope.api.workloads import fit_workload
 
-        refuse_for_workload(budget=budget, input_shapes=input_shapes)
+        refuse_for_workload(budget=budget, input_shapes=input_shapes, signature=signature)
         return fit_workload(
             model, targets=targets, reserve=reserve, vendor_tools=vendor_tools, progress=progress
         )
     chips = shortlist([targets] if isinstance(targets, str) else targets)
     budget_ms, reserve_bytes = BUDGET.read(budget), RESERVE.read(reserve)
-    graph = load_model(model, input_shapes=input_shapes, progress=progress)
+    graph = load_model(model, input_shapes=input_shapes, signature=signature, progress=progress)
     question = partial(_fit_chips, graph, chips, budget_ms, reserve_bytes, vendor_tools=vendor_tools)
     return remembered(Fit, question, progress=progress, on_row=on_row)
 

@@ -33,16 +33,23 @@ __all__ = [
 ]
 
 
-def load_model(source: ModelSource, *, input_shapes: Sequence[str] = (), progress: Progress = quiet) -> Graph:
+def load_model(
+    source: ModelSource,
+    *,
+    input_shapes: Sequence[str] = (),
+    signature: str | None = None,
+    progress: Progress = quiet,
+) -> Graph:
     """The checked graph of a path or `sample:NAME`, which any other function takes in their place.
 
+    Of several signatures, the figures are for `signature`, or else for that of the main subgraph.
     An ONNX model is converted, and the graph's `data` is then a float `.tflite` file.
     """
     if not isinstance(source, str | os.PathLike) or not _holds_onnx(Path(source)):
-        return load_graph(source, input_shapes)
+        return load_graph(source, input_shapes, signature)
     path = Path(source)
     data, name = read_limited(path, MAX_MODEL_BYTES, "a model"), path.name.encode(errors="replace").decode()
-    return _converted(data, name, path.parent, input_shapes, progress)
+    return load_graph(_converted(data, name, path.parent, input_shapes, progress), (), signature)
 
 
 def _converted(
@@ -78,12 +85,16 @@ def install_onnx_converter(*, progress: Progress = quiet) -> None:
 
 
 def inspect(
-    model: ModelSource, *, input_shapes: Sequence[str] = (), progress: Progress = quiet
+    model: ModelSource,
+    *,
+    input_shapes: Sequence[str] = (),
+    signature: str | None = None,
+    progress: Progress = quiet,
 ) -> Inspection:
     """A model's operators, shapes, types, MACs and weights, and for a compiled file its compiler and target."""
     from npuscope.graph.summary import summarise
 
-    return summarise(load_model(model, input_shapes=input_shapes, progress=progress))
+    return summarise(load_model(model, input_shapes=input_shapes, signature=signature, progress=progress))
 
 
 def trim(model: ModelSource, operators: Sequence[int], *, input_shapes: Sequence[str] = ()) -> bytes:

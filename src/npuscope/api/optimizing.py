@@ -46,6 +46,7 @@ def optimize(
     weights: WeightsPlace = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
+    signature: str | None = None,
     vendor_tools: bool = True,
     progress: Progress = quiet,
 ) -> Optimization:
@@ -85,7 +86,7 @@ def optimize(
         label_offset=label_offset,
     )
     with writing(output, inputs=[data]), scratch_folder("samples") as scratch:
-        graph = load_model(model, input_shapes=input_shapes, progress=progress)
+        graph = load_model(model, input_shapes=input_shapes, signature=signature, progress=progress)
         samples = open_data(reading, graph, scratch, is_onnx=graph.name.lower().endswith(".onnx"))
         result, parts = optimize_graph(graph, request, samples, progress)
         if force or result.failure is None:

@@ -8,8 +8,9 @@ from typing import Any
 from npuscope.api.models import Graph, ModelSource, load_model
 from npuscope.compilers.neutron import parse_flags
 from npuscope.errors import InputError
-from npuscope.estimators.options import ArenaPlace, Options, Placement
+from npuscope.estimators.options import Options
 from npuscope.graph.load import load_graph
+from npuscope.options import ArenaPlace, WeightsPlace
 from npuscope.outputs import writing
 from npuscope.packaging.build import settle
 from npuscope.packaging.contents import Contents, contents_of
@@ -43,9 +44,10 @@ def package_contents(
     engine: str | None = None,
     threads: int | None = None,
     reserve: str | int | None = None,
-    weights: Placement = "auto",
+    weights: WeightsPlace = "auto",
     arena: ArenaPlace = "auto",
     input_shapes: Sequence[str] = (),
+    signature: str | None = None,
     converted: ModelSource | None = None,
     compiler_flags: str | Sequence[str] = (),
     progress: Progress = quiet,
@@ -66,7 +68,7 @@ def package_contents(
         arena=arena,
         compiler_flags=parse_flags(compiler_flags),
     )
-    graph = load_model(model, input_shapes=input_shapes, progress=progress)
+    graph = load_model(model, input_shapes=input_shapes, signature=signature, progress=progress)
     name = identifier(name, graph.name)
     conversion = None if converted is None else load_graph(converted)
     source = graph.name if isinstance(model, Graph) else os.fspath(model)

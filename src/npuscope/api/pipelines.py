@@ -51,6 +51,7 @@ def run_pipeline(
     device: str | None = None,
     device_file: _Path | None = None,
     input_shapes: Sequence[str] = (),
+    signature: str | None = None,
     name: str | None = None,
     save: bool = True,
     progress: Progress = quiet,
@@ -88,11 +89,11 @@ def run_pipeline(
         verify=verify,
     )
     bench_options = RunOptions(**run_options)
-    graph = load_graph(model, input_shapes)
+    graph = load_graph(model, input_shapes, signature)
     plan = Plan(
         find_parts(graph, model, tail),
         options,
-        None if reference is None else load_graph(reference, input_shapes),
+        None if reference is None else load_graph(reference, input_shapes, signature),
     )
     found = find_device(device, device_file)
     chip = expected_target(found, bench_options.target)

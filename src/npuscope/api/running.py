@@ -33,6 +33,7 @@ def run(
     warmup: int | None = None,
     inputs: Sequence[str | os.PathLike[str]] = (),
     input_shapes: Sequence[str] = (),
+    signature: str | None = None,
     seed: int = 0,
     layers: bool = True,
     runner: str = "auto",
@@ -73,7 +74,7 @@ def run(
         allow_flash_write=allow_flash_write,
     )
     found = find_device(device, device_file)
-    graph = load_graph(model, input_shapes)
+    graph = load_graph(model, input_shapes, signature)
     chip = expected_target(found, target)
     with keeping_the_log(name=name, save=save, model=graph.info, device=found.name, target=chip) as attempt:
         if found.address.is_mcu:
@@ -108,7 +109,7 @@ def run_side_by_side(
         find_device(device, options.get("device_file"))
     if len(set(devices)) < len(devices):
         raise InputError("A device is given twice. Give each once.")
-    graph = load_graph(model, options.pop("input_shapes", ()))
+    graph = load_graph(model, options.pop("input_shapes", ()), options.pop("signature", None))
     cancel = options.pop("cancel", None) or threading.Event()
 
     def on(device: str) -> Profile:

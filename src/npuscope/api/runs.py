@@ -51,14 +51,19 @@ def finish_run(
     `asked` has the options as they were given. The other settings say what came of them, which cannot repeat a run.
     """
     profile.name, profile.runnable = legible(name) or legible(profile.name), is_runnable(profile)
-    given = {key: value for key, value in chosen(asked or {}).items() if key != "threads"}
+    asked = {**(asked or {}), "signature": graph and graph.signature}
+    given = {key: value for key, value in chosen(asked).items() if key != "threads"}
     # Of an option that no form has, such as a path, only the use is noted.
     if given := {
         key: value if key in BY_KEY else True for key, value in given.items() if value or key in BY_KEY
     }:
         profile.settings["asked"] = given
-    if graph and graph.input_shapes:
-        profile.settings.setdefault("input_shapes", list(graph.input_shapes))
+    if graph:
+        from npuscope.graph.signatures import interface_of
+
+        profile.interface = interface_of(graph)
+        if graph.input_shapes:
+            profile.settings.setdefault("input_shapes", list(graph.input_shapes))
     if not is_id(profile.id):
         profile.id = new_id()
     if profile.type != "simulated" and not profile.findings:

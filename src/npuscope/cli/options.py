@@ -41,6 +41,10 @@ MaxFlash = Annotated[str | None, flag(options.MAX_FLASH)]
 Baseline = Annotated[str | None, flag(options.BASELINE)]
 MaxRegression = Annotated[str | None, flag(options.MAX_REGRESSION)]
 NoNewFallbacks = Annotated[bool, flag(options.NO_NEW_FALLBACKS)]
+SameInterface = Annotated[bool, flag(options.SAME_INTERFACE)]
+Signature = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of the model's signatures to take.")
+]
 Name = Annotated[str | None, flag(options.NAME)]
 NoSave = Annotated[bool, typer.Option("--no-save", help="Keep the run out of the history.")]
 Hub = Annotated[bool, typer.Option("--hub", help="Do the work on the hub of 'npuscope login'.")]

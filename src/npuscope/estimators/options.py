@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from npuscope.options import ARENA, CLOCK, RESERVE, SRAM, THREADS, WEIGHTS, WeightsPlace
-from npuscope.options import ArenaPlace as ArenaPlace
+from npuscope.options import ARENA, CLOCK, RESERVE, SRAM, THREADS, WEIGHTS, ArenaPlace, WeightsPlace
 
-Placement = WeightsPlace
 Converters = Literal["assumed", "known", "oldest"]
 
 
@@ -21,7 +19,7 @@ class Options:
     """The engine's clock, if not the target file's."""
     sram_bytes: int | None = None
     """The NPU's own memory, if not the target file's."""
-    weights: Placement = "auto"
+    weights: WeightsPlace = "auto"
     """Where an MCU reads its weights. `auto` is flash or, for the RT700's Neutron, RAM if they fit there."""
     arena: ArenaPlace = "auto"
     """Where an MCU's arena lies. `auto` is on-chip RAM, with the time of SDRAM if it is too large for that."""

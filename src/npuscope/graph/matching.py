@@ -32,7 +32,7 @@ class Match:
     """For each step. The list is empty unless all of it is certain."""
     unnamed: list[int]
     """The steps whose outputs are nowhere in the model."""
-    homeless: list[int]
+    unmatched: list[int]
     """The operators that no step can hold: a compiler removed them, or the model is another."""
 
 
@@ -67,8 +67,8 @@ def match_operators(steps: Sequence[Step], graph: Graph, *, all_outputs: bool) -
     nameless = [0, *accumulate(not steps[position].outputs for position in holders)]
     earliest = _earliest(graph, owners)
     latest: dict[int, int] = {}
-    doubts = [0] * (len(holders) + 1)
-    homeless = []
+    overlaps = [0] * (len(holders) + 1)
+    unmatched = []
     for operator in reversed(operators):
         index = operator.index
         readers = (
@@ -84,21 +84,21 @@ def match_operators(steps: Sequence[Step], graph: Graph, *, all_outputs: bool) -
         stays_inside = all_outputs and first < end and nameless[first] == nameless[end]
         is_result = any(tensor in graph.main.outputs for tensor in operator.outputs)
         if stays_inside and is_result:
-            homeless.append(index)
+            unmatched.append(index)
         elif end - first == 1 or (stays_inside and holders[end - 1] == latest[index]):
             owners[index] = latest[index] = holders[end - 1]
         elif first < end:
-            doubts[first] += 1
-            doubts[end] -= 1
+            overlaps[first] += 1
+            overlaps[end] -= 1
         else:
-            homeless.append(index)
-    unsure = {position for position, doubt in zip(holders, accumulate(doubts), strict=False) if doubt}
+            unmatched.append(index)
+    unsure = {position for position, count in zip(holders, accumulate(overlaps), strict=False) if count}
     covers: list[list[int]] = [[] for _ in steps]
     for index, position in sorted(owners.items()):
         if position not in unsure and (steps[position].outputs or steps[position].index is not None):
             covers[position].append(index)
     unnamed = [position for position, step in enumerate(steps) if step.outputs and position not in named]
-    return Match(covers, unnamed, homeless[::-1])
+    return Match(covers, unnamed, unmatched[::-1])
 
 
 def _earliest(graph: Graph, owners: dict[int, int]) -> dict[int, int]:

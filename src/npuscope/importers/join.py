@@ -270,7 +270,7 @@ def _by_flow(profile: Profile, graph: Graph, steps: list[Step], *, all_outputs: 
             raise _mismatch(graph, f"no {step.op[:60]} of it writes {node.name[:60]!r}")
         node.operators = indices
     results = set(graph.main.outputs)
-    for operator in (operators[index] for index in match.homeless):
+    for operator in (operators[index] for index in match.unmatched):
         if macs(operator) or (operator.op not in _GLUE and results.intersection(operator.outputs)):
             raise _mismatch(graph, f"its operator {operator.index}, {operator.op}, is in no layer")
 

@@ -13,8 +13,8 @@ GateUnit = Literal["ms", "bytes", "share", "count", "fps"]
 
 class Gate(Record):
     name: str = Field(
-        description="budget, arena, flash, regression, fallbacks, fps, verified, accuracy.METRIC, or fits if no "
-        "other is given. For a workload, a chip and then memory, load, arena, flash or response.MODEL"
+        description="budget, arena, flash, regression, fallbacks, interface, fps, verified, accuracy.METRIC, or "
+        "fits if no other is given. For a workload, a chip and then memory, load, arena, flash or response.MODEL"
     )
     verdict: Verdict
     limit: float

@@ -122,6 +122,7 @@ def _flags(graph: Graph, target: Target, options: Options) -> list[str]:
         "--sram": options.sram_bytes,
         "--weights": options.weights != "auto" and options.weights,
         "--arena": options.arena != "auto" and options.arena,
+        "--signature": graph.signature,
     }
     pairs = [*given.items(), *(("--input-shape", shape) for shape in graph.input_shapes)]
     return [word for flag, value in pairs if value for word in (flag, str(value))]

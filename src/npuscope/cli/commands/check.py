@@ -27,6 +27,7 @@ def check(
     baseline: options.Baseline = None,
     max_regression: options.MaxRegression = None,
     no_new_fallbacks: options.NoNewFallbacks = False,
+    same_interface: options.SameInterface = False,
     min_fps: Annotated[float | None, typer.Option(metavar="N", help="A pipeline's least frame rate.")] = None,
     min_accuracy: Annotated[
         list[str] | None,
@@ -47,6 +48,7 @@ def check(
     weights: options.Weights = "auto",
     arena: options.Arena = "auto",
     input_shapes: options.InputShapes = None,
+    signature: options.Signature = None,
     converted: options.Converted = None,
     no_vendor_tools: options.NoVendorTools = False,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
@@ -66,6 +68,7 @@ def check(
         "weights": weights,
         "arena": arena,
         "input_shapes": input_shapes,
+        "signature": signature,
         "converted": converted,
         "vendor_tools": not no_vendor_tools,
     }
@@ -79,6 +82,7 @@ def check(
                 baseline=baseline,
                 max_regression=max_regression,
                 no_new_fallbacks=no_new_fallbacks,
+                same_interface=same_interface,
                 min_fps=min_fps,
                 min_accuracy=parse_pairs(min_accuracy, "--min-accuracy"),
                 verified=verified,

@@ -24,6 +24,7 @@ def fit(
     targets: options.Targets = None,
     reserve: options.Reserve = None,
     input_shapes: options.InputShapes = None,
+    signature: options.Signature = None,
     no_vendor_tools: options.NoVendorTools = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the result as a web page.")
@@ -44,6 +45,7 @@ def fit(
                 targets=targets or (),
                 reserve=reserve,
                 input_shapes=input_shapes or (),
+                signature=signature,
                 vendor_tools=not no_vendor_tools,
                 progress=step,
                 on_row=on_row,

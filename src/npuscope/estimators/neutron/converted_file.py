@@ -37,7 +37,7 @@ class Split:
 def split_of(original: Graph, converted: Graph) -> Split | None:
     """None unless the file accounts for every layer of the original, and has no other."""
     match = match_converted(converted, original)
-    split = Split(converted, removed=match.homeless)
+    split = Split(converted, removed=match.unmatched)
     for operator, indices in zip(converted.main.operators, match.operators, strict=True):
         if operator.op in COMPILED_OPS:
             split.graphs[operator] = indices
