@@ -84,7 +84,6 @@ def test_a_run_gives_stages_accuracy_and_a_trace(cli, model, images, truth, tmp_
     outcome = cli("run", model, *flags, "--normalise", "0..1", "--runs", 7, "--name", "piped", "--json")
     profile, pipeline = outcome.json, outcome.json["pipeline"]
     assert (pipeline["frames"], pipeline["depth"], pipeline["skipped"]) == (200, 2, ["cut.jpg", "empty.png"])
-    assert "Running the pipeline at depth 2" in outcome.err
     assert "Skipped 2 damaged images: cut.jpg (" in outcome.err
     assert [stage["name"] for stage in pipeline["stages"]] == STAGES
     assert all(0 < stage["p50_ms"] <= stage["p95_ms"] <= stage["p99_ms"] for stage in pipeline["stages"])

@@ -2,6 +2,7 @@ import pytest
 
 from tests.analysis.advice import faults
 from tests.graph import zoo
+from tests.support.terminal import widest
 
 
 @pytest.fixture
@@ -21,16 +22,15 @@ def flowing(text):
 def test_advice_reads_within_80_columns(advise):
     latency = advise(faults.unsupported_activation, "--target", "rt700", "--json").json["latency"]
     outcome = advise(faults.unsupported_activation, "--target", "rt700", "--budget", f"{latency['ms']}ms")
-    assert outcome.code == 0 and max(map(len, outcome.out.splitlines())) <= 80
+    assert outcome.code == 0 and widest(outcome.out) <= 80
     for words in ("Verdict close. The estimated", "ELU falls back", "needs retraining", "1x64x64x3", "now",
                   "The largest size that safely meets"):  # fmt: skip
         assert words in flowing(outcome.out)
 
 
-def test_json_is_alone_on_stdout_with_progress_on_stderr_and_nothing_saved(advise, cli):
+def test_json_is_alone_on_stdout_and_nothing_is_saved(advise, cli):
     outcome = advise(faults.float_input, "--target", "imx8mp", "--json")
     assert outcome.json["findings"][0]["code"] == "input_conversion"
-    assert "Trying changes to the model" in outcome.err
     assert cli("history", "--json").json["runs"] == []
 
 

@@ -8,11 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from rich.cells import cell_len
 
 from npuscope.api.exporting import FORMATS, export
 from tests.support.profiles import estimate, hostile, network, node
-from tests.support.terminal import line_with
+from tests.support.terminal import line_with, widest
 
 
 @pytest.fixture
@@ -88,7 +87,7 @@ def test_names_stay_text_in_diff_and_check(cli, saved):
     for outcome in (cli("diff", other, run), cli("check", run, "--no-new-fallbacks")):
         assert "\x1b" not in outcome.out + outcome.err
         assert "[red]" in "".join(outcome.out.split())
-        assert max(map(cell_len, outcome.out.splitlines())) <= 80
+        assert widest(outcome.out) <= 80
 
 
 def test_a_saved_estimate_can_be_compared_checked_and_exported_by_name(cli, tmp_path):

@@ -7,6 +7,7 @@ from tests.support import models
 PROFILE_KEYS = {
     "schema", "id", "name", "created", "type", "target", "engine", "accelerator", "model", "settings", "device",
     "runnable", "latency", "memory", "energy", "nodes", "pipeline", "accuracy", "findings", "warnings",
+    "interface",
 }  # fmt: skip
 
 
@@ -47,7 +48,7 @@ def test_estimate_ends_with_at_most_three_findings(cli, tmp_path):
     assert findings[0]["gain_ms"] > 0
 
 
-def test_fit_lists_every_chip_ends_on_the_smallest_that_passes_and_saves_nothing(cli):
+def test_fit_lists_every_chip_under_the_smallest_that_passes_and_saves_nothing(cli):
     rows = cli("fit", "sample:resnet8", "--budget", "5ms", "--json").json["targets"]
     assert [row["target"] for row in rows] == [
         each["id"] for each in cli("targets", "--json").json["targets"]
@@ -55,9 +56,9 @@ def test_fit_lists_every_chip_ends_on_the_smallest_that_passes_and_saves_nothing
     smallest = next(row["target"] for row in rows if row["verdict"] == "pass")
     assert (rows[0]["verdict"] != "pass", smallest) == (True, "imxrt700")
     lines = cli("fit", "sample:resnet8", "--budget", "5ms").out.splitlines()
-    assert lines[-1].startswith("Smallest chip that passes: imxrt700")
+    assert lines[0].startswith("Smallest chip that passes: imxrt700")
     assert max(map(len, lines)) <= 80
-    assert cli("fit", "sample:resnet8", "--budget", "1us").out.splitlines()[-1].strip() == "No chip passes."
+    assert cli("fit", "sample:resnet8", "--budget", "1us").out.startswith("No chip passes.\n")
     assert cli("history", "--json").json["runs"] == []
 
 

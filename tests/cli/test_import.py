@@ -36,9 +36,10 @@ def test_an_import_is_saved_with_its_raw_log(cli, write):
     assert raw_log("first") == capture
 
 
-def test_the_terminal_shows_the_header_the_layers_and_the_totals(cli, write):
+def test_the_terminal_shows_the_header_the_layers_and_the_totals(cli, write, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     reply = logs.runner_json(logs.COMPILED_LAYERS, model_size=2048)
-    shown = cli("import", write(reply), "--target", "mcxn94x", "--no-save").out
+    shown = cli("import", write(reply), "--target", "mcxn94x", "--no-save", "--all").out
     for part in (
         "mcxn94x",
         "Neutron",

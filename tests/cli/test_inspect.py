@@ -29,7 +29,7 @@ def test_json_holds_every_tensor_and_operator(cli, saved):
 
 
 def test_the_table_fits_80_columns(cli):
-    out = cli("inspect", "sample:mobilenet_v2").out
+    out = cli("inspect", "sample:mobilenet_v2", "--all").out
     assert max(map(len, out.splitlines())) <= 80
     assert re.search(r"0  CONV_2D +1x224x224x3 +1x112x112x32 +int8 +10.8M +992 B", out)
     assert re.search(r"MACs +300.8M", out)

@@ -42,7 +42,7 @@ def test_fits_own_command_makes_a_drop_in_model_that_is_as_fast_as_promised(cli,
     shown = cli(*fit, "--html", "fit.html").out
     assert "fail \u2192 pass" in shown and "npuscope optimize" in (tmp_path / "fit.html").read_text()
 
-    command = shlex.split(shown.splitlines()[-1])[1:]
+    command = shlex.split(next(line for line in shown.splitlines() if "npuscope optimize" in line))[1:]
     result = cli(*command, "--ground-truth", models.saved(tmp_path / "y.npy", truth), "--json").json
     (written,), agreement = result["files"], result["agreement"]
     assert (result["verdict"], result["failure"], result["remaining"]) == ("pass", None, [])

@@ -2,6 +2,7 @@
 
 import io
 
+from rich.cells import cell_len
 from rich.console import Console
 
 
@@ -10,6 +11,11 @@ def rendered(view, width=80, *, crop=True):
     file = io.StringIO()
     Console(file=file, width=width, color_system=None, legacy_windows=False).print(view, crop=crop)
     return file.getvalue()
+
+
+def widest(text):
+    """The widest line but the commands, which must stay whole to be pasted."""
+    return max(cell_len(line) for line in text.splitlines() if not line.startswith("  npuscope "))
 
 
 def line_with(text, word):

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from npuscope.api.estimating import estimate
 from npuscope.api.runs import finish_run, history, load_run, raw_log
 from npuscope.graph.builder import ModelBuilder
 from npuscope.tui.app import ProfilerApp
@@ -29,7 +30,7 @@ class User:
 
     def fills(self, **fields):
         for field, value in fields.items():
-            self.app.query_one(f"#{field}").value = str(value)
+            self.app.query_one(f"#profile #{field}").value = str(value)
 
     def order_of(self, *texts):
         return sorted(texts, key=self.screen.index)
@@ -56,7 +57,7 @@ def neutron_model(tmp_path):
 
 def test_it_opens_on_help_and_the_function_keys_change_the_page():
     async def steps(user):
-        await user.sees("Start here", "fills in its chip", "f2 History")
+        await user.sees("Start here", "fills in its chip", "F2 History", "F8 Optimize")
         for key, text in (
             ("f2", "No runs yet"),
             ("f3", "sample:kws"),
@@ -150,6 +151,52 @@ def test_an_estimate_starts_from_the_form_and_lands_in_the_history():
         await user.sees("simulated", "1 of 1 run")
 
     drive(steps, model="sample:kws")
+
+
+def test_fit_leads_to_a_chips_layers_and_to_the_optimised_file(tmp_path):
+    builder = ModelBuilder()
+    builder.save(
+        tmp_path / "[b]net.tflite", builder.op("GELU", [builder.conv(builder.input((1, 2, 2, 8)), 8)])
+    )
+    written = tmp_path / "[b]net_mcxn546.tflite"
+
+    async def steps(user):
+        await user.press("f7", "tab", *"1s", "enter")
+        await user.sees("[b]net.tflite", "a budget of 1,000 ms", "Smallest chip that passes: imx93")
+        await user.press("enter")
+        await user.sees("GELU", "imx93, CPU", "Time\u25bc")
+        await user.press("escape", "ctrl+home")
+        await user.sees("fail: cannot run \u2192 pass", "MCX N546: fail", "kernel for GELU")
+        await user.press("o")
+        await user.sees("Keep float", "MCX N546", "1s")
+        await user.press("f5")
+        await user.sees("Verdict: pass", f"Wrote {written.name}", "Before", "Proof")
+        content = written.read_bytes()
+        await user.press("escape", "f5")
+        await user.sees("exists, and is left as it is")
+        assert written.read_bytes() == content
+
+    drive(steps, model="[b]net.tflite")
+    assert estimate(written, "mcxn546", save=False).runnable
+
+
+def test_each_form_asks_for_what_it_lacks_by_the_name_of_its_field(tmp_path):
+    builder = ModelBuilder(dtype="float32")
+    builder.save(tmp_path / "open.tflite", builder.conv(builder.input((1, -1, -1, 3)), 8))
+
+    async def steps(user):
+        for page, start in (("f4", "f6"), ("f7", "f5"), ("f8", "f5")):
+            await user.press(page)
+            for chip in user.app.query("#chip"):
+                chip.value = "mcxn94x"
+            await user.press(start)
+            await user.sees('Fill in "Input shape"', "1x224x224x3")
+        await user.press(*["tab"] * 6, *"1x8x8x3", "enter")
+        await user.sees("must be quantised", '"Samples"')
+        assert "--data" not in user.screen
+
+    drive(steps, model="open.tflite")
+    assert [path.name for path in tmp_path.iterdir()] == ["open.tflite"]
 
 
 def test_mistakes_in_the_form_are_explained_in_place():

@@ -17,6 +17,7 @@ from npuscope.importers.saved import is_saved_profile, read_saved_profile
 from npuscope.measure.readings.reader import is_probe_output, read_probe_output
 from npuscope.options import CLOCK, MODEL, worded
 from npuscope.profile import Profile
+from npuscope.reports.text import command_line
 from npuscope.targets.catalog import get_target
 from npuscope.units import format_bytes
 
@@ -74,8 +75,11 @@ def _text(source: str | os.PathLike[str] | bytes | BinaryIO, label: str) -> str:
             f"{label} is larger than {format_bytes(MAX_IMPORT_BYTES)}, the limit for an imported file."
         )
     if data[4:8] == b"TFL3":
-        use = worded("Use 'npuscope estimate' for it", "Simulate it")
-        raise InputError(f"{label} is a model, not a log. {use}, or give it to a log as {MODEL}.")
+        path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        use = f"estimate it with: {command_line('fit', path)}" if path else "estimate it."
+        raise InputError(
+            f"{label} is a model, not a log. Give it to a log as {MODEL}, or {worded(use, 'simulate it.')}"
+        )
     for signature, what in _OTHER_FILES.items():
         if re.match(signature, data, re.DOTALL):
             raise InputError(f"{label} is {what}.")

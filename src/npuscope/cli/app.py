@@ -76,7 +76,8 @@ def run(arguments: list[str]) -> int:
     """Run one command line and return its exit code."""
     debug = "--debug" in arguments
     try:
-        code = app([word for word in arguments if word != "--debug"], "npuscope", standalone_mode=False)
+        words = [word for word in arguments if word != "--debug"]
+        code = app(words, "npuscope", standalone_mode=False, obj=words)
     except (Exception, KeyboardInterrupt) as error:
         if debug:
             raise

@@ -48,6 +48,7 @@ Signature = Annotated[
 Name = Annotated[str | None, flag(options.NAME)]
 NoSave = Annotated[bool, typer.Option("--no-save", help="Keep the run out of the history.")]
 Hub = Annotated[bool, typer.Option("--hub", help="Do the work on the hub of 'npuscope login'.")]
+All = Annotated[bool, typer.Option("--all", help="Print every row and note, and not one screen of them.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Converted = Annotated[str | None, flag(options.CONVERTED)]
 CompilerFlags = Annotated[

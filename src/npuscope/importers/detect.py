@@ -176,7 +176,10 @@ def _unrecognised(text: str) -> InputError:
     if any(mark in text for mark in _VELA):
         return InputError(
             "This is Vela's summary of a compilation, not the log of a run.\n"
-            + worded("Use 'npuscope estimate MODEL --target imx93'", "Simulate the model on the i.MX 93")
+            + worded(
+                "Run 'npuscope estimate' on the model, with --target imx93",
+                "Simulate the model on the i.MX 93",
+            )
             + ", which runs Vela and adds the CPU's share."
         )
     return InputError(

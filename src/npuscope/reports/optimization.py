@@ -1,10 +1,10 @@
 """What `optimize` would do, or did, in words, so that the terminal and the web pages say the same thing."""
 
-import shlex
 from pathlib import PurePath
 
 from npuscope.profile import Profile
 from npuscope.reports.tables import Table, of_rows
+from npuscope.reports.text import command_line
 from npuscope.reports.wording import (
     count_text,
     engine_text,
@@ -14,7 +14,7 @@ from npuscope.reports.wording import (
     size_text,
     total_text,
 )
-from npuscope.results.fit import BEST_FIRST, Change, Fit, Outlook
+from npuscope.results.fit import BEST_FIRST, Change, ChipFit, Fit, Outlook
 from npuscope.results.optimization import Agreement, LayerLoss, Optimization
 from npuscope.units import UNKNOWN, format_bytes
 
@@ -22,27 +22,33 @@ _METRICS = {"top1": "Top-1", "top5": "Top-5", "map": "mAP", "map50": "mAP at 0.5
 _OUTPUTS_SHOWN = 3
 
 
-def outlook_text(outlook: Outlook) -> str:
+def outlook_text(outlook: Outlook, budget_ms: float | None = None) -> str:
     """The figures after the changes, or why there are none."""
     if outlook.runnable is False:
         return outlook.reason
     engine, arena = engine_text(outlook.engine, outlook.accelerator), outlook.memory.arena_bytes
-    return f"{total_text(outlook)} on the {engine}, with an arena of {size_text(arena, outlook.warnings)}."
+    time = total_text(outlook, budget_ms=budget_ms)
+    return f"{time} on the {engine}, with an arena of {size_text(arena, outlook.warnings)}."
 
 
-def next_step(fit: Fit, model: str | None = None) -> tuple[str, str] | None:
-    """What the changes that need no retraining would bring, and the command that makes them."""
+def best_outlook(fit: Fit) -> tuple[ChipFit, Outlook] | None:
+    """The chip on which the changes that need no retraining would tell most."""
     ahead = [(row, row.optimized) for row in fit.targets if row.optimized]
     if fit.smallest_optimized:
         ahead = [(row, outlook) for row, outlook in ahead if row.target == fit.smallest_optimized]
     else:
         ahead = [(row, outlook) for row, outlook in ahead if outlook.verdict != row.verdict]
-    if not ahead:
+    return min(ahead, key=lambda pair: BEST_FIRST.index(pair[1].verdict), default=None)
+
+
+def next_step(fit: Fit, model: str | None = None, *flags: str) -> tuple[str, str] | None:
+    """What the changes that need no retraining would bring, and the command that makes them."""
+    if not (best := best_outlook(fit)):
         return None
-    row, outlook = min(ahead, key=lambda pair: BEST_FIRST.index(pair[1].verdict))
+    row, outlook = best
     chip, time = (
         f"{row.target} ({row.name})",
-        f"{total_text(outlook, with_range=False)} on its {outlook.engine.upper()}",
+        f"{total_text(outlook, with_range=False, budget_ms=fit.budget_ms)} on its {outlook.engine.upper()}",
     )
     if row.verdict == "pass":
         sentence = f"With no retraining, the model would take {time}."
@@ -52,19 +58,31 @@ def next_step(fit: Fit, model: str | None = None) -> tuple[str, str] | None:
         sentence = (
             f"After changes that need no retraining, the verdict on {chip} is {outlook.verdict}: {time}."
         )
-    return sentence, optimize_command(model or fit.model.name, row.target, outlook, fit.budget_ms)
+    return sentence, optimize_command(model or fit.model.name, row.target, outlook, fit.budget_ms, *flags)
 
 
-def optimize_command(model: str | None, target: str, outlook: Outlook, budget_ms: float | None) -> str:
+def model_stem(model: str | None) -> str:
+    """What the name of a file that is made from the model starts with."""
+    return PurePath((model or "MODEL").removeprefix("sample:")).stem.lstrip("-")
+
+
+def optimize_command(
+    model: str | None, target: str, outlook: Outlook, budget_ms: float | None, *flags: str
+) -> str:
     """The command that makes the changes. `model` is as the user typed it."""
     model = model or "MODEL"
-    output = f"{PurePath(model.removeprefix('sample:')).stem}_{target}.tflite"
-    words = ["npuscope", "optimize", model, "--target", target, "-o", output, *outlook.flags]
+    output = f"{model_stem(model)}_{target}.tflite"
+    words = ["optimize", model, "--target", target, "-o", output, *outlook.flags, *flags]
     if outlook.needs_data:
         words += ["--data", "SAMPLES"]
     if budget_ms is not None:
         words += ["--budget", f"{budget_ms:g}ms"]
-    return shlex.join(words)
+    return command_line(*words)
+
+
+def optimize_purpose(outlook: Outlook) -> str:
+    samples = " (SAMPLES: a folder of images, or a .npy file)" if outlook.needs_data else ""
+    return f"Optimise it, with no retraining{samples}:"
 
 
 def comparison_table(result: Optimization) -> Table:
@@ -73,7 +91,7 @@ def comparison_table(result: Optimization) -> Table:
     def column(profile: Profile) -> tuple[str, ...]:
         return (
             profile.engine.upper() if profile.engine else UNKNOWN,
-            total_text(profile),
+            total_text(profile, budget_ms=result.budget_ms),
             size_text(profile.memory.arena_bytes, profile.warnings),
             format_bytes(profile.model.size_bytes),
             f"{len(profile.fallbacks):,}",

@@ -1,6 +1,9 @@
 """Makes users' text safe to show."""
 
+import os
 import re
+import shlex
+import subprocess
 
 # Control characters start terminal escape codes, and the others reorder or break the text around them.
 _UNPRINTABLE = re.compile(
@@ -13,6 +16,11 @@ def printable(text: str) -> str:
     if text.isprintable():  # which is several times quicker
         return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def command_line(*words: str) -> str:
+    """An npuscope command, quoted for this system's shell."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["npuscope", *words])
 
 
 def printable_json(text: str) -> str:

@@ -13,6 +13,7 @@ from npuscope.reports.energy import energy_text
 from npuscope.trust import effect_on, gravest_first, refusals
 from npuscope.units import (
     UNKNOWN,
+    format_against,
     format_bytes,
     format_count,
     format_estimate,
@@ -164,6 +165,13 @@ def alarm_text(profile: Profile) -> str | None:
     return None
 
 
+def brief_reason(reason: str, warnings: Iterable[Notice]) -> str:
+    """A verdict's reason with only the first of the refusals that it quotes."""
+    for each in refusals(warnings)[1:]:
+        reason = reason.replace(f" {each.message}", "")
+    return reason
+
+
 def other_warnings(profile: Profile) -> list[Notice]:
     """Those that the alarm does not give."""
     return [warning for warning in profile.warnings if warning.effect != "cannot_run"]
@@ -266,7 +274,10 @@ def memory_facts(profile: Profile) -> Facts:
         shown = (
             size_text(size, profile.warnings) if label in ("Arena", "With runtime") else format_bytes(size)
         )
-        if limit is not None:
+        if size and limit and size > limit:
+            needed, room = format_against(size, limit)
+            facts.append((label, f"{shown.replace(format_bytes(size), needed)}, over the {room} of {store}"))
+        elif limit is not None:
             share = f" ({share_text(size / limit)})" if size is not None and limit else ""
             facts.append((label, f"{shown} of {format_bytes(limit)} {store}{share}"))
         elif size is not None:

@@ -1,4 +1,4 @@
-"""F3: choosing a model, images or ground truth."""
+"""F3: choosing a model, images, samples or ground truth."""
 
 import os
 from dataclasses import dataclass
@@ -15,8 +15,12 @@ from npuscope.api.models import SAMPLE_NAMES
 from npuscope.reports.terminal.parts import text
 from npuscope.tui.page import Page
 
-_FIELDS = {".tflite": "model", ".json": "ground_truth", ".csv": "ground_truth", ".txt": "ground_truth"}
-_NOTE = "Enter opens a folder, or puts a model or ground truth into the form."
+_FIELDS = {
+    **dict.fromkeys((".tflite", ".onnx"), "model"),
+    **dict.fromkeys((".json", ".csv", ".txt"), "ground_truth"),
+    **dict.fromkeys((".npy", ".npz"), "samples"),
+}
+_NOTE = "Enter opens a folder, or puts a model, samples or ground truth into the form."
 
 
 class FilesPage(Page):
@@ -83,7 +87,10 @@ class FilesPage(Page):
         self._list.set_options(
             [
                 *(text(f"{name}/", "bold") for name in ("..", *folders)),
-                *(text(name, "green" if name.lower().endswith(".tflite") else "") for name in files),
+                *(
+                    text(name, "green" if _FIELDS[Path(name).suffix.lower()] == "model" else "")
+                    for name in files
+                ),
                 *(text(name, "cyan") for name in SAMPLE_NAMES),
             ]
         )

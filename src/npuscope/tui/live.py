@@ -6,6 +6,7 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any, ClassVar
 
+from rich.table import Column, Table
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -14,17 +15,18 @@ from textual.screen import Screen
 from textual.widgets import Footer, Label, ProgressBar, Sparkline, Static
 
 from npuscope.errors import CancelledError
-from npuscope.profile import Profile
-from npuscope.reports.terminal.parts import bar, facts, text
+from npuscope.reports.terminal.parts import bar, text
 from npuscope.units import UNKNOWN, format_bytes, format_ms
 
-Task = Callable[..., Profile]
+Task = Callable[..., object]
 """Takes the keywords `progress`, `on_event` and `cancel`."""
 
 _PLOTTED_SAMPLES = 150
 
 
-class LiveScreen(Screen[Profile | Exception]):
+class LiveScreen(Screen[object]):
+    """It ends with the task's result, or its exception."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "cancel", "Cancel the run"),
         Binding("ctrl+c", "cancel", show=False),
@@ -74,7 +76,6 @@ class LiveScreen(Screen[Profile | Exception]):
                 raise CancelledError("Cancelled.")
             self.call_later(self._show_step, step)
 
-        outcome: Profile | Exception
         try:
             outcome = self._job(
                 progress=progress,
@@ -85,7 +86,7 @@ class LiveScreen(Screen[Profile | Exception]):
             outcome = error
         self.call_later(self._end, outcome)
 
-    def _end(self, outcome: Profile | Exception) -> None:
+    def _end(self, outcome: object) -> None:
         self.dismiss(outcome)
 
     def _show_step(self, step: str) -> None:
@@ -114,8 +115,10 @@ class LiveScreen(Screen[Profile | Exception]):
         self.query_one("#latency", Static).update(text(line))
         stages: dict[str, float] = event.get("stages") or {"inference": median(event["recent_ms"])}
         slowest_ms = max(stages.values()) or 1
-        rows = [(name, f"{format_ms(ms):>11}  {bar(ms / slowest_ms, 40)}") for name, ms in stages.items()]
-        self.query_one("#stages", Static).update(facts(rows))
+        rows = Table.grid("", Column(justify="right"), "", padding=(0, 2, 0, 0))
+        for name, ms in stages.items():
+            rows.add_row(text(name, "dim"), format_ms(ms), bar(ms / slowest_ms, 40))
+        self.query_one("#stages", Static).update(rows)
 
     def _show_system(self) -> None:
         cpu, temperature = self._system.get("cpu_percent"), self._system.get("temperature_c")

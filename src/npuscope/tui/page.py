@@ -1,12 +1,15 @@
-"""What the four pages share."""
+"""What the pages share."""
 
 import os
+from collections.abc import Iterable
 
 from rich.text import Text
 from textual.containers import Vertical
 
 from npuscope.errors import NpuscopeError
+from npuscope.profile import Notice
 from npuscope.reports.terminal.parts import text
+from npuscope.reports.wording import labelled
 
 
 class Page(Vertical):
@@ -20,6 +23,13 @@ def error_text(error: Exception) -> Text:
         str(error) if isinstance(error, NpuscopeError) else f"npuscope failed: {error!r}. This is a bug."
     )
     return text(message.replace("\n", " "), "bold red")
+
+
+def warning_lines(warnings: Iterable[Notice]) -> list[Text]:
+    return [
+        text(f"{label}: {each.message}", "dim" if each.effect == "note" else "yellow")
+        for label, each in labelled(warnings)
+    ]
 
 
 def typed_path(value: str) -> str | None:

@@ -20,6 +20,7 @@ from npuscope.reports.tables.nodes import layer_columns
 from npuscope.reports.terminal.parts import text
 from npuscope.reports.terminal.profile import profile_view
 from npuscope.trust import gravest_first
+from npuscope.tui.page import warning_lines
 from npuscope.tui.tables import fill_table
 from npuscope.units import format_count, format_ms
 
@@ -69,7 +70,7 @@ class ResultScreen(Screen[None]):
     def action_flip(self) -> None:
         """Between the layers and the report, which is only drawn once it is asked for."""
         if not self._report.children:
-            warnings = [text(f"warning: {warning.message}", "yellow") for warning in self._profile.warnings]
+            warnings = warning_lines(wording.other_warnings(self._profile))
             self._report.mount(Static(Group(*warnings, profile_view(self._profile))))
         layers = self._report.display
         self._report.display = not layers

@@ -153,10 +153,7 @@ def test_the_manuals_workload_runs_as_a_page_and_as_a_gate(cli, tmp_path):
         (tmp_path / file).write_bytes(SMALL.data)
     (path := tmp_path / "w.toml").write_text(text)
     shown = cli("fit", path, "--html", tmp_path / "w.html")
-    assert (
-        shown.out.splitlines()[-1].startswith("Smallest chip that passes: mcxn94x")
-        and "\x1b" not in shown.out
-    )
+    assert shown.out.startswith("Smallest chip that passes: mcxn94x") and "\x1b" not in shown.out
     page = (tmp_path / "w.html").read_text(encoding="utf-8")
     assert "One period on the MCX N94x" in page and "Load by chip" in page and "<script>|" not in page
     assert "under [power.imxrt700]" in cli("fit", path, "-t", "imxrt700").out

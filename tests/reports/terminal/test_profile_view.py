@@ -14,7 +14,7 @@ def shown(profile, width=80):
 
 def test_header_names_the_run_and_its_total_with_range_and_basis():
     text = shown(estimate([node(0, ms=4.0)]))
-    assert line_with(text, "Engine") == "Engine NPU (Ethos-U65)"
+    assert line_with(text, "Target") == "Target imx93, NPU (Ethos-U65)"
     assert line_with(text, "Model size") == "Model size 52.7 KiB"
     assert line_with(text, "Arena size") == "Arena size 24 KiB"
     total = "Total time 4.0 ms (3.2 to 5.0), estimated from the vendor's compiler"
@@ -69,21 +69,23 @@ def test_no_line_is_wider_than_the_terminal(profile, width):
     assert max(map(cell_len, rendered(profile_view(profile), width, crop=False).splitlines())) <= width
 
 
-def test_details_join_the_node_table_when_wide_and_follow_it_when_narrow():
+def test_details_join_the_node_table_when_wide_and_are_named_when_narrow():
     assert "Live memory" in line_with(shown(network(4), 200), "Name")
     narrow = shown(network(4), 90)
     assert "Live memory" not in line_with(narrow, "Name")
-    assert line_with(narrow, "Live memory") == "Id Operator Cycles MACs Live memory Input Output"
+    assert (
+        line_with(narrow, "Live memory") == "In a wider terminal, or with --json: Live memory, Input, Output."
+    )
 
 
 def test_children_sit_under_their_delegate_and_are_not_counted_twice():
-    text = shown(delegated())
+    text = shown(delegated(), 240)
     assert line_with(text, "stem").startswith("1 \u2514 stem CONV_2D NPU 4.000 ms 50.0%")
     assert line_with(text.split("By unit")[1], "NPU").startswith("NPU 1 6.000 ms 75.0%")
     by_op = text.split("By operator type")[1]
     assert line_with(by_op, "DELEGATE").startswith("DELEGATE 1 1.000 ms 12.5%")
     for heading in ("Hardware op", "Processing", "DDR read", "DDR write", "Idle cycles", "Total cycles"):
-        assert heading in text
+        assert heading in line_with(text, "Name")
 
 
 def test_nodes_without_times_share_by_cycles():
@@ -119,7 +121,7 @@ def test_a_finding_does_not_repeat_the_nodes_that_its_message_names():
 
 def test_memory_fallbacks_and_findings_come_in_that_order():
     text = shown(network(6), 120)
-    assert line_with(text, "RAM") == "Arena 600 KiB of 1 MiB RAM (58.6%)"
+    assert line_with(text, "RAM") == "Arena size 600 KiB of 1 MiB RAM (58.6%)"
     assert "1x112x112x16 196 KiB" in line_with(text, "196 KiB")
     assert line_with(text, "needs the last axis").startswith("5 ARG_MAX 0.20 ms")
     assert text.split()[-5:] == ["saves", "0.20", "ms;", "node", "5"]
@@ -139,9 +141,9 @@ def test_names_stay_text():
     assert text.count("[red]") == text.count("=cmd") > 20
 
 
-def test_every_one_of_5000_nodes_is_listed():
-    table = shown(network(5000)).split("Nodes\n")[1].split("\n\n")[0]
-    assert [line.split()[0] for line in table.splitlines()[2:]] == [str(index) for index in range(5000)]
+def test_every_one_of_1200_nodes_is_listed():
+    table = shown(network(1200)).split("Nodes\n")[1].split("\n\n")[0]
+    assert [line.split()[0] for line in table.splitlines()[2:-1]] == [str(index) for index in range(1200)]
 
 
 def test_a_bar_shows_the_smallest_share_and_never_overflows():

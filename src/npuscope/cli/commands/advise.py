@@ -4,13 +4,15 @@ from typing import Annotated
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, progress
+from npuscope.cli.console import emit_answer, progress
+from npuscope.cli.typed import Typed
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def advise(
+    ctx: typer.Context,
     model: options.Model,
     target: options.Target,
     engine: options.Engine = None,
@@ -32,6 +34,7 @@ def advise(
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a web page.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Rank what to change in a model by the time or memory it would gain."""
@@ -67,4 +70,4 @@ def advise(
             if markdown:
                 write_report(markdown, advice_markdown(advice).encode())
         finally:
-            emit(advice, lambda result: advice_view(result, model), as_json=as_json)
+            emit_answer(advice, advice_view, Typed(ctx, model, everything=everything), as_json=as_json)

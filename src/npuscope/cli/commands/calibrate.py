@@ -1,9 +1,11 @@
+import os
 from typing import Annotated
 
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, progress
+from npuscope.cli.console import emit_answer, progress
+from npuscope.reports.terminal.hints import Asked
 
 app = typer.Typer(add_completion=False)
 
@@ -34,4 +36,7 @@ def calibrate(
         result = calibrating.calibrate(
             runs, target, models=models or (), name=name, save=not no_save, progress=step
         )
-    emit(result, calibration_view, as_json=as_json)
+    # The history keeps a model's name, and not where it lies.
+    named = [each.partition("=")[2] or each for each in models or ()] + [run.model for run in result.runs]
+    model = next(filter(os.path.isfile, named), "sample:kws")
+    emit_answer(result, calibration_view, Asked(model=model), as_json=as_json)

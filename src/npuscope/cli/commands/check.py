@@ -53,6 +53,7 @@ def check(
     no_vendor_tools: options.NoVendorTools = False,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Gate CI on a run, a model or a workload. Exit 0 passes, 1 fails, 4 is inconclusive."""
@@ -96,7 +97,7 @@ def check(
                 if path:
                     write(path, writer(result).encode())
         finally:
-            emit(result, view, as_json=as_json)
+            emit(result, view, as_json=as_json, everything=everything)
     raise typer.Exit(result.exit_code)
 
 

@@ -6,21 +6,24 @@ from typing import Annotated
 import typer
 
 from npuscope.cli import options
+from npuscope.cli.typed import Typed
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def diff(
+    ctx: typer.Context,
     a: Annotated[str, typer.Argument(metavar="A", help="The run to compare with: an id, a name or a file.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The run to judge.")],
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Compare two runs layer by layer."""
     from npuscope.api import decisions
-    from npuscope.cli.console import emit
+    from npuscope.cli.console import emit_answer
     from npuscope.outputs import writing
     from npuscope.reports.markdown import diff_markdown
     from npuscope.reports.terminal.diff import diff_view
@@ -35,4 +38,4 @@ def diff(
             if markdown:
                 write(markdown, diff_markdown(result).encode())
         finally:
-            emit(result, diff_view, as_json=as_json)
+            emit_answer(result, diff_view, Typed(ctx, everything=everything), as_json=as_json)

@@ -1,13 +1,15 @@
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, progress
+from npuscope.cli.console import emit_profile, progress
+from npuscope.cli.typed import Typed
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def estimate(
+    ctx: typer.Context,
     model: options.Model,
     target: options.Target,
     engine: options.Engine = None,
@@ -24,11 +26,10 @@ def estimate(
     name: options.Name = None,
     no_save: options.NoSave = False,
     hub: options.Hub = False,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Estimate latency, layers and memory on one chip, with no board."""
-    from npuscope.reports.terminal.profile import profile_view
-
     if hub:
         from npuscope.client.runs import estimate_on_hub as estimate_model
     else:
@@ -53,4 +54,4 @@ def estimate(
             save=not no_save,
             progress=step,
         )
-    emit(profile, profile_view, as_json=as_json)
+    emit_profile(profile, Typed(ctx, model, everything=everything), as_json=as_json)

@@ -5,7 +5,8 @@ import typer
 from rich.console import RenderableType
 
 from npuscope.cli import options
-from npuscope.cli.console import emit
+from npuscope.cli.console import emit_answer
+from npuscope.cli.typed import Typed
 from npuscope.outputs import writing
 from npuscope.results.fit import Fit
 
@@ -17,6 +18,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def fit(
+    ctx: typer.Context,
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file, sample:NAME, or a WORKLOAD.toml.")
     ],
@@ -29,6 +31,7 @@ def fit(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the result as a web page.")
     ] = None,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the smallest chip that holds a model, or a workload, and meets its budget."""
@@ -54,7 +57,7 @@ def fit(
             if html:
                 write(html, _page(result, model).encode())
         finally:
-            emit(result, lambda fitted: _view(fitted, model), as_json=as_json)
+            emit_answer(result, _view, Typed(ctx, model, everything=everything), as_json=as_json)
 
 
 def _page(result: "Fit | WorkloadFit", model: str) -> str:
@@ -64,11 +67,11 @@ def _page(result: "Fit | WorkloadFit", model: str) -> str:
     return fit_html(result, model) if isinstance(result, Fit) else workload_html(result)
 
 
-def _view(result: "Fit | WorkloadFit", model: str) -> RenderableType:
+def _view(result: "Fit | WorkloadFit", asked: Typed) -> RenderableType:
     if isinstance(result, Fit):
         from npuscope.reports.terminal.fit import fit_view
 
-        return fit_view(result, model)
+        return fit_view(result, asked)
     from npuscope.reports.terminal.workload import workload_view
 
-    return workload_view(result)
+    return workload_view(result, asked)

@@ -4,12 +4,14 @@ from typing import Annotated
 import typer
 
 from npuscope.cli import options
+from npuscope.cli.typed import Typed
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def import_(
+    ctx: typer.Context,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A log or JSON file, or - for standard input.")],
     target: Annotated[
         str | None, typer.Option("--target", "-t", metavar="CHIP", help="The chip that it ran on.")
@@ -21,6 +23,7 @@ def import_(
     clock: options.Clock = None,
     name: options.Name = None,
     no_save: options.NoSave = False,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Make a profile of an MCU's JSON, a board's log or a compiler's.
@@ -36,9 +39,8 @@ def import_(
     Neutron compiler  add --dump-statistics, and save the console
     """
     from npuscope.api.importing import import_profile
-    from npuscope.cli.console import emit
-    from npuscope.reports.terminal.profile import profile_view
+    from npuscope.cli.console import emit_profile
 
     source = sys.stdin.buffer if file == "-" else file
     profile = import_profile(source, target=target, model=model, clock=clock, name=name, save=not no_save)
-    emit(profile, profile_view, as_json=as_json)
+    emit_profile(profile, Typed(ctx, model, everything=everything), as_json=as_json)

@@ -1,14 +1,19 @@
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, progress
+from npuscope.cli.console import emit_answer, progress
+from npuscope.cli.typed import Typed
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def inspect(
-    model: options.Model, input_shapes: options.InputShapes = None, as_json: options.Json = False
+    ctx: typer.Context,
+    model: options.Model,
+    input_shapes: options.InputShapes = None,
+    everything: options.All = False,
+    as_json: options.Json = False,
 ) -> None:
     """Show a model's operators, shapes, types, MACs and weights."""
     from npuscope.api.models import inspect as inspect_model
@@ -16,4 +21,4 @@ def inspect(
 
     with progress() as step:
         result = inspect_model(model, input_shapes=input_shapes or (), progress=step)
-    emit(result, inspection_view, as_json=as_json)
+    emit_answer(result, inspection_view, Typed(ctx, model, everything=everything), as_json=as_json)

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, progress
+from npuscope.cli.console import emit_answer, progress
+from npuscope.cli.typed import Typed
 
 app = typer.Typer(add_completion=False)
 
@@ -15,6 +16,7 @@ def _data(metavar: str | None, text: str, *names: str) -> Any:
 
 @app.command()
 def optimize(
+    ctx: typer.Context,
     model: options.Model,
     target: options.Target,
     output: Annotated[
@@ -51,6 +53,7 @@ def optimize(
     arena: options.Arena = "auto",
     input_shapes: options.InputShapes = None,
     no_vendor_tools: options.NoVendorTools = False,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a model that runs, and runs faster, on a chip, and prove that it gives the same answers."""
@@ -85,6 +88,6 @@ def optimize(
             vendor_tools=not no_vendor_tools,
             progress=step,
         )
-    emit(result, optimization_view, as_json=as_json)
+    emit_answer(result, optimization_view, Typed(ctx, model, everything=everything), as_json=as_json)
     if result.failure:
         raise typer.Exit(1)

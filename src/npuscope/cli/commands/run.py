@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, print_error, progress, require_saved
+from npuscope.cli.console import emit, emit_profile, print_error, progress, require_saved
 from npuscope.cli.pairs import parse_pairs
+from npuscope.cli.typed import Typed
 from npuscope.errors import InputError, ToolError
 from npuscope.options import BACKEND, IMAGE, LAYERS, RUNS, SEED, THREADS, TIMEOUT, WARMUP
 from npuscope.profile import Profile
@@ -30,6 +31,7 @@ _DEVICE = "A name, USER@HOST, serial:PORT or http://HOST; this machine by defaul
 
 @app.command()
 def run(
+    ctx: typer.Context,
     model: options.Model,
     device: Annotated[list[str] | None, _where("DEVICE", _DEVICE, "--device", "-d")] = None,
     backend: Annotated[str | None, options.flag(BACKEND, panel=_WHERE)] = None,
@@ -102,6 +104,7 @@ def run(
     name: options.Name = None,
     no_save: options.NoSave = False,
     hub: options.Hub = False,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a model and measure it, on this machine, a Linux board or an MCU."""
@@ -126,11 +129,9 @@ def run(
             raise InputError("--hub takes one --device. Run the command once for each.")
         _compare(model, device, measure, settings, as_json=as_json)
         return
-    from npuscope.reports.terminal.profile import profile_view
-
     with progress() as step:
         profile = measure(model, device=device[0] if device else None, progress=step, **settings)
-    emit(profile, profile_view, as_json=as_json)
+    emit_profile(profile, Typed(ctx, model, everything=everything), as_json=as_json)
 
 
 def _measuring_function(*, hub: bool, pipeline: bool) -> Callable[..., Profile]:

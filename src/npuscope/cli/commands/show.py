@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from npuscope.cli import options
-from npuscope.cli.console import emit, write_out
+from npuscope.cli.console import emit_profile, write_out
+from npuscope.cli.typed import Typed
 from npuscope.errors import InputError
 from npuscope.reports.text import printable
 
@@ -14,16 +15,17 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def show(
+    ctx: typer.Context,
     run: options.Run,
     raw: Annotated[bool, typer.Option("--raw", help="Print what the board or tool printed.")] = False,
+    everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
     """Show a saved run."""
     from npuscope.api import runs
-    from npuscope.reports.terminal.profile import profile_view
 
     if not raw:
-        emit(runs.load_run(run), profile_view, as_json=as_json)
+        emit_profile(runs.load_run(run), Typed(ctx, everything=everything), as_json=as_json)
     elif as_json:
         raise InputError("A raw log is not JSON. Give either --raw or --json.")
     elif (log := runs.raw_log(run)) is None:

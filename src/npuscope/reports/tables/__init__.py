@@ -41,7 +41,7 @@ class Column:
     least: int | None = None
     """How many characters it may be cut to. Without it, a terminal never cuts the column."""
     is_extra: bool = False
-    """Whether a narrow terminal may put it in a second table."""
+    """Whether a narrow terminal may leave it out."""
     as_text: "Sequence[Column] | None" = None
     """What stands in its place where a row is one line of text. An empty one leaves it out."""
 

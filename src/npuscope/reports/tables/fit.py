@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from npuscope.profile import Notice
 from npuscope.reports.tables import EFFECT_TONES, Column, Remark, Table
 from npuscope.reports.wording import engine_text, has_time, labelled, range_text, size_text, total_text
-from npuscope.results.fit import ChipFit, Fit
+from npuscope.results.fit import BEST_FIRST, ChipFit, Fit
 from npuscope.results.workload import ChipLoad
 from npuscope.trust import effect_on
 from npuscope.units import UNKNOWN, format_bytes, format_figure
@@ -15,17 +15,18 @@ BECOMES = "\u2192"
 _OBSTACLES = {"runtime": "cannot run", "ram": "RAM", "flash": "flash"}
 
 
-def chip_table(chips: Sequence[ChipFit]) -> Table:
+def chip_table(chips: Sequence[ChipFit], budget_ms: float | None = None) -> Table:
     counts = [chip.fallbacks for chip in chips]
     columns = [
         _chips(chips),
-        _times(chips),
+        _times(chips, budget_ms),
         _arenas(chips),
         Column(
             "Fallbacks",
             [str(chip.fallbacks) if chip.engine != "cpu" or chip.fallbacks else "" for chip in chips],
             "number",
             counts,
+            is_extra=True,
         ),
         _verdicts(chips),
         Column(
@@ -51,6 +52,17 @@ def no_chip_text(fit: Fit) -> str:
     return "No chip passes."
 
 
+def nearest_chip(fit: Fit) -> ChipFit:
+    """The smallest that passes or is close. Failing that, the fastest of those that hold the model."""
+
+    def distance(chip: ChipFit) -> tuple[int, bool, bool, float]:
+        is_late = chip.verdict == "fail" and not chip.obstacles
+        ms = (chip.latency.ms or chip.latency.lower_bound_ms or 0) if is_late else 0
+        return BEST_FIRST.index(chip.verdict), chip.runnable is False, chip.memory.fits is False, ms
+
+    return min(fit.targets, key=distance)
+
+
 def _chips(chips: Sequence[ChipFit]) -> Column:
     ids = Column("Target", [chip.target + "*" * chip.derived for chip in chips])
     engines = Column(
@@ -63,14 +75,14 @@ def _chips(chips: Sequence[ChipFit]) -> Column:
     return Column("Chip", [chip.name for chip in chips], notes=notes, as_text=[ids, engines])
 
 
-def _times(chips: Sequence[ChipFit]) -> Column:
-    brief = [brief_time(chip) for chip in chips]
+def _times(chips: Sequence[ChipFit], budget_ms: float | None) -> Column:
+    brief = [_brief_time(chip, budget_ms) for chip in chips]
     return Column(
         "Estimate",
-        [total_text(chip, with_range=False) for chip in chips],
+        [total_text(chip, with_range=False, budget_ms=budget_ms) for chip in chips],
         "number",
         [chip.latency.ms if has_time(chip) else None for chip in chips],
-        notes=[(has_time(chip) and range_text(chip.latency)) or "" for chip in chips],
+        notes=[(has_time(chip) and range_text(chip.latency, budget_ms)) or "" for chip in chips],
         as_text=[
             Column("Est. ms", [ms for ms, _ in brief], "number"),
             Column("Range", [span for _, span in brief], "number"),
@@ -78,18 +90,17 @@ def _times(chips: Sequence[ChipFit]) -> Column:
     )
 
 
-def brief_time(chip: ChipFit) -> tuple[str, str]:
+def _brief_time(chip: ChipFit, budget_ms: float | None) -> tuple[str, str]:
     """The estimate and its range, in milliseconds."""
     latency, effect = chip.latency, effect_on("time", chip.warnings)
     if not has_time(chip):
         return "", ""
     if latency.ms is None or effect == "lower_bound":
         least = latency.lower_bound_ms or latency.ms
-        return UNKNOWN, f"at least {format_figure(least)}" if least else ""
+        return UNKNOWN, f"over {format_figure(least, budget_ms)}" if least else ""
     mark = "?" * (effect == "doubtful")
-    return format_figure(
-        latency.ms
-    ) + mark, f"{format_figure(latency.low_ms)} - {format_figure(latency.high_ms)}"
+    ms, low, high = (format_figure(each, budget_ms) for each in (latency.ms, latency.low_ms, latency.high_ms))
+    return ms + mark, f"{low}-{high}"
 
 
 def _arenas(chips: Sequence[ChipFit]) -> Column:
@@ -104,7 +115,7 @@ def _arenas(chips: Sequence[ChipFit]) -> Column:
         "number",
         sizes,
         notes=[f"of {format_bytes(chip.memory.ram_limit_bytes)}" for chip in chips],
-        as_text=[Column("Arena", brief, "number")],
+        as_text=[Column("Arena", brief, "number", is_extra=True)],
     )
 
 
@@ -121,7 +132,7 @@ def _verdicts(chips: Sequence[ChipFit]) -> Column:
         "badge",
         tones=verdicts,
         notes=[obstacles_text(chip) for chip in chips],
-        as_text=[Column("Verdict", brief, "prose", tones=verdicts)],
+        as_text=[Column("Verdict", brief, tones=verdicts)],
     )
 
 

@@ -53,15 +53,13 @@ def node_table(profile: Profile, breakdown: Breakdown) -> Table:
     largest = max((row.share or 0 for row in breakdown.layers), default=0) or 1
     orders = [node.order for node in nodes]
     ordered = profile.type == "mcu" or any(node.order != node.id for node in nodes)
-    details = list(_details(nodes, breakdown))
-    has_extras = any(detail.as_text is None for detail in details)
     columns = [
         ids,
-        *([Column("Order", [*map(str, orders)], "number", orders, is_extra=has_extras)] if ordered else []),
+        *([Column("Order", [*map(str, orders)], "number", orders)] if ordered else []),
         replace(names, depths=[row.depth for row in rows]),
         *(ops, units, costs, shares),
-        bars([(row.share or 0) / largest for row in rows], units.tones),
-        *details,
+        replace(bars([(row.share or 0) / largest for row in rows], units.tones), is_extra=True),
+        *_details(nodes, breakdown),
     ]
     return Table("Nodes", columns, tags=[[unit] for unit in units.cells])
 
@@ -72,7 +70,7 @@ def layer_columns(breakdown: Breakdown, rows: Sequence[Row]) -> list[Column]:
     ids, costs, shares = [node.id for node in nodes], [row.cost for row in rows], [row.share for row in rows]
     return [
         Column("Id", [*map(str, ids)], "number", ids),
-        Column("Name", [node.name for node in nodes], "name", least=24),
+        Column("Name", [node.name for node in nodes], "name", least=18),
         Column("Operator", [node.op for node in nodes], least=17),
         Column("Unit", [node.unit.upper() for node in nodes], "badge", tones=[node.unit for node in nodes]),
         Column(breakdown.cost_title, [*map(breakdown.cost_text, costs)], "number", costs),
@@ -104,8 +102,20 @@ def _details(nodes: list[Node], breakdown: Breakdown) -> Iterator[Column]:
         )
 
 
+def slowest_rows(breakdown: Breakdown) -> list[Row]:
+    return sorted((row for row in breakdown.layers if row.cost), key=lambda row: -(row.cost or 0))
+
+
+def ranking_table(breakdown: Breakdown, rows: Sequence[Row]) -> Table:
+    """Some of `slowest_rows`, with the title as a heading."""
+    ids, names, ops, units, costs, shares = layer_columns(breakdown, rows)
+    lengths = bars([(row.cost or 0) / (rows[0].cost or 1) for row in rows], units.tones)
+    names, lengths = replace(names, title="Slowest layers"), replace(lengths, is_extra=True)
+    return Table("", [ids, names, ops, units, costs, shares, lengths])
+
+
 def slowest_table(breakdown: Breakdown, most: int) -> Table:
-    rows = sorted((row for row in breakdown.layers if row.cost), key=lambda row: -(row.cost or 0))[:most]
+    rows = slowest_rows(breakdown)[:most]
     ids, names, ops, _, costs, shares = layer_columns(breakdown, rows)
     return Table(
         "Slowest layers", [ids, replace(names, notes=ops.cells, as_text=[names, ops]), costs, shares]
@@ -134,20 +144,51 @@ def _totals(
     return Table(title, columns)
 
 
-def fallback_table(profile: Profile, breakdown: Breakdown) -> Table:
-    """The fallbacks that share an operator and a reason on one row, the costliest row first."""
-    groups: dict[tuple[str, str], list[Node]] = defaultdict(list)
+class Cause(NamedTuple):
+    """The nodes that are on the CPU for one reason."""
+
+    reason: str
+    nodes: list[Node]
+    cost: float | None
+
+
+def fallback_causes(profile: Profile, breakdown: Breakdown) -> list[Cause]:
+    """The costliest first."""
+    groups: dict[str, list[Node]] = defaultdict(list)
     for node in profile.fallbacks:
-        groups[node.op, node.fallback_reason or "The source gives no reason."].append(node)
-    rows = []
-    for (op, reason), nodes in groups.items():
+        groups[node.fallback_reason or "The source gives no reason."].append(node)
+    causes = []
+    for reason, nodes in groups.items():
         costs = [cost for node in nodes if (cost := breakdown.cost(node)) is not None]
-        cost = sum(costs) if len(costs) == len(nodes) else None
-        ids = list_text([node.id for node in nodes], 6)
-        rows.append((-(cost or 0), (ids, op, breakdown.cost_text(cost), reason)))
-    rows.sort(key=lambda row: row[0])
-    headings = ("Nodes", "Operator", breakdown.cost_title, "Reason")
-    return of_rows("CPU fallbacks", headings, [row for _, row in rows], numbers=[2])
+        causes.append(Cause(reason, nodes, sum(costs) if len(costs) == len(nodes) else None))
+    return sorted(causes, key=lambda cause: -(cause.cost or 0))
+
+
+def cause_table(breakdown: Breakdown, causes: Sequence[Cause]) -> Table:
+    """Some of `fallback_causes`, in few words."""
+    kinds = [list(dict.fromkeys(node.op for node in cause.nodes)) for cause in causes]
+    columns = [
+        Column(
+            "CPU fallbacks", [ops[0] + (f" +{len(ops) - 1}" if ops[1:] else "") for ops in kinds], least=20
+        ),
+        Column("Nodes", [f"{len(cause.nodes):,}" for cause in causes], "number"),
+        Column(breakdown.cost_title, [breakdown.cost_text(cause.cost) for cause in causes], "number"),
+        Column("Cause", [cause.reason for cause in causes], "prose"),
+    ]
+    return Table("", columns)
+
+
+def fallback_table(profile: Profile, breakdown: Breakdown) -> Table:
+    rows = [
+        (
+            list_text([node.id for node in cause.nodes], 6),
+            list_text(list(dict.fromkeys(node.op for node in cause.nodes))),
+            breakdown.cost_text(cause.cost),
+            cause.reason,
+        )
+        for cause in fallback_causes(profile, breakdown)
+    ]
+    return of_rows("CPU fallbacks", ("Nodes", "Operator", breakdown.cost_title, "Reason"), rows, numbers=[2])
 
 
 def peak_table(profile: Profile, most: int = 8) -> Table:

@@ -2,12 +2,13 @@
 
 from rich.console import Group, RenderableType
 
+from npuscope.reports.terminal.hints import Asked, hint
 from npuscope.reports.terminal.parts import facts, table, text
 from npuscope.results.calibration import Calibration
 from npuscope.units import UNKNOWN, format_ms
 
 
-def calibration_view(result: Calibration) -> RenderableType:
+def calibration_view(result: Calibration, asked: Asked) -> RenderableType:
     numbers = ("Measured", "Before", "After")
     rows = table("Run", "Model", "Engine", *numbers, right=numbers, wrap=("Model",))
     for run in result.runs:
@@ -21,5 +22,6 @@ def calibration_view(result: Calibration) -> RenderableType:
         ("Median error", f"{result.error_before:.1%} before, {after} after (each model left out in turn)")
     ]
     if result.path:
-        summary += [("Saved", result.path), ("Use it", f"npuscope estimate MODEL --target {result.target}")]
-    return Group(rows, text(""), facts(summary))
+        summary.append(("Saved", result.path))
+    use = hint("Estimate with it:", asked.next("estimate", "--target", result.target))
+    return Group(rows, text(""), facts(summary), *([use] if result.path else []))

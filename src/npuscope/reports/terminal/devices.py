@@ -1,13 +1,11 @@
 """Devices, their checkups and their comparison, for the terminal."""
 
-from dataclasses import replace
-
 from rich.console import Group, RenderableType
 
 from npuscope.profile import Profile
-from npuscope.reports.tables import Column
-from npuscope.reports.terminal.listing import Listing
+from npuscope.reports.tables import Column, Table
 from npuscope.reports.terminal.parts import facts, section, table, text
+from npuscope.reports.terminal.tables import table_view
 from npuscope.reports.wording import engine_text
 from npuscope.results.devices import Checkup, Comparison, DeviceInfo, DeviceList
 from npuscope.units import UNKNOWN, format_bytes, format_ms
@@ -26,7 +24,7 @@ def devices_view(listed: DeviceList) -> RenderableType:
         Column("Backends", [" ".join(device.backends) or UNKNOWN for device in devices]),
         Column("State", [word for word, _ in states], tones=[tone for _, tone in states]),
     ]
-    return Listing(columns)
+    return table_view(Table("", columns))
 
 
 def checkup_view(checkup: Checkup) -> RenderableType:
@@ -74,7 +72,9 @@ def comparison_view(comparison: Comparison) -> RenderableType:
         columns.append(Column("Frames/s", rates, "number"))
     return Group(
         text(runs[0].model.name or "", "bold"),
-        Listing([*columns, *(replace(each, is_extra=True) for each in extras)]),
+        table_view(Table("", columns)),
+        text(""),
+        table_view(Table("", [columns[0], *extras])),
     )
 
 

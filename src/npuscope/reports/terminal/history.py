@@ -14,10 +14,12 @@ def history_view(history: History) -> RenderableType:
     if not runs:
         return text("No runs found. Make one with: npuscope estimate sample:kws --target imx93")
     notes = list(mark_notes(runs))
-    if any(run.effect == "doubtful" for run in runs):
-        notes[-1] += " 'npuscope show ID' says why."
+    if doubtful := [run.id for run in runs if run.effect == "doubtful"]:
+        notes[-1] += f" For the reason: npuscope show {doubtful[0]}"
     if len(runs) < history.total:
-        notes.append(f"{len(runs):,} of {count_text(history.total, 'run')}. See more with --limit N.")
+        notes.append(
+            f"{len(runs):,} of {count_text(history.total, 'run')}. For all, add --limit {history.total}"
+        )
     return Group(table_view(run_table(runs)), *(text(note, "dim") for note in notes))
 
 

@@ -3,19 +3,25 @@
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from npuscope.reports.tables.model import subgraph_tables, tensor_tables, totals_table
+from npuscope.reports.terminal.hints import Asked, hint
 from npuscope.reports.terminal.parts import facts
 from npuscope.reports.terminal.tables import table_section
 from npuscope.results.inspection import Inspection
 from npuscope.units import UNKNOWN, format_bytes, format_count
 
+_LISTED = 16
 _COMPILERS = {"vela": "Vela", "neutron": "NXP's Neutron compiler"}
 
 
-def inspection_view(inspection: Inspection) -> RenderableType:
-    tables = (*tensor_tables(inspection), *subgraph_tables(inspection), totals_table(inspection))
-    return Group(facts(_header(inspection)), *map(table_section, tables))
+def inspection_view(inspection: Inspection, asked: Asked) -> RenderableType:
+    is_whole = asked.everything or sum(len(each.operators) for each in inspection.subgraphs) <= _LISTED
+    operators = subgraph_tables(inspection) if is_whole else ()
+    tables = (*tensor_tables(inspection), *operators, totals_table(inspection))
+    hints = [] if is_whole else [Text(), hint("Every operator:", asked.again("--all"))]
+    return Group(facts(_header(inspection)), *map(table_section, tables), *hints)
 
 
 def _header(inspection: Inspection) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,6 @@ from typing import Any
 
 from rich import box
 from rich.console import Group, RenderableType
-from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -13,6 +12,8 @@ from npuscope.profile import Finding
 from npuscope.reports.text import printable
 from npuscope.reports.wording import finding_nodes_text, finding_notes
 
+COLUMN_GAP = 2
+"""A cell's padding, and the table's blank border."""
 VERDICT_STYLES = {
     "pass": "green",
     "close": "yellow",
@@ -35,9 +36,12 @@ def text(content: str, style: str = "") -> Text:
     return Text(printable(content), style)
 
 
-def command(line: str) -> Segments:
-    """A line to paste, which only the terminal may wrap."""
-    return Segments([Segment(printable(line)), Segment.line()])
+def paragraphs(lines: Iterable[str]) -> Group:
+    return Group(*map(text, lines))
+
+
+def verdict_line(verdict: str, reason: str) -> Text:
+    return Text.assemble(text(verdict, f"bold {VERDICT_STYLES[verdict]}"), text(f". {reason}"))
 
 
 class _PlainTable(Table):

@@ -1,60 +1,41 @@
-"""A workload on every chip, ending on the answer."""
+"""A workload on every chip, after the answer."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from npuscope.reports import workload
-from npuscope.reports.decisions import check_text
-from npuscope.reports.tables.comparison import gate_table
-from npuscope.reports.terminal.parts import VERDICT_STYLES, facts, text
+from npuscope.reports.terminal.check import gates_view
+from npuscope.reports.terminal.folding import Folded
+from npuscope.reports.terminal.hints import Asked, hint
+from npuscope.reports.terminal.parts import facts, text
 from npuscope.reports.terminal.tables import table_section, table_view
-from npuscope.reports.wording import count_text
 from npuscope.results.fit import BEST_FIRST
-from npuscope.results.workload import ChipLoad, WorkloadCheck, WorkloadFit
-
-_MOST_ROWS = 10
+from npuscope.results.workload import ModelFit, WorkloadCheck, WorkloadFit
 
 
-def workload_view(fit: WorkloadFit) -> RenderableType:
-    chip = workload.chosen_chip(fit)
+def workload_view(fit: WorkloadFit, asked: Asked) -> RenderableType:
+    chip, power = workload.chosen_chip(fit), workload.power_table(fit)
+    tightest = sorted(chip.models, key=lambda each: (-BEST_FIRST.index(each.verdict), each.deadline_ms))
+
+    def models(shown: Sequence[ModelFit]) -> RenderableType:
+        return table_section(workload.model_table(chip, [each for each in chip.models if each in shown]))
+
+    hints = []
+    if fit.targets[1:] and not asked.everything:
+        hints.append(hint("Every model and note, and each chip's power:", asked.again("--all")))
     return Group(
-        facts(workload.workload_facts(fit)),
+        text(workload.answer_text(fit), "bold"),
+        facts([*workload.workload_facts(fit), *workload.chip_facts(chip, fit)]),
         Text(),
         table_view(workload.chip_table(fit)),
-        table_section(workload.power_table(fit)),
-        *_models(chip),
+        Folded(tightest, models, most=10, usual=5, rest="and {:,} with more room"),
+        Folded([power] if power else [], lambda _: table_section(power), usual=0.5, least=0, rest=""),
         Text(),
-        facts(workload.chip_facts(chip, fit)),
-        Text(),
-        *([text("For another chip's models and reasons, add --target.", "dim")] if fit.targets[1:] else []),
-        text(workload.answer_text(fit), "bold"),
+        *hints,
     )
-
-
-def _models(chip: ChipLoad) -> Iterator[RenderableType]:
-    models = chip.models
-    if len(models) > _MOST_ROWS:
-        models = sorted(models, key=lambda each: (-BEST_FIRST.index(each.verdict), each.deadline_ms))
-    yield table_section(workload.model_table(chip, models[:_MOST_ROWS]))
-    if rest := models[_MOST_ROWS:]:
-        yield text(f"--json and --html also give the {count_text(len(rest), 'model')} with more room.", "dim")
 
 
 def workload_check_view(check: WorkloadCheck) -> RenderableType:
-    shown = check.gates
-    if len(shown) > _MOST_ROWS:
-        shown = sorted(shown, key=lambda gate: ("fail", "inconclusive", "pass").index(gate.verdict))[
-            :_MOST_ROWS
-        ]
-    hidden = len(check.gates) - len(shown)
-    verdict = text(check.verdict.upper(), f"bold {VERDICT_STYLES[check.verdict]}")
-    return Group(
-        facts(workload.workload_facts(check.workload)),
-        Text(),
-        table_view(gate_table(check.model_copy(update={"gates": shown}))),
-        *([text(f"--json and --markdown also give {hidden} more.", "dim")] if hidden else []),
-        Text(),
-        Text.assemble(verdict, f": {check_text(check)}"),
-    )
+    return Group(facts(workload.workload_facts(check.workload)), gates_view(check))
