@@ -65,7 +65,7 @@ def test_a_time_that_is_not_the_boards_latency_neither_passes_nor_fails(code):
 def test_the_budget_gate_says_whether_its_figure_was_measured():
     messages = [api.check(run, budget=9).gates[0].message for run in (estimate([node(0)]), measured([1.0]))]
     assert [message.split(" (")[0] for message in messages] == [
-        "The estimated 1.000 ms",
+        "The estimated 1.0 ms",
         "The measured 1.000 ms",
     ]
 

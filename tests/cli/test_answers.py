@@ -168,6 +168,14 @@ def test_each_hint_runs_as_it_is_printed_and_a_pipe_gets_only_the_answer(cli, mo
         assert cli(*words).code == 0
 
 
+@pytest.mark.parametrize("line", ["estimate --all", "advise --budget 9ms", "check --budget 9ms"])
+def test_an_estimated_time_has_two_digits_in_every_sentence(cli, model, line):
+    verb, *flags = line.split()
+    outcome = cli(verb, model(lambda b: b.mean(faults.sound(b, 12))), "-t", "mcxn94x", *flags)
+    times = re.findall(r"([\d.,]+)\sms", outcome.out + outcome.err)
+    assert len(times) > 1 and max(len(re.sub(r"\D", "", each).strip("0")) for each in times) == 2
+
+
 @pytest.mark.parametrize("verb", ["fit", "advise"])
 def test_the_hint_for_a_model_that_no_chip_runs_mends_it(cli, model, verb):
     path = model(lambda b: b.op("GELU", [faults.sound(b, 8)]))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from npuscope.options import worded
 from npuscope.profile import Finding, Node, Profile
 from npuscope.targets.schema import Target
-from npuscope.units import format_ms
+from npuscope.units import format_time
 
 _LISTED = 3
 _NOTABLE_SHARE = 0.05
@@ -39,7 +39,7 @@ def _fallbacks(profile: Profile) -> Iterator[Finding]:
     if not total or spent < _NOTABLE_SHARE * total:
         return
     kinds = list(dict.fromkeys(node.op for node in nodes))
-    amount = format_ms(spent) if is_timed else f"{spent:,} cycles"
+    amount = format_time(spent, profile.latency.basis) if is_timed else f"{spent:,} cycles"
     message = (
         f"{spent / total:.0%} of the layer time ({amount}) is spent on the CPU, in "
         f"{', '.join(kinds[:_LISTED])}{' and others' * (len(kinds) > _LISTED)}. "
@@ -82,8 +82,8 @@ def _saturation(profile: Profile, target: Target | None) -> Iterator[Finding]:
     if busy:
         message = (
             f"DDR traffic reaches {max(rates.values()) / 1e9:.1f} GB/s, of the chip's {peak / 1e9:.1f} GB/s, in "
-            f"layers that take {format_ms(sum(_costs(busy)))}. Fewer MACs will not speed them up; "
-            "smaller weights or feature maps will."
+            f"layers that take {format_time(sum(_costs(busy)), profile.latency.basis)}. "
+            "Fewer MACs will not speed them up; smaller weights or feature maps will."
         )
         yield Finding(code="ddr_saturation", message=message, nodes=_ids(busy))
 

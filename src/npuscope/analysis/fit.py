@@ -15,7 +15,7 @@ from npuscope.profile import Notice, Profile, Unit
 from npuscope.progress import Progress, quiet
 from npuscope.results.fit import BEST_FIRST, ChipFit, Fit, Outlook
 from npuscope.targets.schema import Target
-from npuscope.units import format_ms
+from npuscope.units import format_estimate
 
 # From here a compile takes long enough to be worth avoiding.
 _LARGE_MODEL_BYTES = 16 << 20
@@ -135,7 +135,7 @@ def _without_compiler(question: _Question, target: Target) -> ChipFit | None:
     if _is_hopeless(npu, question.budget_ms):
         row, cause = _best([npu, *others]), "its NPU is far from passing"
     elif (row := _best(others)).verdict == "pass":
-        cause = f"its {row.engine.upper()} passes. Its NPU may take about {format_ms(npu.latency.ms)}"
+        cause = f"its {row.engine.upper()} passes. Its NPU may take about {format_estimate(npu.latency.ms)}"
     else:
         return None
     message = f"This large model was not compiled for the chip, since {cause}. " + worded(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from npuscope.analysis import noise
@@ -10,7 +11,7 @@ from npuscope.options import CLOCK
 from npuscope.profile import Memory, Notice, Profile
 from npuscope.results.fit import Obstacle, Verdict
 from npuscope.trust import caveat_on, refusals
-from npuscope.units import format_bytes, format_figure, format_ms
+from npuscope.units import format_budget, format_bytes, format_figure, format_time
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "unknown", "close", "pass")
 _TOO_LARGE: dict[str, Obstacle] = {"ram_exceeded": "ram", "flash_exceeded": "flash"}
@@ -113,21 +114,22 @@ def judge(run: Profile, budget_ms: float | None) -> Ruling:
     return worst([time, room(run)._replace(actual=time.actual)])
 
 
-def known_part(run: Profile) -> tuple[float, str] | None:
+def known_part(run: Profile, limit_ms: float | None = None) -> tuple[float, str] | None:
     """The part of the total that is known, where that is not all of it, and a phrase for it."""
     latency = run.latency
+    text = partial(format_time, basis=latency.basis, limit_ms=limit_ms)
     if latency.ms is None:
         least = latency.lower_bound_ms
-        return (least, f"The total is unknown, but at least {format_ms(least)}") if least else None
+        return (least, f"The total is unknown, but at least {text(least)}") if least else None
     if latency.scope == "npu_only":
         estimated = "" if latency.basis == "measured" else "an estimated "
-        return latency.ms, f"The NPU alone takes {estimated}{format_ms(latency.ms)}"
+        return latency.ms, f"The NPU alone takes {estimated}{text(latency.ms)}"
     return None
 
 
 def _time(run: Profile, budget_ms: float) -> Ruling:
-    ms, budget = run.latency.ms, f"the budget of {format_ms(budget_ms)}"
-    if part := known_part(run):
+    ms, budget = run.latency.ms, f"the budget of {format_budget(budget_ms)}"
+    if part := known_part(run, budget_ms):
         if part[0] > budget_ms:
             return Ruling("fail", f"{part[1]}, which is over {budget}.", part[0])
         return Ruling("unknown", f"{part[1]}. The rest may or may not fit in {budget}.")
@@ -135,14 +137,13 @@ def _time(run: Profile, budget_ms: float) -> Ruling:
         hint = f" Import the run again with {CLOCK}." if run.latency.cycles else ""
         return Ruling("unknown", f"The total time is unknown.{hint}")
     measured = run.latency.basis == "measured"
-    shown = f"The {'measured' if measured else 'estimated'} {format_ms(ms)}"
+    text = partial(format_time, basis=run.latency.basis, limit_ms=budget_ms)
+    shown = f"The {'measured' if measured else 'estimated'} {text(ms)}"
     if (total := noise.total(run)) is None:
         if ms > budget_ms:
             return Ruling("fail", f"{shown} is over {budget}.", ms)
         return Ruling("unknown", f"{shown} is within {budget}, but the estimate has no range.", ms)
-    shown += (
-        f" ({'with its noise' if measured else 'range'} {format_ms(total.low)} to {format_ms(total.high)})"
-    )
+    shown += f" ({'with its noise, ' * measured}{text(total.low).removesuffix(' ms')} to {text(total.high)})"
     return within(total, budget_ms, shown, budget)
 
 

@@ -13,7 +13,7 @@ from npuscope.graph.operators import VIEWS
 from npuscope.options import worded
 from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
-from npuscope.units import format_bytes, format_ms
+from npuscope.units import format_bytes, format_estimate
 
 # For the i.MX 95, eIQ Toolkit 1.16 converted MobileNet v2 at 224 pixels, whose largest tensor is just under this.
 # At 320 it left three quarters on the CPU, for no stated reason (community.toradex.com, topic 29531).
@@ -72,7 +72,7 @@ def _add_placements(
         if moved and (ms := _total_ms(scenario, npu, reasons)):
             found.totals_ms.append(ms)
             if abs(ms - assumed_ms) > _NOTED_SHARE * assumed_ms:
-                sentences.append(f"With {_kinds(moved)} on the {unit}, expect about {format_ms(ms)}.")
+                sentences.append(f"With {_kinds(moved)} on the {unit}, expect about {format_estimate(ms)}.")
     if sentences:
         message = " ".join(
             ["NXP's converters and its table of operators disagree.", *sentences, _how_to_settle()]
@@ -93,7 +93,7 @@ def _add_size_limit(found: OtherReleases, scenario: Scenario, npu: Accelerator, 
     )
     if ms and (scenario.options.converters == "oldest" or _largest_bytes(depthwise) > _PROVEN_TENSOR_BYTES):
         found.totals_ms.append(ms)
-        message += f" The range reaches the CPU's time, about {format_ms(ms)}."
+        message += f" The range reaches the CPU's time, about {format_estimate(ms)}."
     else:
         message += " Later releases took larger models, so the range leaves that out."
     found.notices.append(Notice(code="converter_limit", message=f"{message} {_how_to_settle()}"))
