@@ -10,7 +10,7 @@ from npuscope.api.exporting import export
 from npuscope.graph.signatures import interface_of
 from tests.analysis.advice import faults
 from tests.graph import zoo
-from tests.support.profiles import estimate, network, node, piped
+from tests.support.profiles import estimate, measured, network, node, piped
 from tests.support.terminal import line_with, widest
 
 MODEL = "Bo's $net (v2).tflite"
@@ -182,6 +182,22 @@ def test_the_hint_for_a_model_that_no_chip_runs_mends_it(cli, model, verb):
     optimize = hints(cli(verb, path, "-t", "mcxn94x"))[0]
     assert optimize[:2] == ["optimize", MODEL]
     assert cli(*optimize).out.startswith("Verdict: pass")
+
+
+def test_a_workload_that_no_chip_passes_points_to_its_heaviest_model(cli, model, tmp_path):
+    heavy = f'file = "../{model(faults.sound)}"\nrate = "500Hz"\ninput_shapes = ["1x12x12x3"]'
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/w.toml").write_text(
+        f'[[models]]\nfile = "sample:kws"\nrate = "1Hz"\n[[models]]\n{heavy}'
+    )
+    advise = hints(cli("fit", "app/w.toml", "-t", "imxrt1060"))[-1]
+    assert advise[2:] == ["--target", "imxrt1060", "--budget", "2ms", "--input-shape", "1x12x12x3"]
+    assert cli(*advise, "--json").json["model"]["name"] == MODEL
+
+
+def test_a_measured_run_gets_no_pass_that_would_seem_to_vouch_for_its_outputs(cli, saved):
+    run = measured([1.0], memory=network(2).memory)
+    assert "Verdict" not in cli("show", saved(run)).out
 
 
 @pytest.mark.parametrize("line", ["estimate -t imx95", "fit -t imx95", "advise -t imx95"])

@@ -143,7 +143,8 @@ def _time(run: Profile, budget_ms: float) -> Ruling:
         if ms > budget_ms:
             return Ruling("fail", f"{shown} is over {budget}.", ms)
         return Ruling("unknown", f"{shown} is within {budget}, but the estimate has no range.", ms)
-    shown += f" ({'with its noise, ' * measured}{text(total.low).removesuffix(' ms')} to {text(total.high)})"
+    low, high = (text(end).removesuffix(" ms") for end in (total.low, total.high))
+    shown += f" ({low} to {high}{' with its noise' * measured})"
     return within(total, budget_ms, shown, budget)
 
 

@@ -85,11 +85,10 @@ def emit_answer(result: R, view: Callable[[R, A], RenderableType], asked: A, *, 
 
 def emit_profile(profile: Profile, asked: Asked, *, as_json: bool) -> None:
     def view(profile: Profile) -> RenderableType:
-        from npuscope.api.verdicts import verdict_on
+        from npuscope.api.next_steps import verdict_on
         from npuscope.reports.terminal.profile import profile_view
 
-        # A log says nothing of the chip's memory.
-        return profile_view(profile, asked, None if profile.memory.fits is None else verdict_on(profile))
+        return profile_view(profile, asked, verdict_on(profile))
 
     emit(profile, view, as_json=as_json, everything=asked.everything)
 

@@ -43,6 +43,15 @@ class Typed(Asked):
         return bool(self._graph and self._graph.compilation)
 
     def open_shapes(self) -> list[str]:
-        from npuscope.api.shapes import example_shapes
+        from npuscope.api.next_steps import example_shapes
 
         return example_shapes(self._graph) if self._graph else []
+
+    def member(self, position: int) -> Asked | None:
+        from npuscope.api.next_steps import member_file
+
+        if not (self.model and os.path.isfile(self.model)):
+            return None
+        file, shapes = member_file(self.model, position)
+        words = [word for shape in shapes for word in ("--input-shape", shape)]
+        return Asked(model=file, flags={**self.flags, "--input-shape": words})

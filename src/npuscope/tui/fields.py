@@ -12,7 +12,7 @@ from textual.widget import Widget
 from textual.widgets import Button, Input, Label, Select, Static
 
 from npuscope.api.models import Graph, load_model
-from npuscope.api.shapes import example_shapes
+from npuscope.api.next_steps import example_shapes
 from npuscope.api.targets import list_targets
 from npuscope.errors import InputError, NpuscopeError
 from npuscope.progress import Progress, quiet

@@ -36,6 +36,10 @@ class Asked:
         """An example for each input whose size is open, and stands at 1."""
         return []
 
+    def member(self, position: int) -> "Asked | None":
+        """The same question about one model of the workload."""
+        return None
+
     def again(self, *more: str) -> str:
         at = self.words.index("--") if "--" in self.words else len(self.words)
         return command_line(*self.words[:at], *more, *self.words[at:])

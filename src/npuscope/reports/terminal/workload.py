@@ -23,8 +23,12 @@ def workload_view(fit: WorkloadFit, asked: Asked) -> RenderableType:
         return table_section(workload.model_table(chip, [each for each in chip.models if each in shown]))
 
     hints = []
-    if fit.targets[1:] and not asked.everything:
+    if not asked.everything:
         hints.append(hint("Every model and note, and each chip's power:", asked.again("--all")))
+    at, worst = max(enumerate(chip.models), key=lambda pair: (pair[1].runnable is False, pair[1].load or 0))
+    if chip.verdict != "pass" and (member := asked.member(at)):
+        line = member.next("advise", "--target", chip.target, "--budget", f"{worst.deadline_ms:.3g}ms")
+        hints.append(hint(f"What to change in {worst.name}:", line))
     return Group(
         text(workload.answer_text(fit), "bold"),
         facts([*workload.workload_facts(fit), *workload.chip_facts(chip, fit)]),
