@@ -120,7 +120,7 @@ def chip_table(fit: WorkloadFit) -> Table:
 
 
 def _percent(share: float) -> str:
-    return "<0.1" if share < 0.001 else f"{share * 100:,.{int(share < 0.1)}f}"
+    return "<0.1" if share < 0.001 else format_figure(share * 100, 100)
 
 
 def _load_range(chip: ChipLoad) -> str:
