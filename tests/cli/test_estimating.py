@@ -7,7 +7,7 @@ from tests.support import models
 PROFILE_KEYS = {
     "schema", "id", "name", "created", "type", "target", "engine", "accelerator", "model", "settings", "device",
     "runnable", "latency", "memory", "energy", "nodes", "pipeline", "accuracy", "findings", "warnings",
-    "interface",
+    "interface", "graph", "arena_map",
 }  # fmt: skip
 
 
