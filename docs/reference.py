@@ -116,8 +116,7 @@ def readme():
     with tempfile.TemporaryDirectory() as home:
         environment = os.environ | {"NPUSCOPE_HOME": home, "COLUMNS": "80", "PYTHONUTF8": "1"}
         output = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=True)
-    shown = "".join(f"{line.rstrip()}\n" for line in output.stdout.splitlines())
-    return re.sub(r"(?<=```text\n).*?(?=```)", lambda _: shown, text, count=1, flags=re.DOTALL)
+    return re.sub(r"(?<=```text\n).*?(?=```)", lambda _: output.stdout, text, count=1, flags=re.DOTALL)
 
 
 if __name__ == "__main__":

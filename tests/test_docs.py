@@ -50,7 +50,7 @@ def follow(cli, tmp_path, monkeypatch):
 def test_the_readmes_commands_succeed_and_its_output_is_real(follow):
     printed = [follow(*command) for command in commands(README) if command != ["serve"]]
     assert [command[0] for command in commands(README)[:3]] == ["fit", "optimize", "package"]
-    assert [line.rstrip() for line in printed[0].splitlines()] == blocks(README, "text")[0].splitlines()
+    assert printed[0] == blocks(README, "text")[0]
     assert Path("app/fast_imx93.tflite").exists()
     assert "<html" in Path("report.html").read_text(encoding="utf-8")
 

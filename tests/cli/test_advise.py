@@ -56,3 +56,10 @@ def test_an_operators_name_stays_text(advise):
 def test_bad_input_exits_2_with_the_cause(advise, layers, arguments, cause):
     outcome = advise(layers, *arguments)
     assert (outcome.code, outcome.out) == (2, "") and cause in outcome.err
+
+
+def test_advice_is_also_a_page_and_markdown(advise, tmp_path):
+    files = [tmp_path / "advice.html", tmp_path / "advice.md"]
+    advise(faults.float_input, "--target", "imx8mp", "--html", files[0], "--markdown", files[1])
+    for file in files:
+        assert "which removes QUANTIZE" in file.read_text(encoding="utf-8")

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from npuscope import ModelBuilder
@@ -46,3 +48,17 @@ def test_the_same_interface_is_the_same_names_shapes_types_and_scales(cli, tmp_p
     for model, baseline, said in (("c", "a", "type from int8 to float32"), ("new", "old", "to 1x24x24x3")):
         outcome = cli("check", f"{model}.tflite", *gate, f"{baseline}.tflite")
         assert outcome.code == 1 and said in outcome.json["gates"][0]["message"]
+
+
+def test_diff_reports_a_changed_input_and_a_run_with_no_model_cannot_pass(cli, tmp_path):
+    for name in ("old", "new"):
+        profile = cli("estimate", f"{name}.tflite", "-t", "imxrt1060", "--name", name, "--json").json
+    shown = cli("diff", "old", "new", "--html", "diff.html", "--markdown", "diff.md").out
+    for text in (
+        shown,
+        *((tmp_path / name).read_text(encoding="utf-8") for name in ("diff.html", "diff.md")),
+    ):
+        assert "shape from 1x16x16x3 to 1x24x24x3" in " ".join(text.split())
+    (tmp_path / "bare.json").write_text(json.dumps(profile | {"interface": None}))
+    assert cli("check", "new", "--baseline", "bare.json", "--same-interface").code == 4
+    assert cli("check", "new", "--same-interface").code == 2

@@ -27,7 +27,7 @@ class Typed(Asked):
         if model and model.startswith("-"):
             model = os.path.join(os.curdir, model)
         super().__init__(ctx.obj, model, flags, everything)
-        self._shapes = ctx.params.get("input_shapes") or ()
+        self._shapes, self._signature = ctx.params.get("input_shapes") or (), ctx.params.get("signature")
 
     @cached_property
     def _graph(self) -> "Graph | None":
@@ -36,7 +36,7 @@ class Typed(Asked):
         # A pipe can be read only once.
         if self.model and (self.model in SAMPLE_NAMES or os.path.isfile(self.model)):
             with suppress(NpuscopeError):
-                return load_model(self.model, input_shapes=self._shapes)
+                return load_model(self.model, input_shapes=self._shapes, signature=self._signature)
         return None
 
     def is_compiled(self) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from npuscope.errors import InputError
+from npuscope.graph.control import callees
 from npuscope.graph.edits.rewrite import with_subgraphs
-from npuscope.graph.model import Graph, Operator, Tensor
-from npuscope.graph.operators import builtin_of
+from npuscope.graph.model import Graph, Tensor
 from npuscope.graph.writer import write_graph
 from npuscope.options import worded
 from npuscope.profile import Interface, Notice, Port
@@ -24,20 +24,13 @@ def with_signature(graph: Graph, name: str) -> Graph:
         return graph
     if not graph.subgraphs[chosen].operators:
         raise InputError(f"The signature {name!r} of {graph.name} has no operators. Choose another.")
-    swap = {0: chosen, chosen: 0}
-
-    def renumbered(operator: Operator) -> Operator:
-        row = builtin_of(operator)
-        called = {key: operator.options.get(key, 0) for key in (row.callees if row else ())}
-        return replace(
-            operator, options=operator.options | {key: swap.get(at, at) for key, at in called.items()}
+    if any(chosen in callees(operator) for each in graph.subgraphs for operator in each.operators):
+        raise InputError(
+            f"The signature {name!r} of {graph.name} is also called by another. Choose that one."
         )
-
-    subgraphs = [graph.subgraphs[swap.get(at, at)] for at in range(len(graph.subgraphs))]
+    swap = {0: chosen, chosen: 0}
     graph = replace(
-        with_subgraphs(
-            graph, (replace(each, operators=tuple(map(renumbered, each.operators))) for each in subgraphs)
-        ),
+        with_subgraphs(graph, (graph.subgraphs[swap.get(at, at)] for at in range(len(graph.subgraphs)))),
         signatures={
             key: replace(each, subgraph=swap.get(each.subgraph, each.subgraph))
             for key, each in graph.signatures.items()

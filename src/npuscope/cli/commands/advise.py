@@ -24,6 +24,7 @@ def advise(
     weights: options.Weights = "auto",
     arena: options.Arena = "auto",
     input_shapes: options.InputShapes = None,
+    signature: options.Signature = None,
     no_vendor_tools: options.NoVendorTools = False,
     compiler_flags: options.CompilerFlags = None,
     write: Annotated[
@@ -57,6 +58,7 @@ def advise(
                 weights=weights,  # type: ignore[arg-type]
                 arena=arena,  # type: ignore[arg-type]
                 input_shapes=input_shapes or (),
+                signature=signature,
                 vendor_tools=not no_vendor_tools,
                 compiler_flags=compiler_flags or (),
                 write=write,

@@ -12,6 +12,7 @@ def inspect(
     ctx: typer.Context,
     model: options.Model,
     input_shapes: options.InputShapes = None,
+    signature: options.Signature = None,
     everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
@@ -20,5 +21,5 @@ def inspect(
     from npuscope.reports.terminal.inspection import inspection_view
 
     with progress() as step:
-        result = inspect_model(model, input_shapes=input_shapes or (), progress=step)
+        result = inspect_model(model, input_shapes=input_shapes or (), signature=signature, progress=step)
     emit_answer(result, inspection_view, Typed(ctx, model, everything=everything), as_json=as_json)

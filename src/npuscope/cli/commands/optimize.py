@@ -52,6 +52,7 @@ def optimize(
     weights: options.Weights = "auto",
     arena: options.Arena = "auto",
     input_shapes: options.InputShapes = None,
+    signature: options.Signature = None,
     no_vendor_tools: options.NoVendorTools = False,
     everything: options.All = False,
     as_json: options.Json = False,
@@ -85,6 +86,7 @@ def optimize(
             weights=weights,  # type: ignore[arg-type]
             arena=arena,  # type: ignore[arg-type]
             input_shapes=input_shapes or (),
+            signature=signature,
             vendor_tools=not no_vendor_tools,
             progress=step,
         )

@@ -101,6 +101,7 @@ def run(
         str | None, _accuracy("MODEL", "The plain model that --verify runs on the CPU.")
     ] = None,
     input_shapes: options.InputShapes = None,
+    signature: options.Signature = None,
     name: options.Name = None,
     no_save: options.NoSave = False,
     hub: options.Hub = False,
@@ -121,7 +122,7 @@ def run(
         "runs": runs, "warmup": warmup, "inputs": tuple(inputs or ()), "input_shapes": tuple(input_shapes or ()),
         "seed": seed, "layers": layers, "timeout": timeout, "zero_copy": zero_copy,
         "neutron_statistics": neutron_statistics, "target": target, "allow_flash_write": allow_flash_write,
-        "name": name, "save": not no_save, **pipeline,
+        "signature": signature, "name": name, "save": not no_save, **pipeline,
     }  # fmt: skip
     measure = _measuring_function(hub=hub, pipeline=bool(pipeline))
     if device and len(device) > 1:

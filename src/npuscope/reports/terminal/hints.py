@@ -9,7 +9,7 @@ from rich.segment import Segment, Segments
 from npuscope.reports.terminal.parts import text
 from npuscope.reports.text import command_line, printable
 
-_MODEL_FLAGS = ("--input-shape", "--reserve", "--no-vendor-tools")
+_MODEL_FLAGS = ("--input-shape", "--signature", "--reserve", "--no-vendor-tools")
 _CHIP_FLAGS = ("--engine", "--threads", "--clock", "--sram", "--weights", "--arena", "--compiler-flags")
 _CARRIED = {
     "fit": (*_MODEL_FLAGS, "--budget"),
