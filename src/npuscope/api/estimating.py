@@ -65,7 +65,7 @@ def estimate(
     options = Options.parse(engine=engine, threads=threads, **asked)
     graph = load_model(model, input_shapes=input_shapes, signature=signature, progress=progress)
     conversion = None if converted is None else load_graph(converted)
-    profile = estimate_graph(graph, chip, options, progress, conversion)
+    profile = estimate_graph(graph, chip, options, progress, conversion, drawn=True)
     profile.findings = quick_findings(graph, chip, options, profile, is_converted=bool(conversion))
     asked["converted"] = conversion and conversion.sha256
     return finish_run(profile, name=name, save=save, graph=graph, asked=asked)

@@ -15,7 +15,6 @@ from npuscope.estimators.uncertainty import range_factor, unmeasured_work
 from npuscope.estimators.xnnpack.runtimes import other_runtime_ms, other_runtime_note
 from npuscope.graph.compiled import COMPILED_OPS
 from npuscope.graph.model import Operator
-from npuscope.graph.partitions import vertices
 from npuscope.graph.work import macs
 from npuscope.profile import FELL_BACK, Latency, Node, Notice, Profile, Unit
 from npuscope.version import __version__
@@ -83,9 +82,6 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
     }
     if target.kind == "mcu" and target.cpu.cache_bytes:
         settings |= {"arena_in": scenario.cpu.places.arena, "weights": scenario.cpu.places.weights}
-    main = scenario.graph.main
-    # Linux runtimes and NXP's compiler have planners of their own, whose offsets we do not know.
-    is_own_plan = target.kind == "mcu" and not plan.converted and not plan.arena_bytes
     return Profile(
         type="simulated",
         target=target.id,
@@ -97,8 +93,6 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         latency=latency,
         memory=memory,
         nodes=nodes,
-        graph=vertices(main, [step.unit != "cpu" for step in plan.steps[: len(main.operators)]]),
-        arena_map=scenario.arena.map() if is_own_plan else None,
         warnings=warnings,
         raw_log=plan.raw_log,
     )

@@ -12,6 +12,7 @@ from npuscope.estimators.scenario import Scenario, prepare
 from npuscope.estimators.schedule import Schedule, schedule
 from npuscope.graph.compiled import COMPILED_OPS, compiled_for, compiler_text
 from npuscope.graph.model import Graph
+from npuscope.graph.partitions import vertices
 from npuscope.graph.precision import is_float_model
 from npuscope.profile import Notice, Profile
 from npuscope.progress import Progress, quiet
@@ -19,11 +20,27 @@ from npuscope.targets.schema import Power, Target
 
 
 def estimate_graph(
-    graph: Graph, target: Target, options: Options, progress: Progress = quiet, converted: Graph | None = None
+    graph: Graph,
+    target: Target,
+    options: Options,
+    progress: Progress = quiet,
+    converted: Graph | None = None,
+    *,
+    drawn: bool = False,
 ) -> Profile:
-    """A simulated profile, with no findings. `converted` is the user's own Neutron conversion of `graph`."""
+    """A simulated profile, with no findings. `converted` is the user's own Neutron conversion of `graph`.
+
+    Only a profile that will be `drawn` gets its graph and its arena's map, since a search makes hundreds.
+    """
     scenario = prepare(graph, target, options)
-    profile = assemble(scenario, best_schedule(scenario, progress, converted))
+    plan = best_schedule(scenario, progress, converted)
+    profile = assemble(scenario, plan)
+    if drawn:
+        main = scenario.graph.main
+        profile.graph = vertices(main, [step.unit != "cpu" for step in plan.steps[: len(main.operators)]])
+        # Linux runtimes and NXP's compiler have planners of their own, whose offsets we do not know.
+        if target.kind == "mcu" and not plan.converted and not plan.arena_bytes:
+            profile.arena_map = scenario.arena.map()
     # The figures of power hold for the chip's own clock.
     is_own_clock = options.clock_hz in (None, target.engines[scenario.engine].clock_hz)
     profile.energy = inference_energy(profile, target.power if is_own_clock else Power())

@@ -132,7 +132,7 @@ def _resizing(graph: Graph) -> list[Change]:
 
 
 def _estimate(graph: Graph, request: Request, progress: Progress) -> Profile:
-    profile = estimate_graph(graph, request.target, request.options, progress)
+    profile = estimate_graph(graph, request.target, request.options, progress, drawn=True)
     profile.findings = quick_findings(graph, request.target, request.options, profile)
     return profile
 

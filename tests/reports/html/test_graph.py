@@ -5,8 +5,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
-from npuscope.estimators.options import Options
-from npuscope.estimators.run import estimate_graph
+from npuscope.api.estimating import estimate
 from npuscope.estimators.tflite_micro.arena import starting_bytes
 from npuscope.graph.builder import ModelBuilder
 from npuscope.graph.load import load_graph
@@ -17,7 +16,6 @@ from npuscope.reports.html.graph import Picture
 from npuscope.reports.html.profile import profile_fragment, profile_html
 from npuscope.reports.html.profile_charts import arena_map
 from npuscope.reports.text import printable
-from npuscope.targets.catalog import get_target
 from tests.importers import logs
 from tests.support.browser import browser, open_page, page, wait_for_charts  # noqa: F401
 from tests.support.profiles import HOSTILE, delegated, hostile, measured, network, node
@@ -26,7 +24,7 @@ from tests.support.profiles import HOSTILE, delegated, hostile, measured, networ
 
 
 def estimated(graph, target, **options):
-    return estimate_graph(graph, get_target(target), Options(**options))
+    return estimate(graph, target, vendor_tools=False, save=False, **options)
 
 
 def picture_of(profile):

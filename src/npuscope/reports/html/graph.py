@@ -240,9 +240,7 @@ def _lay_out(shapes: list[Shape], edges: list[tuple[Shape, Shape]]) -> tuple[lis
     numbers = {shape: number for number, shape in enumerate(shapes)}
     nodes = []
     for shape in shapes:
-        width = (
-            max(len(line) * (_CAPITAL_PX if line.isupper() else _CHARACTER_PX) for line in shape.lines) + 10
-        )
+        width = max(len(line) * (_CHARACTER_PX if " " in line else _CAPITAL_PX) for line in shape.lines) + 10
         if shape.kind == "link":
             size = {"width": width, "height": _LINE_PX}
         else:
