@@ -38,8 +38,8 @@ def estimate_graph(
     if drawn:
         main = scenario.graph.main
         profile.graph = vertices(main, [step.unit != "cpu" for step in plan.steps[: len(main.operators)]])
-        # Linux runtimes and NXP's compiler have planners of their own, whose offsets we do not know.
-        if target.kind == "mcu" and not plan.converted and not plan.arena_bytes:
+        # A map shows the plan that gave the arena's size. We do not know the offsets of a compiler's.
+        if not plan.converted and not plan.arena_bytes:
             profile.arena_map = scenario.arena.map()
     # The figures of power hold for the chip's own clock.
     is_own_clock = options.clock_hz in (None, target.engines[scenario.engine].clock_hz)

@@ -173,13 +173,19 @@ def test_there_is_a_map_only_where_tflite_micro_planned_that_very_graph():
     assert read_log(logs.runner_json(), graph=small).arena_map.bytes == 192 + 256
     assert read_log(fused, graph=logs.compiled_model()).arena_map.bytes == 192 + 16
     unplanned = [
-        estimated(small, "imx8mp"),
         read_log(logs.benchmark_log(), graph=small),
         read_log(logs.runner_json()),
         read_log(fused, graph=small),
         read_log(logs.tflm_log() + logs.tflm_arena(head=300, tail=100), graph=small),
     ]
-    assert [profile.arena_map for profile in unplanned] == [None] * 5
+    assert [profile.arena_map for profile in unplanned] == [None] * 4
+
+
+@pytest.mark.parametrize("chip", ["imx8mp", "imx93", "imx95"])
+def test_on_linux_the_map_is_the_plan_behind_the_estimated_size(chip):
+    profile = estimated(logs.small_model(), chip)
+    assert profile.arena_map.bytes == profile.memory.arena_bytes
+    assert "choose other offsets" in arena_map(profile).note
 
 
 def opened(page, profile, folder):

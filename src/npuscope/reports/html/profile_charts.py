@@ -269,6 +269,10 @@ def _arena_note(profile: Profile, plan: ArenaMap) -> str:
     rest = "records and kernels' state"
     if profile.type != "simulated":
         notes.append("The board's own kernels may ask for other scratch, which would move the tensors.")
+    elif profile.memory.code_bytes is None:
+        notes.append(
+            "It gives the estimated size. On Linux, the runtime and the driver choose other offsets."
+        )
     elif any(vertex.partition is not None for vertex in profile.graph):
         notes.append(
             "The estimate starts from it, but NXP's converter lays out an NPU partition in its own way."
