@@ -74,6 +74,19 @@ def test_history_filters_and_pages_newest_first():
     assert (history(limit=1).total, names(offset=10**30)) == (3, [])
 
 
+@on_both
+def test_a_search_takes_numbers_whole_chips_by_any_name_and_ids_by_their_start():
+    for name in ("trial 7", "trial_7.", "Trial7", "trial 17", "trial v1.7", "trial 7.5", "trial\t70"):
+        save(name)
+    save("trial int7", id="77face777777", target="imxrt700")
+    assert names(search="trial 7") == ["Trial7", "trial_7.", "trial 7"]
+    assert (
+        names(search="i.MX RT700") == names(search="rt 700 trial") == names(search="77FA") == ["trial int7"]
+    )
+    assert names(search="face") == names(search="77") == []
+    assert [history(search="trial", limit=3, offset=offset).total for offset in (0, 6, 9)] == [8, 8, 8]
+
+
 @pytest.mark.parametrize("filters", [{"type": "real"}, {"status": "done"}, {"target": "x9"}, {"limit": -1}])
 def test_history_refuses_a_filter_that_could_match_nothing(filters):
     with pytest.raises(InputError):

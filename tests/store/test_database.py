@@ -52,7 +52,9 @@ def test_the_migrations_make_the_tables_that_the_code_uses():
     with open_database().read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": rows.VERSION_TABLE})
         assert context.get_current_revision() == rows.REVISION
-        assert compare_metadata(context, schema.metadata) == []
+        missing = [difference[1].name for difference in compare_metadata(context, schema.metadata)]
+        # Alembic does not know that an index may be for one dialect.
+        assert missing == ([] if connection.dialect.name == "sqlite" else ["npuscope_runs_filters"])
 
 
 @pytest.mark.usefixtures("either_database")

@@ -2,16 +2,19 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 from npuscope.api.exporting import FORMATS, export
 from npuscope.api.runs import history, load_run, raw_log, stored_model
 from npuscope.api.tokens import list_tokens
 from npuscope.hub.jobs.boards import Boards
 from npuscope.hub.jobs.executing import Executor
-from npuscope.store import jobs
+from npuscope.store import jobs, rows, schema
 from npuscope.store.database import open_database
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -55,6 +58,19 @@ def test_a_version_1_database_keeps_its_runs_logs_models_and_tokens():
     assert len(stored_model(estimate.model.sha256)) == estimate.model.size_bytes
     assert [token.name for token in list_tokens().tokens] == ["ci"]
     assert all(export("estimate", name) for name in FORMATS)
+
+
+@pytest.mark.usefixtures("v1_home")
+def test_the_runs_of_version_1_are_searched_as_new_ones_are(home):
+    with closing(sqlite3.connect(home / "npuscope.db")) as connection, connection:
+        connection.execute(
+            "UPDATE npuscope_runs SET name = 'trial 7', search = replace(search, 'pipeline', 'trial 7') "
+            "WHERE name = 'pipeline'"
+        )
+    assert [run.name for run in history(search="trial 7").runs] == ["trial 7"]
+    with open_database().read() as connection:
+        stored = dict(connection.execute(sa.select(schema.runs.c.id, schema.runs.c.search)).all())
+    assert stored == {run.id: rows.columns(run)["search"] for run in history().runs}
 
 
 @pytest.mark.usefixtures("v1_home")

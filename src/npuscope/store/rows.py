@@ -11,7 +11,7 @@ from typing import IO, Any
 from npuscope.results.history import RunSummary
 
 URL_VARIABLE = "NPUSCOPE_DATABASE_URL"
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "npuscope_version"
 OWN_COLUMNS = {"id", "created", "name", "type", "target", "status", "error", "step"}
 
@@ -26,6 +26,9 @@ _MICROSECOND = timedelta(microseconds=1)
 _ESCAPE = "\uffff"
 _UNSTORABLE = re.compile(f"[\x00\ud800-\udfff{_ESCAPE}]")
 _ESCAPED = re.compile(f"{_ESCAPE}([0-9a-f]{{4}})")
+
+# A number that stands alone, unlike those of v1.7 and int8; or one with the letters before it, as in trial7.
+_NUMBERS = re.compile(r"(?<![0-9a-z.])[0-9]+(?![0-9a-z]|\.[0-9])|(?<![^\W\d_])[^\W\d_]+[0-9]+")
 
 
 def escaped(text: str) -> str:
@@ -45,13 +48,18 @@ def instant(count: int) -> datetime:
     return _EPOCH + count * _MICROSECOND
 
 
+def search_text(*names: str | None) -> str:
+    """The names, case-folded since SQLite folds only ASCII, and then each of their numbers between tabs."""
+    text = " ".join(" ".join(filter(None, names)).casefold().split())
+    return "\t".join([text, *_NUMBERS.findall(text), ""])
+
+
 def columns(run: RunSummary) -> dict[str, Any]:
     """The values of the row that stands for `run`."""
-    words = (run.id, run.name, run.model.name, run.target, run.device, run.accelerator)
     return run.model_dump(include=OWN_COLUMNS) | {
         "summary": run.model_dump_json(exclude={*OWN_COLUMNS, "effect"}),
         "model_sha256": run.model.sha256 and run.model.sha256[:64],  # PostgreSQL cannot index long text
-        "search": "\n".join(filter(None, words)).casefold(),
+        "search": search_text(run.name, run.model.name, run.target, run.device, run.accelerator),
     }
 
 

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
 from npuscope.errors import InputError, NotFoundError, NpuscopeError, ToolError
 from npuscope.profile import Profile
-from npuscope.results.history import ACTIVE, History, RunSummary, legible
+from npuscope.results.history import ACTIVE, History, RunSummary, Status, legible
 from npuscope.results.saved import parse_profile
 from npuscope.results.targets import TargetInfo
 from npuscope.store import blobs, farm, full_disk, models
@@ -21,6 +21,8 @@ from npuscope.store.search import conditions
 _SUMMARY_COLUMNS = [runs.c[name] for name in (*sorted(OWN_COLUMNS), "summary")]
 _NEWEST_FIRST = (runs.c.created.desc(), runs.c.id.desc())
 _MAX_ROWS = 1 << 62
+# Nearly every run has. For an equality SQLite would still take the index of statuses, and then sort them all.
+_SUCCEEDED = runs.c.status.not_in([status for status in get_args(Status) if status != "succeeded"])
 
 
 @dataclass(frozen=True)
@@ -151,22 +153,30 @@ def page(
     offset: int = 0,
 ) -> History:
     """The runs that match, newest first. `search` knows `chips` by all of their names."""
-    wanted = {"type": type, "target": target, "status": status}
+    wanted = {"type": type, "target": target}
     filters: list[sa.ColumnElement[bool]] = [runs.c[name] == value for name, value in wanted.items() if value]
-    filters += conditions(search or "", chips, database.engine.dialect.name)
-    query = runs.select().where(*filters).order_by(*_NEWEST_FIRST)
+    if status:
+        filters.append(_SUCCEEDED if status == "succeeded" else runs.c.status == status)
+    filters += conditions(search or "", chips)
+    query = sa.select(runs.c.id).where(*filters).order_by(*_NEWEST_FIRST)
     query = query.limit(_MAX_ROWS if limit is None else min(limit, _MAX_ROWS)).offset(min(offset, _MAX_ROWS))
     with database.read() as connection:
+        found = select_summaries(
+            connection, runs.select().where(runs.c.id.in_(query)).order_by(*_NEWEST_FIRST)
+        )
+        if len(found) != limit and (found or not offset):  # the last page, so a second pass is not needed
+            return History(runs=found, total=offset + len(found))
         total = connection.scalar(sa.select(sa.func.count()).select_from(runs).where(*filters))
-        return History(runs=select_summaries(connection, query), total=total or 0)
+        return History(runs=found, total=total or 0)
 
 
 def comparable(database: Database, run: RunSummary, limit: int) -> list[RunSummary]:
     """The newest other runs that have a profile, with those of the same model first."""
-    others = runs.select().where(runs.c.status == "succeeded", runs.c.id != run.id)
+    others = runs.select().where(runs.c.id != run.id)
     found: dict[str, RunSummary] = {}
     with database.read() as connection:
-        for query in (others.where(runs.c.model_sha256 == run.model.sha256), others):
+        same_model = others.where(runs.c.model_sha256 == run.model.sha256, runs.c.status == "succeeded")
+        for query in (same_model, others.where(_SUCCEEDED)):
             newest = select_summaries(connection, query.order_by(*_NEWEST_FIRST).limit(limit))
             found |= {each.id: each for each in newest}
     return list(found.values())[:limit]

@@ -22,7 +22,7 @@ runs = sa.Table(
     sa.Column("error", AnyText),
     # The rest of a history row, as JSON, so that a new figure needs no migration.
     sa.Column("summary", AnyText, nullable=False),
-    # Case-folded here, because SQLite folds only ASCII.
+    # From `rows.search_text`.
     sa.Column("search", AnyText, nullable=False),
     # The remaining columns are those of a job on the hub.
     sa.Column("request", AnyText),
@@ -31,7 +31,9 @@ runs = sa.Table(
     sa.Column("step", AnyText),
     sa.Index("npuscope_runs_created", "created", "id"),
     sa.Index("npuscope_runs_status", "status"),
-    sa.Index("npuscope_runs_model", "model_sha256"),
+    sa.Index("npuscope_runs_model", "model_sha256", "status", "created", "id"),
+    # A search reads this and not the wide rows. PostgreSQL cannot index long text, and scans quickly.
+    sa.Index("npuscope_runs_filters", "created", "id", "status", "type", "target", "search").ddl_if("sqlite"),
 )
 
 models = sa.Table(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
+from npuscope.results.history import is_id
 from npuscope.results.targets import TargetInfo
 from npuscope.store.schema import runs
 
@@ -14,17 +15,14 @@ _LEAST_ID_PREFIX = 4
 _LEAST_CHIP_NAME = 3
 _MOST_CHIP_WORDS = 5
 
-# The column starts with the id, whose random digits would match any short word.
-_names = sa.func.substr(runs.c.search, sa.func.length(runs.c.id) + 1, type_=runs.c.search.type)
 
-
-def conditions(search: str, chips: Sequence[TargetInfo], dialect: str) -> Iterator[_Condition]:
+def conditions(search: str, chips: Sequence[TargetInfo]) -> Iterator[_Condition]:
     """Each word must be in a run's names, target or device, or start its id. Words may also name its chip."""
     words = search.casefold().split()
     at = 0
     while at < len(words):
         count, targets = _chips_named(words[at : at + _MOST_CHIP_WORDS], chips)
-        plain = [_word(words[index], words[:index][-1:], dialect) for index in range(at, at + count)]
+        plain = [_word(words[index], "".join(words[:index][-1:])) for index in range(at, at + count)]
         yield sa.or_(runs.c.target.in_(targets), sa.and_(*plain)) if targets else plain[0]
         at += count
 
@@ -52,27 +50,12 @@ def _squashed(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
 
-def _word(word: str, before: list[str], dialect: str) -> _Condition:
-    # The plain test is the cheapest, and settles most rows.
-    anywhere = runs.c.search.contains(word, autoescape=True)
-    if word.isascii() and word.isdecimal():
-        found = _whole_number(word, "".join(before), dialect)
-    elif re.fullmatch(r"[0-9a-f]+", word):
-        found = _names.contains(word)
-    else:
-        return anywhere
-    if len(word) >= _LEAST_ID_PREFIX:
-        found |= runs.c.id.startswith(word)
-    return anywhere & found
-
-
-def _whole_number(number: str, word_before: str, dialect: str) -> _Condition:
+def _word(word: str, word_before: str) -> _Condition:
     """The search trial 7 finds trial_7 and trial7, but not trial 17, v1.7, rt700 or int7."""
-    # GLOB and regular expressions share these classes. SQLite has only the first built in.
-    patterns = [f"[^0-9a-z.]{number}[^0-9a-z.]", f"[^0-9a-z.]{number}[.][^0-9]"]
-    if word_before.isalpha():
-        patterns.append(f"{word_before}{number}[^0-9]")
-    text = runs.c.search + "\n"
-    if dialect == "sqlite":
-        return sa.or_(*(text.bool_op("GLOB")(f"*{pattern}*") for pattern in patterns))
-    return text.regexp_match("|".join(patterns))
+    texts = [word]
+    if word.isascii() and word.isdecimal():
+        texts = [f"\t{word}\t", *[f"{word_before}{word}\t"] * word_before.isalpha()]
+    found = [runs.c.search.contains(text, autoescape=True) for text in texts]
+    if len(word) >= _LEAST_ID_PREFIX and is_id(word):
+        found.append(runs.c.id.startswith(word))
+    return sa.or_(*found)
