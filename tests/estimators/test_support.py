@@ -144,7 +144,7 @@ def test_the_vx_npu_takes_float_layers_slowly_and_says_to_use_the_cpu():
     on_npu, on_cpu = modelled(graph, "imx8mp"), modelled(graph, "imx8mp", "cpu", threads=4)
     assert (on_npu.engine, on_npu.fallbacks) == ("npu", [])
     assert on_npu.latency.ms > 10 * on_cpu.latency.ms
-    assert (codes(on_npu)[0], "--engine cpu --threads 4" in on_npu.warnings[0].message) == (
+    assert (codes(on_npu)[0], "--engine cpu and --threads 4" in on_npu.warnings[0].message) == (
         "float_model",
         True,
     )

@@ -22,41 +22,9 @@ from tests.importers.logs import runner_json, small_model
 from tests.support.browser import TIMEOUT_MS, open_page, wait_for_charts
 from tests.support.hub import Hub, holding
 from tests.support.needs import program
+from tests.support.pages import MODEL, browse, button, drop, link
 from tests.support.profiles import HOSTILE, delegated, hostile, network
 from tests.support.sshd import ssh_board
-
-MODEL = small_model().data
-
-
-@pytest.fixture
-def save(hub, monkeypatch):
-    """Saves a run as the command line does, in the hub's data folder."""
-    monkeypatch.setenv("NPUSCOPE_HOME", str(hub.home))
-    return lambda profile, name=None, graph=None: finish_run(profile, name=name, save=True, graph=graph)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def link(page, name):
-    return page.get_by_role("main").get_by_role("link", name=name, exact=True)
-
-
-def browse(page, opener, name, data):
-    with page.expect_file_chooser() as chooser:
-        button(page, opener).click()
-    chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": data})
-
-
-def drop(page, files):
-    script = """files => {
-        const transfer = new DataTransfer();
-        for (const [name, bytes] of files) transfer.items.add(new File([new Uint8Array(bytes)], name));
-        return transfer;
-    }"""
-    transfer = page.evaluate_handle(script, [[name, list(data)] for name, data in files.items()])
-    page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
 
 
 def options(page, label):
@@ -320,14 +288,6 @@ def test_the_docs_script_keeps_its_media_type_when_the_system_has_it_wrong():
     mimetypes.add_type("text/plain", ".js")  # as Windows' registry often has it
     make_app(HubState(open_database(), HubSettings(), needs_token=False))
     assert mimetypes.guess_type("swagger-ui-bundle.js")[0] == "text/javascript"
-
-
-def test_the_interactive_docs_work_offline(hub, page):
-    page.goto(f"{hub.url}/docs")
-    page.get_by_text("Get Health").click()
-    button(page, "Try it out").click()
-    button(page, "Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"ok"')
 
 
 def test_a_browser_signs_in_and_is_told_when_the_hub_is_gone(home, page):

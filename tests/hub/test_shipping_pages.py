@@ -11,21 +11,15 @@ from playwright.sync_api import expect
 
 from npuscope import ModelBuilder, load_model
 from npuscope.graph.writer import write_graph
-from tests.hub.test_pages import MODEL, browse, button, link
 from tests.optimizer import models
 from tests.support.browser import wait_for_charts
-from tests.support.sshd import wait_until
+from tests.support.pages import MODEL, browse, button, link, overflows
 
 
 def downloaded(page, control):
     with page.expect_download() as saved:
         control.click()
     return saved.value
-
-
-def fits_a_phone(page):
-    page.set_viewport_size({"width": 390, "height": 800})
-    return wait_until(lambda: page.evaluate("document.documentElement.scrollWidth") <= 390, 10)
 
 
 def png(name, pixels):
@@ -69,7 +63,7 @@ def test_a_verdict_leads_to_optimize_which_waits_for_its_samples_and_ends_in_a_p
     link(page, "See the proof").click()
     expect(page.get_by_role("row", name="Before After")).to_be_visible()
     expect(link(page, "pets.tflite")).to_have_attribute("href", f"/models/{source}")
-    assert fits_a_phone(page)
+    assert not overflows(page)
     link(page, "Package").click()
     package = downloaded(page, button(page, "Download the zip"))
     assert package.suggested_filename == "pets_imxrt1170.zip"
@@ -138,7 +132,7 @@ def test_a_workload_gives_load_and_battery_life_and_keeps_its_rows(hub, page):
     button(page, "Compare chips").click()
     expect(answer.locator(".report-answer.fail")).to_be_visible()
     wait_for_charts(page)
-    assert fits_a_phone(page)
+    assert not overflows(page)
 
 
 @pytest.mark.parametrize("path", ["/package", "/workload"])

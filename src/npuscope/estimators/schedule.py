@@ -15,6 +15,7 @@ from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.vx import cost as vx
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.precision import dtype_of, float_share, is_float_model
+from npuscope.options import ENGINE, THREADS
 from npuscope.profile import Basis, Notice
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Accelerator
@@ -93,7 +94,8 @@ def _vx(scenario: Scenario, accelerator: Accelerator) -> Schedule:
         if cpu_ms < prices.total_ms(plan.steps):
             message = (
                 f"The {accelerator.name} is slow on a model with float layers. Use the CPU, which takes about "
-                f"{format_estimate(cpu_ms)} with --engine cpu --threads {cpu.threads}, or quantise the model to int8."
+                f"{format_estimate(cpu_ms)} with {ENGINE.at('cpu')} and {THREADS.at(cpu.threads)}, "
+                "or quantise the model to int8."
             )
             plan.warnings.append(Notice(code="float_model", message=message))
     return plan
