@@ -20,6 +20,10 @@ class NotFoundError(InputError):
     """A run, model or device that the user named does not exist."""
 
 
+class OpenSizeError(InputError):
+    """The file is sound, but cannot be read until its input has a size."""
+
+
 class ToolError(NpuscopeError):
     """A board, an outside tool or the database failed. `raw_log` holds what it printed."""
 

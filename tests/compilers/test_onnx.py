@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,18 +7,15 @@ import pytest
 import npuscope
 from npuscope.compilers import onnx, onnx_tool
 from npuscope.errors import InputError
-from tests.support.needs import missing
+from tests.support.needs import onnx_python
 
 ONNX_START = b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:\xb4\x01"
 
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    python = onnx_tool.find_python() if os.environ.get(onnx_tool.SETTING) else None
-    if python is None:
-        missing("onnx2tf is not installed; 'make test' installs it")
     folder = tmp_path_factory.mktemp("onnx")
-    subprocess.run([python, Path(__file__).with_name("onnx_models.py"), folder], check=True)
+    subprocess.run([onnx_python(), Path(__file__).with_name("onnx_models.py"), folder], check=True)
     return folder
 
 

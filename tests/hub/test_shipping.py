@@ -2,8 +2,10 @@
 
 import io
 import sqlite3
+import subprocess
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,7 @@ from npuscope.graph.writer import write_graph
 from tests.importers.logs import small_model
 from tests.optimizer import models
 from tests.support.conversions import converted
+from tests.support.needs import onnx_python
 
 SAMPLES = models.npy(models.samples())
 
@@ -71,6 +74,20 @@ def test_a_poor_agreement_fails_the_run_and_leaves_no_model(hub):
     page = hub.api.get(f"{hub.url}/runs/{run['id']}").text
     assert "no model to download" in page and "one_loud_channel" in page
     assert "/file" not in page and "Verdict" not in page
+
+
+def test_an_onnx_model_with_an_open_size_is_taken_and_a_thin_proof_stays_in_doubt(hub, tmp_path):
+    subprocess.run(
+        [onnx_python(), Path(__file__).parents[1] / "compilers/onnx_models.py", tmp_path], check=True
+    )
+    source = hub.upload((tmp_path / "open.onnx").read_bytes(), "open.onnx")
+    assert "has an open size" in hub.api.get(f"{hub.url}/models/{source}").text
+    data = upload_data(hub, models.npy(models.samples(8, (3, 12, 10))))
+    run_id = optimize(hub, model_id=source, data_id=data["id"], input_shapes=["1x3x12x10"])
+    assert hub.profile(run_id)["model"]["name"] == "open_mcxn94x.tflite"
+    assert "Too few samples" in own_models(hub)[0]["origin"]["doubt"]
+    page = hub.api.get(f"{hub.url}/runs/{run_id}").text
+    assert "The proof is in doubt" in page and "report-answer pass" not in page
 
 
 def test_each_example_in_the_docs_runs_as_shown(hub):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from npuscope.compilers import onnx_tool
+
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 
@@ -21,6 +23,12 @@ def shared_path(*parts):
     if not path.exists():
         missing(f"{Path('..', 'shared', *parts)} is absent")
     return path
+
+
+def onnx_python():
+    """The interpreter of onnx2tf's environment."""
+    python = onnx_tool.find_python() if os.environ.get(onnx_tool.SETTING) else None
+    return python or missing("onnx2tf is not installed; 'make test' installs it")
 
 
 def program(name, *folders):

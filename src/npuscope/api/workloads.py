@@ -16,7 +16,7 @@ from npuscope.estimators.run import best_schedule
 from npuscope.estimators.scenario import prepare
 from npuscope.files import decode_text, read_limited
 from npuscope.graph.compiled import compiler_text
-from npuscope.options import INPUT_SHAPES, TARGETS
+from npuscope.options import INPUT_SHAPES, TARGETS, worded
 from npuscope.progress import Progress, quiet
 from npuscope.results.workload import WorkloadCheck, WorkloadFit
 from npuscope.targets.catalog import get_target, shortlist
@@ -67,7 +67,8 @@ def check_workload(
     )
     parsed, resolve = _opened(workload, resolve, targets, reserve)
     if not parsed.targets:
-        raise InputError(f"{parsed.name} names no chip to check it on. Add targets to it, or give {TARGETS}.")
+        name = worded(parsed.name, "The workload")
+        raise InputError(f"{name} names no chip to check it on. Add targets to it, or give {TARGETS}.")
     return _judged(parsed, resolve, limits, vendor_tools, progress)
 
 
@@ -121,7 +122,8 @@ def _members(workload: Workload, resolve: Resolve, progress: Progress) -> list[M
                 best_schedule(scenario, quiet, converted[chip])  # refuses that of another model or chip
         except InputError as error:
             message = str(error).replace(INPUT_SHAPES.flag, "input_shapes")
-            raise type(error)(f"{workload.name}: {key}: {message}") from None
+            place = worded(f"{workload.name}: {key}", f"Model {position + 1}")
+            raise type(error)(f"{place}: {message}") from None
         name = entry.name or PurePath(graph.name).stem.removeprefix("sample:")
         while name in members:
             name += f" #{position + 1}"

@@ -11,7 +11,7 @@ from typing import Any
 
 from npuscope.compilers import onnx_tool
 from npuscope.compilers.cache import Files, cached
-from npuscope.errors import InputError, ToolError
+from npuscope.errors import InputError, OpenSizeError, ToolError
 from npuscope.files import read_limited
 from npuscope.graph.model import Graph, format_shape
 from npuscope.graph.reader import MAX_MODEL_BYTES, read_graph
@@ -64,9 +64,10 @@ def _weight_files(data: bytes, name: str, folder: Path | None) -> Iterator[tuple
         names.add(os.fsdecode(data[found.end() : found.end() + length]))
     for file in sorted(names):
         if folder is None or Path(file).name != file or not os.path.isfile(folder / file):
+            export = worded("Put the two in one folder, or export", "The hub takes no second file. Export")
             raise InputError(
                 f"{name} keeps its weights in {file!r}, which is not beside it.\n"
-                "Put the two in one folder, or export one file: torch.onnx.export(..., external_data=False)."
+                f"{export} one file: torch.onnx.export(..., external_data=False)."
             )
         yield file, read_limited(folder / file, MAX_MODEL_BYTES, "a model's weights")
 
@@ -97,7 +98,8 @@ def _run(python: Path, sources: Files, given: str, name: str) -> Files:
             if refusal := json.loads(report).get("refusal"):
                 # The child cannot know who reads its message.
                 refusal = refusal.replace(INPUT_SHAPES.flag, str(INPUT_SHAPES))
-                raise InputError(f"Cannot convert {name}: {refusal}")
+                kind = OpenSizeError if "has an open size" in refusal else InputError
+                raise kind(f"Cannot convert {name}: {refusal}")
             return {"report": report, "model": (folder / "model.tflite").read_bytes()}
     except OSError as error:
         raise ToolError(f"Cannot run onnx2tf: {error.strerror or error}.") from error

@@ -10,6 +10,7 @@ from npuscope.results.optimization import Optimization
 from npuscope.store import blobs, models, rows
 from npuscope.store.database import Database
 from npuscope.store.jobs import Job
+from npuscope.trust import caveat_on
 
 
 def add(connection: sa.Connection, job: Job, result: Optimization, folder: Path) -> None:
@@ -18,11 +19,13 @@ def add(connection: sa.Connection, job: Job, result: Optimization, folder: Path)
     for name in result.files:
         with (folder / name).open("rb") as file:
             model_ids[name] = models.put(connection, name, file)
+    doubt = caveat_on("outputs", result.warnings)
     origin = Origin(
         source_id=job.request.model_id,
         source_name=result.model.name or job.request.model_id,
         target=result.target,
         run_id=job.id,
+        doubt=doubt.message if doubt else None,
         model_ids=model_ids,
     )
     for model_id in model_ids.values():

@@ -1,12 +1,13 @@
 """The actions of a child that are more than one call of the API."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from npuscope.api.devices import check_device
-from npuscope.api.models import ModelSource, trim
+from npuscope.api.models import ModelSource, inspect, read_model, trim
 from npuscope.api.running import run
-from npuscope.errors import ToolError
+from npuscope.errors import OpenSizeError, ToolError
 from npuscope.process.cleanup import writing_scratch
 from npuscope.profile import Profile, Record
 from npuscope.progress import Progress
@@ -29,6 +30,13 @@ def run_on_board(
             "Check its address in the worker's device file, or submit a run for its new chip."
         )
     return run(model, device=device, device_file=device_file, save=False, progress=progress, **options)
+
+
+def check_model(data: bytes, name: str) -> Record:
+    """An upload has no field for a size, which each form asks for later."""
+    with suppress(OpenSizeError):
+        inspect(read_model(data, name))
+    return Record()
 
 
 def write_trimmed(model: ModelSource, *, output: str, **options: Any) -> Record:

@@ -22,6 +22,7 @@ from npuscope.progress import Progress
 # The function behind each action. It gets a task's options, model and files as keywords, and gives a `Record`.
 ACTIONS = {
     "inspect": "api.models:inspect",
+    "check_model": "hub.jobs.actions:check_model",
     "trim": "hub.jobs.actions:write_trimmed",
     "fit": "api.estimating:fit",
     "advise": "api.advice:advise",
@@ -72,7 +73,7 @@ def _perform(task: Task, progress: Progress) -> Record:
     if task.model_name and task.model_bytes is not None:
         from npuscope.api.models import read_model
 
-        shapes = keywords.get("input_shapes", ())
+        shapes = keywords.pop("input_shapes", ())  # those of an ONNX model would not fit its conversion
         keywords["model"] = read_model(
             sys.stdin.buffer.read(task.model_bytes), task.model_name, input_shapes=shapes
         )

@@ -7,10 +7,9 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse
 
 from npuscope.api.targets import list_targets
-from npuscope.errors import NotFoundError
+from npuscope.errors import InputError, NotFoundError
 from npuscope.hub import library
 from npuscope.hub.pages.rendering import render, static_files
-from npuscope.hub.rest import models as model_routes
 from npuscope.hub.state import Hub
 from npuscope.reports.tables import model as model_tables
 from npuscope.store import runs, sample_data
@@ -50,14 +49,17 @@ def models_part(request: Request, choices: Choices) -> Response:
 
 
 @router.get("/models/{model_id}")
-def model_page(
-    request: Request,
-    hub: Hub,
-    choices: Choices,
-    model: Annotated[model_routes.ModelDetails, Depends(model_routes.get_model)],
-) -> Response:
-    has_proof = model.origin and runs.among(hub.database, [model.origin.run_id])
-    return render(request, "model.html", model=model, has_proof=has_proof, tables=model_tables, **choices)
+async def model_page(request: Request, hub: Hub, choices: Choices, model_id: str) -> Response:
+    def page() -> Response:
+        model = library.find_model(hub.database, model_id)
+        has_proof = model.origin and runs.among(hub.database, [model.origin.run_id])
+        values = choices | {"model": model, "has_proof": has_proof, "tables": model_tables}
+        try:
+            return render(request, "model.html", found=hub.inspection(model_id), **values)
+        except InputError as error:  # such as an ONNX model's open size, which the other pages ask for
+            return render(request, "model.html", found=None, unread=str(error), **values)
+
+    return await hub.with_child(page)
 
 
 @router.get("/simulate")

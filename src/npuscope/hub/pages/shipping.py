@@ -14,6 +14,7 @@ from npuscope.hub.state import Hub
 from npuscope.progress import Progress
 from npuscope.reports.html.workload import workload_fragment
 from npuscope.reports.package import package_facts
+from npuscope.reports.workload import chosen_chip
 from npuscope.results.package import Package
 from npuscope.results.workload import WorkloadFit
 
@@ -46,6 +47,7 @@ def workload_page(request: Request, choices: Choices) -> Response:
 def workload_part(hub: Hub, question: WorkloadRequest) -> Response:
     async def work(progress: Progress) -> str:
         fit = await answer(hub, question, WorkloadFit, progress)
-        return fill("parts/workload.html", report=workload_fragment(fit))
+        report = workload_fragment(fit)
+        return fill("parts/workload.html", report=report, chip=chosen_chip(fit), question=question)
 
     return answering(hub, question, work)

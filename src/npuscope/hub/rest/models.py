@@ -49,7 +49,7 @@ async def upload_model(hub: Hub, request: Request, file: Annotated[UploadFile, F
 
     def store() -> bodies.Uploaded:
         content = content_of(hub.settings, request.scope["path"], file)
-        hub.task("inspect", Inspection, model=content)
+        hub.task("check_model", Record, files={"data": content}, options={"name": content.name})
         stored, same_as = models.add(hub.database, content.name, file.file)
         return bodies.Uploaded(**dict(stored), same_as=same_as)
 

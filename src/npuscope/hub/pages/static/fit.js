@@ -5,6 +5,7 @@ import { setUpForm } from "./form.js";
 
 $("#ask").addEventListener("answered", () => {
   if (!$("#closer")) return;
+  if ($("#optimize-smallest")) $$("#answer .report-answer").at(-1).append(" ", $("#optimize-smallest"));
   $("#answer .report-answer").after($("#closer"));
   function point() {
     const { optimize } = $("#chip").selectedOptions[0].dataset;
