@@ -30,10 +30,14 @@ def png(name, pixels):
 
 def test_a_verdict_leads_to_optimize_which_waits_for_its_samples_and_ends_in_a_package(hub, page):
     source = hub.upload(write_graph(models.classifier()), "pets.tflite")
-    page.goto(f"{hub.url}/fit?model={source}&budget=1.5ms&targets=imxrt1170")
-    link(page, "Optimize").click()
+    page.goto(f"{hub.url}/fit?model={source}&budget=0.3ms&targets=imxrt1170&targets=imx8mm")
+    expect(page.get_by_label("Look closer at")).to_have_value(re.compile("imx8mm"))
+    expect(link(page, "Optimize")).to_have_count(0)
+    page.get_by_label("Look closer at").select_option(index=0)
+    expect(link(page, "Optimize")).to_have_attribute("href", re.compile("optimize=true.*imxrt1170"))
+    link(page, "Optimize for the i.MX RT1170").click()
     expect(page.get_by_label("Target")).to_have_value("imxrt1170")
-    expect(page.get_by_label("Budget")).to_have_value("1.5ms")
+    expect(page.get_by_label("Budget")).to_have_value("0.3ms")
     page.get_by_label("Pixel scaling").fill("-1..1")
 
     held = []
@@ -124,6 +128,9 @@ def test_a_workload_gives_load_and_battery_life_and_keeps_its_rows(hub, page):
     page.keyboard.press("Enter")
     expect(answer).to_contain_text("small.tflite at 5Hz, sample:kws at 2Hz")
     expect(answer).to_contain_text(re.compile(r"Load[\d.]+%.*Battery[\d.]+ (hours|days)", re.S))
+    expect(link(page, "Advice for kws")).to_have_attribute(
+        "href", "/advice?model=sample%3Akws&target=imxrt1060"
+    )
     wait_for_charts(page)
     rates.last.fill("5000Hz")
     expect(answer).to_be_empty()
