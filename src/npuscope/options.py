@@ -149,11 +149,12 @@ NORMALISE = Option(
     "0..255", default="auto",
 )
 RESIZE = Option(
-    "resize", "Resizing", "How an image gets the input's size.", default="auto", choices=get_args(Resize)
+    "resize", "Resizing", "auto, stretch, letterbox or crop.", "MODE", default="auto", choices=get_args(Resize)
 )
 BGR = Option("bgr", "Blue first", "The model takes blue first.", default=False)
 DECODER = Option(
-    "decoder", "Decoder", "How the outputs are read.", default="auto", choices=get_args(Decoder)
+    "decoder", "Decoder", "auto, classifier, ssd, yolov5, yolov8 or none.", "KIND",
+    default="auto", choices=get_args(Decoder)
 )
 TRIM = Option("trim", "Trim", "Also cut conversions and post-processing, into a second file.", default=False)
 KEEP_FLOAT = Option("keep_float", "Keep float", "Do not quantise float layers, and so need no samples.", default=False)

@@ -115,12 +115,8 @@ def test_keep_float_repairs_a_hybrid_model_with_no_data(tmp_path):
 
 
 def test_a_poor_agreement_exits_1_names_the_layer_and_is_written_only_by_force(cli, tmp_path):
-    b = ModelBuilder(dtype="float32")
-    x = b.conv(b.input((1, *models.SHAPE)), 16, activation=None)
-    gains = np.array([1e4] + [1] * 15)
-    x = b.op("MUL", [x, b.constant(gains, "float32")], name="one_loud_channel")
-    x = b.op("MUL", [x, b.constant(1 / gains, "float32")])
-    model, out = b.save(tmp_path / "model.tflite", b.dense(x, 5)), tmp_path / "out.tflite"
+    model, out = tmp_path / "model.tflite", tmp_path / "out.tflite"
+    model.write_bytes(models.ruined_by_int8())
     command = [
         "optimize",
         model,

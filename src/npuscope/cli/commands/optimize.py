@@ -6,6 +6,7 @@ import typer
 from npuscope.cli import options
 from npuscope.cli.console import emit_answer, progress
 from npuscope.cli.typed import Typed
+from npuscope.options import BGR, DECODER, KEEP_FLOAT, NORMALISE, RESIZE, TRIM
 
 app = typer.Typer(add_completion=False)
 
@@ -23,22 +24,16 @@ def optimize(
         Path, typer.Option("--output", "-o", metavar="FILE", help="The .tflite file to write.")
     ],
     budget: options.Budget = None,
-    trim: Annotated[
-        bool, typer.Option("--trim", help="Also cut conversions and post-processing, into a second file.")
-    ] = False,
-    keep_float: Annotated[
-        bool, typer.Option("--keep-float", help="Do not quantise float layers, and so need no samples.")
-    ] = False,
+    trim: Annotated[bool, options.flag(TRIM)] = False,
+    keep_float: Annotated[bool, options.flag(KEEP_FLOAT)] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Write a result that cannot run, or that fails its proof.")
     ] = False,
     data: Annotated[str | None, _data("PATH", "A folder of images, or a .npy or .npz of samples.")] = None,
-    resize: Annotated[str, _data("MODE", "auto, stretch, letterbox or crop.")] = "auto",
-    normalise: Annotated[
-        str, _data("RANGE", "auto, 0..1, -1..1, 0..255, imagenet or MEAN/STD.", "--normalise", "--normalize")
-    ] = "auto",
-    bgr: Annotated[bool, _data(None, "The model takes blue first.", "--bgr")] = False,
-    decoder: Annotated[str, _data("KIND", "auto, classifier, ssd, yolov5, yolov8 or none.")] = "auto",
+    resize: Annotated[str, options.flag(RESIZE, panel="Samples")] = "auto",
+    normalise: Annotated[str, options.flag(NORMALISE, "--normalize", panel="Samples")] = "auto",
+    bgr: Annotated[bool, options.flag(BGR, panel="Samples")] = False,
+    decoder: Annotated[str, options.flag(DECODER, panel="Samples")] = "auto",
     ground_truth: Annotated[
         Path | None, _data("FILE", "As for 'run', or one class for each sample of an array.")
     ] = None,

@@ -9,7 +9,20 @@ from npuscope.cli.console import emit, emit_profile, print_error, progress, requ
 from npuscope.cli.pairs import parse_pairs
 from npuscope.cli.typed import Typed
 from npuscope.errors import InputError, ToolError
-from npuscope.options import BACKEND, IMAGE, LAYERS, RUNS, SEED, THREADS, TIMEOUT, WARMUP
+from npuscope.options import (
+    BACKEND,
+    BGR,
+    DECODER,
+    IMAGE,
+    LAYERS,
+    NORMALISE,
+    RESIZE,
+    RUNS,
+    SEED,
+    THREADS,
+    TIMEOUT,
+    WARMUP,
+)
 from npuscope.profile import Profile
 
 app = typer.Typer(add_completion=False)
@@ -75,15 +88,10 @@ def run(
     frames: Annotated[int | None, _pipeline("N", "Frames to run; the images repeat as needed.")] = None,
     workers: Annotated[int | None, _pipeline("N", "Threads that decode, and that preprocess.")] = None,
     budget: Annotated[str | None, _pipeline("TIME", "The end-to-end p99 that a sweep must meet.")] = None,
-    resize: Annotated[str | None, _pipeline("MODE", "auto, stretch, letterbox or crop.")] = None,
-    normalise: Annotated[
-        str | None,
-        _pipeline("RANGE", "auto, 0..1, -1..1, 0..255, imagenet or MEAN/STD.", "--normalise", "--normalize"),
-    ] = None,
-    bgr: Annotated[bool, _pipeline(None, "The model takes blue first.", "--bgr")] = False,
-    decoder: Annotated[
-        str | None, _pipeline("KIND", "auto, classifier, ssd, yolov5, yolov8 or none.")
-    ] = None,
+    resize: Annotated[str | None, options.flag(RESIZE, panel="Pipeline")] = None,
+    normalise: Annotated[str | None, options.flag(NORMALISE, "--normalize", panel="Pipeline")] = None,
+    bgr: Annotated[bool, options.flag(BGR, panel="Pipeline")] = False,
+    decoder: Annotated[str | None, options.flag(DECODER, panel="Pipeline")] = None,
     tail: Annotated[
         str | None, _pipeline("MODEL", "What was cut from a trimmed model; NAME.tail.tflite by default.")
     ] = None,
