@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from npuscope.api.decisions import check
 from npuscope.api.devices import add_device, check_device
 from npuscope.api.running import run
 from npuscope.errors import CancelledError, ToolError
@@ -62,6 +63,17 @@ def test_layers_of_a_model_with_control_flow_are_not_tied():
         profile = quick_run(read_graph(endless_model(), "loop.tflite"), device=address)
     assert [node.operators for node in profile.nodes] == [[]]
     assert "control flow" in warnings_of(profile)["untied_layers"]
+
+
+def test_a_loop_that_the_firmware_misnames_passes_no_budget():
+    class Misnaming(Firmware):
+        def profile(self):
+            return super().profile().replace("WHILE", "ADD")
+
+    with http_board(Misnaming()) as address:
+        profile = quick_run(read_graph(endless_model(), "loop.tflite"), device=address)
+    assert [node.op for node in profile.nodes] == ["ADD"]
+    assert check(profile, budget="10s").verdict == "inconclusive"
 
 
 def test_nxps_serial_bridge_is_reset_before_the_upload():

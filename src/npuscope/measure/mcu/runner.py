@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from npuscope.errors import InputError, Interrupted, ToolError
 from npuscope.graph.model import Graph
+from npuscope.graph.operators import CALLERS
 from npuscope.graph.writer import require_weights
 from npuscope.importers import modelrunner
 from npuscope.importers.capture import clean
@@ -182,9 +183,8 @@ def _read_profile(reply: str, model: Graph, target: Target | None, device: Devic
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
         raise _failure(f"{device.name} did not set up the model ({cause})", "", model, target) from None
     if not plain:
-        profile.warn(
-            "untied_layers",
-            "The firmware mistimes a model with control flow, so its layers name no operator "
-            "and its total may be too low.",
-        )
+        profile.warn("untied_layers", "No layer of a model with control flow is tied to its operator.")
+    # The garbled list need not show the WHILE or IF from which the importer would know.
+    if any(op in CALLERS for op in sent) and not any(op in CALLERS for op in ran):
+        profile.warn("control_flow", "The firmware mistimes control flow, so the total may be too low.")
     return profile
