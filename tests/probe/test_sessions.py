@@ -47,17 +47,14 @@ def test_tensors_are_in_the_order_of_the_main_subgraph(opened):
         session.write(0, np.array([[5, 6, 7]], np.float32))
         np.frombuffer(session.input_view(1), np.float32)[:] = 1
         session.invoke()
-        assert [info.name for info in (*session.inputs, *session.outputs)] == ["z", "a", "y", "b"]
+        assert [info.name for info in session.inputs] == ["z", "a"]
         assert np.frombuffer(session.read(0), np.float32).tolist() == [4, 5, 6]
         assert np.frombuffer(session.read(1), np.float32).tolist() == [6, 7, 8]
 
 
 def test_a_tensor_is_described_as_the_model_has_it(opened):
-    graph = small_model()
-    (tensor,) = graph.main.inputs
-    scale, zero_point = tensor.quantisation.scales[0], tensor.quantisation.zero_points[0]
-    with opened(graph) as session:
-        assert session.inputs == [("input", "int8", (1, 16, 16, 3), pytest.approx(scale), zero_point, 768)]
+    with opened(small_model()) as session:
+        assert session.inputs == [("input", "int8", (1, 16, 16, 3), 768)]
 
 
 def test_seeded_inputs_depend_on_the_seed_alone(opened):

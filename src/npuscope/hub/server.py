@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from npuscope.errors import InputError
 from npuscope.hub.settings import HubSettings, WorkerSettings
 from npuscope.options import wording_for_hub
-from npuscope.reports.wording import count_text
+from npuscope.units import count_text
 
 if TYPE_CHECKING:
     from npuscope.hub.jobs.worker import Worker

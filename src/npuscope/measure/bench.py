@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from threading import Event
 from typing import Any
@@ -22,10 +22,11 @@ from npuscope.measure.survey import Surveyed, survey_device
 from npuscope.measure.transports.protocol import Files
 from npuscope.measure.zipapp import FILE_NAME, build_zipapp
 from npuscope.probe.protocol import parse_line
-from npuscope.probe.request import make_request
+from npuscope.probe.request import Request
 from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.results.history import RunSummary
+from npuscope.units import count_text
 
 OnEvent = Callable[[dict[str, Any]], None]
 
@@ -130,7 +131,7 @@ class Bench:
     def run_job(
         self,
         job: str,
-        params: Mapping[str, Any],
+        params: dict[str, Any],
         *,
         files: Files | None = None,
         on_event: OnEvent | None = None,
@@ -141,7 +142,7 @@ class Bench:
                 "This needs the probe, and so Python 3.9 on the board; benchmark_model cannot do it."
             )
         self._send(files or {})
-        request = self._request() | {"job": job, "params": dict(params), "files": self._paths}
+        request = self._request(job, params)
         answer: dict[str, Any] = {}
 
         def on_line(line: str) -> None:
@@ -164,8 +165,8 @@ class Bench:
         if answer.get("bad_input"):
             raise InputError(answer["error"])
         last = log.strip().rpartition("\n")[2][:200]
-        fault = f"The probe on {self.board.device.name} {finished.outcome}{f': {last}' * bool(last)}."
-        message = answer.get("error", fault)
+        outcome = f"{finished.outcome}: {last}" if last else finished.outcome
+        message = answer.get("error", f"The probe on {self.board.device.name} {outcome}.")
         raise ToolError(message, raw_log=f"{log}{message}\n")
 
     def _measure_with_probe(self, on_event: OnEvent | None) -> Profile:
@@ -196,17 +197,20 @@ class Bench:
     def _send(self, files: Files) -> None:
         if new := {name: content for name, content in files.items() if name not in self._paths}:
             if self.board.device.address.kind != "local":
-                self._progress(f"Sending {len(new):,} file{'s' * (len(new) > 1)} to {self.board.device.name}")
+                self._progress(f"Sending {count_text(len(new), 'file')} to {self.board.device.name}")
             self._paths |= self.board.transport.put(self._folder, new)
 
-    def _request(self) -> dict[str, Any]:
+    def _request(self, job: str, params: dict[str, Any]) -> Request:
         options, deployment = self._options, self.deployment
-        return make_request(
-            board=self.board.survey.board,
+        return Request(
+            job=job,
+            params=params,
+            files=self._paths,
+            board=self.board.survey.board._asdict(),
             folder=self._folder,
             model=self._paths["model.tflite"],
             identity=deployment.graph.info.model_dump(),
-            delegate=deployment.delegate,
+            delegate=deployment.delegate._asdict(),
             threads=options.threads,
             runs=options.runs,
             warmup=options.warmup,

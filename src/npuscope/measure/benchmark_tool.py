@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 from pydantic import JsonValue
 
-from npuscope.errors import InputError, ToolError
+from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.graph.arena import plan_arena
 from npuscope.importers import benchmark_model
 from npuscope.importers.capture import clean
 from npuscope.importers.delegation import name_cpu_delegate
 from npuscope.importers.detect import read_log
 from npuscope.importers.failures import find_failure
-from npuscope.importers.nodes import lay_out
 from npuscope.measure.deployment import Deployment
 from npuscope.measure.options import RunOptions
 from npuscope.measure.readings.board import describe_device, neutron_settings
@@ -49,9 +48,9 @@ def measure(
         progress("Timing the layers")
         try:
             _take_layers(profile, tool.layer_pass())
+        except CancelledError:
+            raise
         except ToolError as error:
-            if type(error) is not ToolError:
-                raise
             profile.warn("no_layers", f"The latency is sound, but the layer pass failed. {error}")
     delegate = deployment.delegate
     if delegate.unit == "gpu" and profile.engine == "npu":  # the VX delegate logs the same for both
@@ -70,7 +69,6 @@ def measure(
     finish_profile(
         profile, board.facts, graph=deployment.graph, original=deployment.original, target=board.chip
     )
-    lay_out(profile)
     return profile
 
 

@@ -108,10 +108,10 @@ def _check_neutron(compiled: Compiled, target: Target | None, driver: str | None
 
 def _with_profile_outputs(graph: Graph) -> bytes | None:
     """The runtime gives memory only to the tensors that something reads."""
-    tensors = [tensor for tensor in profile_tensors(graph) if tensor not in graph.main.outputs]
-    if not profile_tensors(graph):
+    if not (tensors := profile_tensors(graph)):
         return None
-    main = replace(graph.main, outputs=(*graph.main.outputs, *tensors))
+    unread = [tensor for tensor in tensors if tensor not in graph.main.outputs]
+    main = replace(graph.main, outputs=(*graph.main.outputs, *unread))
     return write_graph(replace(graph, subgraphs=(main, *graph.subgraphs[1:])))
 
 

@@ -18,6 +18,8 @@ from npuscope.home import data_folder
 from npuscope.measure.address import LOCAL, Address, looks_like_address, parse_address
 from npuscope.measure.locks import hold_named
 from npuscope.profile import Unit
+from npuscope.targets.catalog import get_target
+from npuscope.targets.schema import Target
 
 FORMAT_VERSION = 1
 
@@ -67,6 +69,11 @@ class Device:
     name: str
     address: Address
     entry: Entry
+
+    def chip(self, stated: str | None = None) -> Target | None:
+        """The one that the user names, for this run or in the device file."""
+        named = stated or self.entry.target
+        return get_target(named) if named else None
 
 
 THIS_MACHINE = Device(LOCAL, Address(LOCAL, "local"), Entry.model_construct(address=LOCAL))

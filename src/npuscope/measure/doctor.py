@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 import shutil
+from collections.abc import Iterator
 from typing import Any
 
 from npuscope.compilers import onnx_tool
@@ -39,15 +40,11 @@ def examine(device: Device, watcher: Watcher) -> Checkup:
 
 def _host_tools() -> list[Tool]:
     hub = all(importlib.util.find_spec(name) for name in ("fastapi", "dbos", "uvicorn"))
+    converter = onnx_tool.VERSION if onnx_tool.find_python() else None
     return [
         _tool("Vela", _version("ethos-u-vela"), "i.MX 93 estimates and runs", "pip install ethos-u-vela"),
         _neutron_compiler(),
-        _tool(
-            "onnx2tf",
-            onnx_tool.VERSION if onnx_tool.find_python() else None,
-            "ONNX models",
-            onnx_tool.INSTALL,
-        ),
+        _tool("onnx2tf", converter, "ONNX models", onnx_tool.INSTALL),
         _tool("ssh", shutil.which("ssh"), "Runs on Linux boards", "Install an OpenSSH client."),
         _tool("pyserial", _version("pyserial"), "Runs on MCUs over serial", "pip install pyserial"),
         _tool("Hub libraries", hub, "serve and worker", "pip install 'npuscope[hub]'"),
@@ -65,55 +62,34 @@ def _neutron_compiler() -> Tool:
     )
 
 
-def _board_tools(board: Surveyed, loaded: dict[str, Any]) -> list[Tool]:
+def _board_tools(board: Surveyed, loaded: dict[str, Any]) -> Iterator[Tool]:
     found, local = board.survey.board, board.device.address.kind == "local"
-    tools = (
-        [] if local else [_tool("Python 3.9+", board.survey.python, "Percentiles and pipelines", _FULL_IMAGE)]
-    )
+    if not local:
+        yield _tool("Python 3.9+", board.survey.python, "Percentiles and pipelines", _FULL_IMAGE)
     if loaded:
         step = loaded["runtime_error"] or "Install imx-image-full, or set TFLITE_LIBRARY_PATH."
-        tools += [
-            _tool("TFLite runtime", loaded["runtime"], "Runs models", step),
-            _tool("Layer profiler", loaded["layers"], "Per-layer times", "Use --runner benchmark_model."),
-            _tool(
-                "numpy and Pillow",
-                loaded["numpy"] and loaded["pillow"],
-                "run --images",
-                "pip install numpy pillow",
-            ),
-        ]
+        yield _tool("TFLite runtime", loaded["runtime"], "Runs models", step)
+        yield _tool("Layer profiler", loaded["layers"], "Per-layer times", "Use --runner benchmark_model.")
+        has_both = loaded["numpy"] and loaded["pillow"]
+        yield _tool("numpy and Pillow", has_both, "run --images", "pip install numpy pillow")
     if found.compatible or not local:
-        tools.append(_tool("benchmark_model", found.benchmark_model, "Runs with no Python", _FULL_IMAGE))
+        yield _tool("benchmark_model", found.benchmark_model, "Runs with no Python", _FULL_IMAGE)
     for kind in dict.fromkeys(found.accelerators.values()):
         adds, node = f"Runs through {TITLES[kind]}", DRIVER_NODES[kind]
-        tools.append(_tool(f"{TITLES[kind]} delegate", found.delegates.get(kind), adds, _FULL_IMAGE))
-        tools.append(
-            _tool(f"{TITLES[kind]} driver", kind in found.drivers and node, adds, "Boot NXP's kernel.")
-        )
+        yield _tool(f"{TITLES[kind]} delegate", found.delegates.get(kind), adds, _FULL_IMAGE)
+        yield _tool(f"{TITLES[kind]} driver", kind in found.drivers and node, adds, "Boot NXP's kernel.")
         if kind == "vx":
             step = "Boot with galcore.gpuProfiler=1."
-            tools.append(_tool("VX counters", found.vx_counters, "Per-layer cycles and DDR traffic", step))
+            yield _tool("VX counters", found.vx_counters, "Per-layer cycles and DDR traffic", step)
         elif kind == "neutron":
-            driver = neutron_driver(board.facts)
-            step = (
-                f"The driver is {driver}; use a newer image."
-                if driver
-                else "Its version is unknown; runs try all the same."
-            )
-            tools.append(
-                _tool("Neutron 3.0.1+", driver_gives_ticks(driver) and driver, "Per-tick times", step)
-            )
+            step = "Its version is unknown; runs try all the same."
+            if driver := neutron_driver(board.facts):
+                step = f"The driver is {driver}; use a newer image."
+            yield _tool("Neutron 3.0.1+", driver_gives_ticks(driver) and driver, "Per-tick times", step)
     if found.compatible and loaded:
         step = "Install perf." if found.ddr_events else "No DDR counters are known on this chip or kernel."
-        tools.append(
-            _tool(
-                "perf and DDR counters",
-                found.ddr_events is not None and loaded["perf"],
-                "DDR bandwidth",
-                step,
-            )
-        )
-    return tools
+        perf = found.ddr_events is not None and loaded["perf"]
+        yield _tool("perf and DDR counters", perf, "DDR bandwidth", step)
 
 
 def _inventory(board: Surveyed) -> dict[str, Any]:

@@ -48,19 +48,15 @@ class Watcher:
 UNWATCHED = Watcher()
 
 
-@contextlib.contextmanager
-def hold_folder(folder: Path, what: str, watcher: Watcher) -> Iterator[None]:
+def hold_folder(folder: Path, what: str, watcher: Watcher) -> contextlib.AbstractContextManager[None]:
     """Lock a folder itself, as a board's shell does with `flock`. Windows needs a file in it."""
-    with _hold(folder / "npuscope.lock" if sys.platform == "win32" else folder, what, watcher):
-        yield
+    return _hold(folder / "npuscope.lock" if sys.platform == "win32" else folder, what, watcher)
 
 
-@contextlib.contextmanager
-def hold_named(key: str, what: str, watcher: Watcher = UNWATCHED) -> Iterator[None]:
+def hold_named(key: str, what: str, watcher: Watcher = UNWATCHED) -> contextlib.AbstractContextManager[None]:
     """Lock something that cannot be locked itself, against this user's other runs."""
     digest = hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
-    with _hold(cache_folder() / "locks" / digest, what, watcher):
-        yield
+    return _hold(cache_folder() / "locks" / digest, what, watcher)
 
 
 @contextlib.contextmanager

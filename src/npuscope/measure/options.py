@@ -66,6 +66,6 @@ class RunOptions:
 
     @property
     def timeout_s(self) -> float | None:
-        """The limit for loading the model, or for one inference. A bare number is in seconds."""
+        """The limit for loading the model, or for one inference."""
         seconds: int | None = TIMEOUT.read(self.timeout)
         return seconds

@@ -1,12 +1,13 @@
 """Describes devices, from what is stored or by asking them."""
 
+from contextlib import suppress
+
 from npuscope.errors import CancelledError, NpuscopeError
 from npuscope.measure.device_file import Detected, Device
 from npuscope.measure.locks import UNWATCHED, Watcher
 from npuscope.measure.mcu.runner import describe_mcu, open_link
-from npuscope.measure.survey import survey_device
+from npuscope.measure.survey import expected_target, survey_device
 from npuscope.results.devices import DeviceInfo
-from npuscope.targets.catalog import get_target
 
 
 def detect(device: Device) -> Detected:
@@ -14,19 +15,16 @@ def detect(device: Device) -> Detected:
     if not device.address.is_mcu:
         return survey_device(device, UNWATCHED).detected()
     detected = describe_mcu(device)
-    try:
-        with open_link(device, Watcher(impatient=True)) as link:
-            link.greet()
-    except CancelledError:  # a run has the board, so it is there
-        pass
+    # If a run has the board, it is there.
+    with suppress(CancelledError), open_link(device, Watcher(impatient=True)) as link:
+        link.greet()
     return detected
 
 
 def stored_info(device: Device) -> DeviceInfo:
     if device.address.is_mcu:
         return describe(device, describe_mcu(device), online=None)
-    named = device.entry.target
-    stored = device.entry.detected or Detected(target=get_target(named).id if named else None)
+    stored = device.entry.detected or Detected(target=expected_target(device, None))
     return describe(device, stored, online=None)
 
 

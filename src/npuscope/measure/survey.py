@@ -14,7 +14,6 @@ from npuscope.measure.transports import connect
 from npuscope.measure.transports.protocol import Survey, Transport
 from npuscope.options import DEVICE, IMAGE, worded
 from npuscope.probe.delegates import installed
-from npuscope.targets.catalog import get_target
 from npuscope.targets.schema import Target
 
 
@@ -36,16 +35,14 @@ class Surveyed:
 
     def detected(self) -> Detected:
         usable = installed(self.survey.board)
-        return Detected.model_validate(
-            {
-                "target": self.target,
-                "board": self.facts.model,
-                "image": image_of(self.facts),
-                "release": release_of(self.facts),
-                "cores": self.cores,
-                "backends": list(usable),
-                "delegates": [*dict.fromkeys(usable.values()), "none"],
-            }
+        return Detected(
+            target=self.target,
+            board=self.facts.model,
+            image=image_of(self.facts),
+            release=release_of(self.facts),
+            cores=self.cores,
+            backends=list(usable),
+            delegates=[*dict.fromkeys(usable.values()), "none"],
         )
 
     def require_image(self, wanted: str | None) -> None:
@@ -63,8 +60,7 @@ class Surveyed:
 
 def survey_device(device: Device, watcher: Watcher, target: str | None = None) -> Surveyed:
     """`target` is the chip that the user states, for a board whose device tree we do not know."""
-    named = target or device.entry.target
-    stated = get_target(named) if named else None
+    stated = device.chip(target)
     transport = connect(device, watcher)
     survey = transport.survey(known_chips(stated))
     facts = BoardFacts.model_validate(survey.board._asdict())
@@ -78,8 +74,8 @@ def survey_device(device: Device, watcher: Watcher, target: str | None = None) -
 
 def expected_target(device: Device, stated: str | None) -> str | None:
     """The chip, as far as it is known before the device answers."""
-    if named := stated or device.entry.target:
-        return get_target(named).id
+    if chip := device.chip(stated):
+        return chip.id
     return device.entry.detected.target if device.entry.detected else None
 
 

@@ -21,8 +21,8 @@ from npuscope.measure.pipeline.label_list import Label
 from npuscope.measure.pipeline.labels import class_names
 from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.measure.pipeline.plan import Plan, decoder_spec
-from npuscope.measure.pipeline.scores import Prediction, Scores, Truth
-from npuscope.measure.pipeline.truth import LIMIT_BYTES, score_run
+from npuscope.measure.pipeline.scores import Prediction, Scores
+from npuscope.measure.pipeline.truth import LIMIT_BYTES, Truth, score_run
 from npuscope.optimizer.arrays import NPY_MAGIC, Arrays, data_hint, open_arrays
 from npuscope.optimizer.samples import Images, Samples, Seeded, portable
 from npuscope.optimizer.scaling import usual_scalings

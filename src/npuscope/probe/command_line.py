@@ -15,7 +15,7 @@ from .board import this_board
 from .chips import packed_chips
 from .delegates import BACKENDS, choose, fallback_reason
 from .errors import ProbeError
-from .request import make_request
+from .request import Request
 from .serve import clean_up_on_signals
 from .supervisor import Supervisor
 
@@ -79,8 +79,11 @@ def _measure(options: argparse.Namespace, on_log: Callable[[str], None]) -> dict
     for path in options.input:
         os.stat(path)
     with tempfile.TemporaryDirectory(prefix="npuscope-") as folder:
-        request = make_request(
-            board=board,
+        request = Request(
+            job="measure",
+            params={},
+            files={},
+            board=board._asdict(),
             folder=folder,
             model=model,
             identity={
@@ -88,7 +91,7 @@ def _measure(options: argparse.Namespace, on_log: Callable[[str], None]) -> dict
                 "sha256": hashlib.sha256(content).hexdigest(),
                 "size_bytes": len(content),
             },
-            delegate=delegate,
+            delegate=delegate._asdict(),
             threads=options.threads,
             runs=options.runs,
             warmup=options.warmup,

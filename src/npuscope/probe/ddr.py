@@ -21,17 +21,9 @@ def count(board: Board, work: Callable[[], list[int]]) -> dict[str, Any] | None:
         return None
     reads, writes = board.ddr_events["read"], board.ddr_events["write"]
     events = [*reads, *writes]
+    chosen = [word for event in events for word in ("-e", event)]
     # perf counts while its command runs. The echo from `cat` shows that it has begun, and `cat` ends with us.
-    command = [
-        perf,
-        "stat",
-        "-a",
-        "-x",
-        ";",
-        *(word for event in events for word in ("-e", event)),
-        "--",
-        "cat",
-    ]
+    command = [perf, "stat", "-a", "-x", ";", *chosen, "--", "cat"]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as child:
         assert child.stdin and child.stdout

@@ -151,9 +151,9 @@ def _set_inputs(job: Job, session: Session) -> None:
 
 
 def typical_events(inferences: list[list[Event]]) -> list[Event]:
-    """The last inference's events, each with its usual share of the median inference.
+    """The last inference's events, with typical times that add up to the median inference.
 
-    An interruption lands on whichever layer is running. Spread like this, it cannot make that layer look slow.
+    An interruption lands on whichever layer is running, and must not make that layer look slow.
     """
     times: dict[tuple[Any, ...], list[int]] = {}
     keys: list[tuple[Any, ...]] = []

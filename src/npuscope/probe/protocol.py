@@ -37,10 +37,13 @@ def parse_line(line: str | bytes) -> Message:
 
 
 def when_stdin_closes(action: Callable[[], object]) -> None:
-    with contextlib.suppress(OSError):
-        while _stdin_is_open():
-            pass
-    action()
+    def watch() -> None:
+        with contextlib.suppress(OSError):
+            while _stdin_is_open():
+                pass
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _stdin_is_open() -> bool:

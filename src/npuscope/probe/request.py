@@ -1,52 +1,30 @@
-"""What the probe is asked to do. The host and the probe's own command line both build it here."""
+"""What the probe is asked to do. The host and the probe's own command line both write one."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from .board import Board
-from .delegates import Delegate
+from typing import Any, TypedDict
 
 
-def make_request(
-    *,
-    board: Board,
-    folder: str,
-    model: str,
-    identity: Mapping[str, Any],
-    delegate: Delegate,
-    threads: int,
-    runs: int | None,
-    warmup: int | None,
-    seed: int,
-    inputs: Sequence[str],
-    layers: bool,
-    timeout_s: float | None,
-    ticks_model: str | None,
-    environment: Mapping[str, str],
-) -> dict[str, Any]:
-    """A request for a measurement. Another job replaces `job`, `params` and `files`.
+class Request(TypedDict):
+    """All paths are the board's."""
 
-    All paths are the board's. `folder` is the run's own temporary folder, and `ticks_model` the file from
-    which the layer pass reads Neutron's profile, if the model was compiled to give one.
-    """
-    return {
-        "job": "measure",
-        "params": {},
-        "files": {},
-        "board": board._asdict(),
-        "folder": folder,
-        "model": model,
-        "identity": dict(identity),
-        "delegate": delegate._asdict(),
-        "threads": threads,
-        "runs": runs,
-        "warmup": warmup,
-        "seed": seed,
-        "inputs": list(inputs),
-        "layers": layers,
-        "timeout_s": timeout_s,
-        "ticks_model": ticks_model,
-        "environment": dict(environment),
-    }
+    job: str
+    """`measure` or `pipeline`."""
+    params: dict[str, Any]
+    files: dict[str, str]
+    board: dict[str, Any]
+    folder: str
+    """The run's own temporary folder."""
+    model: str
+    identity: dict[str, Any]
+    delegate: dict[str, Any]
+    threads: int
+    runs: int | None
+    warmup: int | None
+    seed: int
+    inputs: list[str]
+    layers: bool
+    timeout_s: float | None
+    ticks_model: str | None
+    """The file from which the layer pass reads Neutron's profile, if the model was compiled to give one."""
+    environment: dict[str, str]

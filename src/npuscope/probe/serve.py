@@ -26,7 +26,7 @@ def serve() -> None:
         orphaned.set()
         supervisor.stop()
 
-    threading.Thread(target=when_stdin_closes, args=(give_up,), daemon=True).start()
+    when_stdin_closes(give_up)
     try:
         send({"result": supervisor.run()})
     except ProbeError as error:

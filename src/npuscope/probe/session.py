@@ -30,9 +30,6 @@ class TensorInfo(NamedTuple):
     name: str
     dtype: str
     shape: tuple[int, ...]
-    scale: float
-    """0.0 if the tensor is not quantised."""
-    zero_point: int
     size_bytes: int
 
 
@@ -55,11 +52,6 @@ class Session(ABC):
     def __init__(self, delegate: Delegate) -> None:
         self.delegate = delegate
         self._cleanup = contextlib.ExitStack()
-
-    @property
-    @abstractmethod
-    def outputs(self) -> list[TensorInfo]:
-        """An output of dynamic size is known only after an inference."""
 
     @abstractmethod
     def invoke(self) -> None:
@@ -116,7 +108,8 @@ class Session(ABC):
         """`zero-copy` if tensors lie in DMA-BUFs that the Neutron driver exported, else `staging`."""
         if self.delegate.kind != "neutron":
             return None
-        return "zero-copy" if _holds_neutron_dma_buf() else "staging"
+        descriptors = read_files(["/proc/self/fdinfo/*"]).values()
+        return "zero-copy" if any("exp_name:\tneutron" in text for text in descriptors) else "staging"
 
     def close(self) -> None:
         self._cleanup.close()
@@ -147,8 +140,3 @@ def _seeded(info: TensorInfo, generator: random.Random) -> bytes:
     else:
         block = b"\0"
     return (block * (info.size_bytes // len(block) + 1))[: info.size_bytes]
-
-
-def _holds_neutron_dma_buf() -> bool:
-    descriptors = read_files(["/proc/self/fdinfo/*"])
-    return any("exp_name:\tneutron" in text for text in descriptors.values())

@@ -17,6 +17,7 @@ from . import FORMAT_KEY, FORMAT_VERSION
 from .delegates import ZERO_COPY, Delegate, environment, with_counters
 from .errors import ProbeError, RuntimeRefusedError
 from .protocol import Message, parse_line
+from .request import Request
 
 # A driver may compile the model during the first inference, which has been seen to take two minutes.
 _ACCELERATOR_TIMEOUT_S = 600
@@ -38,9 +39,9 @@ class Supervisor:
     """`on_event` gets the workers' live events, and `on_log` each line that the runtime prints."""
 
     def __init__(
-        self, request: Message, *, on_event: Callable[[Message], None], on_log: Callable[[str], None]
+        self, request: Request, *, on_event: Callable[[Message], None], on_log: Callable[[str], None]
     ) -> None:
-        self._request = {**request, "python": False}
+        self._request: Message = {**request, "python": False}
         self._delegate = Delegate(**request["delegate"])
         self._on_event, self._on_log = on_event, on_log
         self._environment = {**os.environ, **request["environment"]}
@@ -104,7 +105,6 @@ class Supervisor:
 
     def _run_worker(self, job: str, changes: Message) -> tuple[Message, str]:
         variables = {**self._environment, **environment(self._delegate, instrumented=job == "layers")}
-        # The VX driver leaves files in the working folder.
         pipe = subprocess.PIPE
         self._worker = worker = subprocess.Popen(
             _worker_command(),
@@ -112,7 +112,7 @@ class Supervisor:
             stdout=pipe,
             stderr=pipe,
             env=variables,
-            cwd=self._request["folder"],
+            cwd=self._request["folder"],  # the VX driver leaves files there
         )
         watch = _Watch(worker, self._on_event, self._on_log)
         timeout_s = self._request["timeout_s"] or default_timeout_s(self._delegate)

@@ -7,11 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import importlib
 import json
 import os
 import sys
-import threading
 import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -29,17 +27,12 @@ def work() -> NoReturn:
     send = line_writer(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)
     _prepare_process()
-    threading.Thread(target=when_stdin_closes, args=(lambda: os._exit(1),), daemon=True).start()
+    when_stdin_closes(lambda: os._exit(1))
     try:
         send({"result": _task(request["job"])(Job(request, send))})
     except ProbeError as error:
-        send(
-            {
-                "error": str(error),
-                "bad_input": error.bad_input,
-                "refused": isinstance(error, RuntimeRefusedError),
-            }
-        )
+        refused = isinstance(error, RuntimeRefusedError)
+        send({"error": str(error), "bad_input": error.bad_input, "refused": refused})
     except Exception as error:
         traceback.print_exc()
         send({"error": f"The probe failed with {error!r}"})
@@ -49,8 +42,9 @@ def work() -> NoReturn:
 
 
 def _task(name: str) -> Callable[[Job], Any]:
-    if name == "pipeline":  # it needs numpy and Pillow, which a board may lack
-        run: Callable[[Job], Any] = importlib.import_module(".pipeline", __package__).run
+    if name == "pipeline":  # the other jobs do without its code, which would count in their memory
+        from .pipeline import run
+
         return run
     return {"latency": latency_pass, "layers": layer_pass}[name]
 

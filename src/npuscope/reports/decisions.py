@@ -3,10 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from npuscope.reports.wording import list_text
 from npuscope.results.check import Gates
 from npuscope.results.diff import ComparedRun, Diff, LayerDiff, LayerSide
-from npuscope.units import UNKNOWN, format_bytes, format_time
+from npuscope.units import UNKNOWN, format_bytes, format_time, list_text
 
 CHANGE_NAMES = {
     "matched": "matched",

@@ -5,18 +5,10 @@ from pathlib import PurePath
 from npuscope.profile import Profile
 from npuscope.reports.tables import Table, of_rows
 from npuscope.reports.text import command_line
-from npuscope.reports.wording import (
-    count_text,
-    engine_text,
-    list_text,
-    share_text,
-    short_name,
-    size_text,
-    total_text,
-)
+from npuscope.reports.wording import engine_text, share_text, short_name, size_text, total_text
 from npuscope.results.fit import BEST_FIRST, Change, ChipFit, Fit, Outlook
 from npuscope.results.optimization import Agreement, LayerLoss, Optimization
-from npuscope.units import UNKNOWN, format_bytes
+from npuscope.units import UNKNOWN, count_text, format_bytes, list_text
 
 _METRICS = {"top1": "Top-1", "top5": "Top-5", "map": "mAP", "map50": "mAP at 0.5"}
 _OUTPUTS_SHOWN = 3

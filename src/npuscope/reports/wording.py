@@ -13,6 +13,7 @@ from npuscope.reports.energy import energy_text
 from npuscope.trust import effect_on, gravest_first, refusals
 from npuscope.units import (
     UNKNOWN,
+    count_text,
     format_against,
     format_bytes,
     format_count,
@@ -20,6 +21,7 @@ from npuscope.units import (
     format_figure,
     format_ms,
     format_time,
+    list_text,
 )
 
 Facts = list[tuple[str, str]]
@@ -43,10 +45,6 @@ class Timed(Protocol):
 
     @property
     def warnings(self) -> list[Notice]: ...
-
-
-def count_text(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def share_text(share: float | None) -> str:
@@ -317,11 +315,6 @@ def accuracy_facts(profile: Profile) -> Facts:
 
 def metric_text(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.6g}"
-
-
-def list_text(items: Sequence[object], most: int = 8) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + rest
 
 
 def finding_nodes_text(finding: Finding) -> str:

@@ -9,11 +9,11 @@ from npuscope.reports.energy import life_text, power_text, ranged
 from npuscope.reports.tables import Column, Remark, Table, of_rows
 from npuscope.reports.tables.comparison import gate_table
 from npuscope.reports.tables.fit import obstacles_text, verdict_text
-from npuscope.reports.wording import Facts, count_text, has_time, qualified, size_text
+from npuscope.reports.wording import Facts, has_time, qualified, size_text
 from npuscope.results.fit import BEST_FIRST
 from npuscope.results.workload import ChipLoad, ModelFit, WorkloadCheck, WorkloadFit
 from npuscope.trust import effect_on
-from npuscope.units import UNKNOWN, format_bytes, format_figure
+from npuscope.units import UNKNOWN, count_text, format_bytes, format_figure
 
 _ORDERS = {"fifo": "in the order of their requests", "priority": "the tightest limit first"}
 _PERCENT = ((0.01, "%"),)

@@ -9,11 +9,11 @@ from npuscope.api.runs import history, load_run
 from npuscope.errors import NpuscopeError
 from npuscope.reports.tables.history import mark_notes, run_table
 from npuscope.reports.terminal.parts import text
-from npuscope.reports.wording import count_text
 from npuscope.results.history import RunSummary
 from npuscope.tui.page import Page, error_text
 from npuscope.tui.result import ResultScreen
 from npuscope.tui.tables import fill_table
+from npuscope.units import count_text
 
 _SHOWN_RUNS = 500
 

@@ -22,7 +22,7 @@ from npuscope.reports.terminal.profile import profile_view
 from npuscope.trust import gravest_first
 from npuscope.tui.page import warning_lines
 from npuscope.tui.tables import fill_table
-from npuscope.units import format_count, format_ms
+from npuscope.units import count_text, format_count, format_ms
 
 _COST_COLUMN = 5
 _HEADLINE_METRICS = ("top1", "top5", "map", "map50", "verify_passed", "verify_similarity")
@@ -125,6 +125,6 @@ def _headlines(profile: Profile) -> list[Text]:
     ]:
         lines.append(text(", ".join(metrics)))
     if warnings := gravest_first(wording.other_warnings(profile)):
-        first = f"{wording.count_text(len(warnings), 'warning')} (Tab): {warnings[0].message}"
+        first = f"{count_text(len(warnings), 'warning')} (Tab): {warnings[0].message}"
         lines.append(text(first, "dim" if warnings[0].effect == "note" else "yellow"))
     return lines

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from npuscope.measure.pipeline.heads import Head
-from npuscope.measure.pipeline.verification import judge
+from npuscope.measure.pipeline.verification import score_comparison
 from npuscope.probe.pipeline.verify import Difference
 from tests.support.vision import colour_classifier
 
@@ -16,7 +16,9 @@ def verdict(tested, trusted=RIGHT, second=None, kind="none", answers=(), further
         found.add(ours, theirs)
         usual.add(others or theirs, theirs)
     outputs = [{"position": 0, "found": found.figures(), "usual": usual.figures()}]
-    return judge({"outputs": outputs, "answers": answers}, colour_classifier(), Head(kind)).accuracy
+    return score_comparison(
+        {"outputs": outputs, "answers": answers}, colour_classifier(), Head(kind)
+    ).accuracy
 
 
 @pytest.mark.parametrize(

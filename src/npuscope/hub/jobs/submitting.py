@@ -8,11 +8,11 @@ from npuscope.hub import library
 from npuscope.hub.errors import ConflictError, FieldsError
 from npuscope.hub.jobs.matching import mismatch
 from npuscope.profile import ModelInfo
-from npuscope.reports.wording import list_text
 from npuscope.results.history import RunSummary, legible
 from npuscope.results.hub import Board, JobRequest
 from npuscope.store import farm, jobs, runs, sample_data
 from npuscope.store.database import Database
+from npuscope.units import list_text
 
 
 def submit(database: Database, request: JobRequest, time_limit_s: float) -> RunSummary:

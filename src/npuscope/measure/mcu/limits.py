@@ -70,13 +70,10 @@ def heap_advice(model: Graph, target: Target | None) -> str:
 
 def _check_tables(model: Graph) -> None:
     main = model.main
+    results = sum(len(operator.outputs) for operator in main.operators)
     for count, most, what in (
         (_layers_run(model), _MOST_LAYERS, "layers"),
-        (
-            sum(len(operator.outputs) for operator in main.operators),
-            _MOST_RESULTS,
-            "output tensors of layers",
-        ),
+        (results, _MOST_RESULTS, "output tensors of layers"),
         (len(main.inputs), _MOST_ENDS, "inputs"),
         (len(main.outputs), _MOST_ENDS, "outputs"),
     ):
@@ -118,11 +115,7 @@ def _check_room(size_bytes: int, target: Target) -> None:
 
 def _least_arena_bytes(model: Graph) -> int:
     """The activations alone, since the kernels' own memory depends on the build."""
-    return plan_arena(model, _no_scratch).head_bytes
-
-
-def _no_scratch(_operator: Operator) -> list[int]:
-    return []
+    return plan_arena(model, lambda _operator: []).head_bytes
 
 
 def simulation() -> str:

@@ -23,7 +23,6 @@ from npuscope.measure.readings.finish import describe_original, fell_back, warn_
 from npuscope.options import BACKEND, TARGET
 from npuscope.profile import Device as Board
 from npuscope.profile import Profile
-from npuscope.targets.catalog import get_target
 from npuscope.targets.schema import Target
 
 _DEFAULT_RUNS = 10
@@ -47,11 +46,10 @@ _LINUX_ONLY = (
 def measure_mcu(graph: Graph, device: Device, options: RunOptions, watcher: Watcher) -> Profile:
     require_weights(graph, "run")
     defaults = RunOptions()
-    if unusable := next(
-        (key for key in _LINUX_ONLY if getattr(options, key) != getattr(defaults, key)), None
-    ):
-        flag = unusable.replace("_", "-").replace("options", "option")
-        raise InputError(f"--{flag} does not apply to an MCU. Leave it out.")
+    for key in _LINUX_ONLY:
+        if getattr(options, key) != getattr(defaults, key):
+            flag = key.replace("_", "-").replace("options", "option")
+            raise InputError(f"--{flag} does not apply to an MCU. Leave it out.")
     target = mcu_target(device, options.target)
     contents = read_inputs(options.inputs, graph)
     compiled, fallback = _prepare(graph, target, options, watcher)
@@ -88,8 +86,7 @@ def measure_mcu(graph: Graph, device: Device, options: RunOptions, watcher: Watc
 
 def mcu_target(device: Device, stated: str | None = None) -> Target | None:
     """The firmware does not say which chip it runs on."""
-    named = stated or device.entry.target
-    target = get_target(named) if named else None
+    target = device.chip(stated)
     if target and target.kind != "mcu":
         raise InputError(f"The {target.name} is no MCU. Reach it over SSH, with USER@HOST.")
     return target

@@ -3,7 +3,7 @@
 from typing import Any
 
 from npuscope.profile import DepthTrial, Finding, Notice, Pipeline, Stage
-from npuscope.units import format_budget, format_ms, format_time
+from npuscope.units import count_text, format_budget, format_ms, format_time
 
 # A further slot costs memory and latency, so it must gain more than the noise between two trials.
 _SAME_RATE = 0.97
@@ -53,7 +53,7 @@ def pipeline_findings(pipeline: Pipeline, budget_ms: float | None) -> list[Findi
         stage = max(pipeline.stages, key=_period_ms)
         message = (
             f"The {stage.name} stage limits the frame rate, at {format_ms(stage.mean_ms)} a frame on "
-            f"{stage.workers} thread{'s' * (stage.workers != 1)}. {_REMEDIES[stage.name]}"
+            f"{count_text(stage.workers or 1, 'thread')}. {_REMEDIES[stage.name]}"
         )
         findings.append(Finding(code="pipeline_limit", message=message))
     return findings

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from npuscope.errors import InputError
 from npuscope.profile import Notice
+from npuscope.units import list_text
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 _OTHER_PICTURES = (".webp", ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif", ".ppm", ".pgm")
@@ -86,8 +87,7 @@ def storable(name: str) -> str:
 
 
 def listed(names: list[str]) -> str:
-    rest = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return storable(", ".join(names[:5])) + rest
+    return storable(list_text(names, 5))
 
 
 def _parts(name: str) -> list[str]:

@@ -9,6 +9,7 @@ from npuscope.errors import InputError
 from npuscope.graph.metadata import recorded_normalisation
 from npuscope.graph.model import Graph, Tensor
 from npuscope.options import NORMALISE
+from npuscope.units import count_text
 
 # Each is a mean and a deviation on the scale of pixels, for one channel or for red, green and blue.
 Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
@@ -52,7 +53,7 @@ def find_image_input(graph: Graph) -> ImageTensor:
 
 def describe(tensors: tuple[Tensor, ...]) -> str:
     shapes = [f"{'x'.join(map(str, tensor.shape)) or 'a scalar'} {tensor.dtype}" for tensor in tensors]
-    return ", ".join(shapes[:4]) + ", ..." * (len(shapes) > 4) or "nothing"
+    return ", ".join([*shapes[:4], "..."] if len(shapes) > 4 else shapes) or "nothing"
 
 
 def scale_of(tensor: Tensor) -> tuple[float, int]:
@@ -127,7 +128,7 @@ def _parse(text: str, channels: int) -> Normalisation:
     numbers_fit = all(map(math.isfinite, means + deviations)) and all(each > 1e-6 for each in deviations)
     if not numbers_fit or not {len(means), len(deviations)} <= {1, channels}:
         raise InputError(
-            f"Cannot use {text!r} for {NORMALISE} on an input of {channels} channel{'s' * (channels > 1)}.\n"
+            f"Cannot use {text!r} for {NORMALISE} on an input of {count_text(channels, 'channel')}.\n"
             f"Choose from auto, {', '.join(NORMALISATIONS)}, or write MEAN/STD, like 127.5/127.5."
         )
     if text not in NORMALISATIONS and any(0 < each < 1 for each in means) and max(deviations) < 1:

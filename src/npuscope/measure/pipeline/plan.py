@@ -20,9 +20,10 @@ from npuscope.measure.pipeline.inputs import (
 from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.measure.pipeline.scores import Prediction, Scores
 from npuscope.measure.pipeline.truth import read_truth, score_run
-from npuscope.measure.pipeline.verification import compared_outputs, judge, reference_parts
+from npuscope.measure.pipeline.verification import compared_outputs, reference_parts, score_comparison
 from npuscope.probe.pipeline.runner import SkipFrame
 from npuscope.profile import Notice, Profile
+from npuscope.units import count_text
 
 # An application drops weak detections, whereas mAP needs the whole precision-recall curve.
 _APPLICATION_SCORE, _SCORING_SCORE = 0.25, 0.001
@@ -39,7 +40,7 @@ class Plan:
         first, last = parts.chain[0], parts.chain[-1]
         self._parts, self._options = parts, options
         self._settings: dict[str, Any] = {}
-        self._scaling_doubt: Notice | None = None
+        self._scaling_warning: Notice | None = None
         self.folder = list_images(options.images) if options.images else None
         self._reference = reference_parts(parts, reference) if options.verify else None
         image = find_image_input(first) if self.folder else None
@@ -92,8 +93,8 @@ class Plan:
     def complete(self, profile: Profile, reply: dict[str, Any], neutron_mode: str | None) -> None:
         """Add the probe's reply to the profile of the model alone, which ran in `neutron_mode`."""
         profile.settings.update(self._settings)
-        if self.truth and self._scaling_doubt:
-            profile.warnings.append(self._scaling_doubt)
+        if self.truth and self._scaling_warning:
+            profile.warnings.append(self._scaling_warning)
         if self._options.depth is not None:
             self._add_pipeline(profile, reply)
             if reply["neutron_mode"] != neutron_mode:
@@ -105,9 +106,8 @@ class Plan:
             _add_scores(profile, score_run(self.truth, self.folder, predictions, skipped), "scored_images")
         if self._reference:
             profile.settings["reference_sha256"] = self._reference.model.sha256
-            _add_scores(
-                profile, judge(reply["comparison"], self._parts.chain[-1], self._head), "verified_inputs"
-            )
+            scores = score_comparison(reply["comparison"], self._parts.chain[-1], self._head)
+            _add_scores(profile, scores, "verified_inputs")
 
     def _plan_input(self, image: ImageTensor) -> dict[str, Any]:
         options, kind = self._options, self._head.kind
@@ -136,7 +136,7 @@ class Plan:
             f"The model does not say how pixels are scaled, so they fill {assumed or 'its range'}. "
             "If it was trained otherwise, its accuracy suffers: add --normalise."
         )
-        self._scaling_doubt = Notice(code="normalisation_assumed", message=message)
+        self._scaling_warning = Notice(code="normalisation_assumed", message=message)
         return assumed
 
     def _add_pipeline(self, profile: Profile, reply: dict[str, Any]) -> None:
@@ -161,7 +161,7 @@ class Plan:
                 )
                 profile.warn("no_decoder", message)
         if count := len(pipeline.skipped):
-            profile.warn("images_skipped", f"Skipped {count} damaged image{'s' * (count > 1)}: {damaged}.")
+            profile.warn("images_skipped", f"Skipped {count_text(count, 'damaged image')}: {damaged}.")
         if refused := reply.get("refused"):
             profile.warn("sweep_cut_short", f"Depth {refused['depth']} would not start: {refused['reason']}")
 
@@ -203,10 +203,11 @@ def decoder_spec(head: Head, options: PipelineOptions) -> tuple[dict[str, Any], 
 
 
 def output_specs(graph: Graph) -> list[dict[str, Any]]:
-    return [
-        dict(zip(("dtype", "scale", "zero_point"), (tensor.dtype, *scale_of(tensor)), strict=True))
-        for tensor in graph.main.outputs
-    ]
+    specs = []
+    for tensor in graph.main.outputs:
+        scale, zero_point = scale_of(tensor)
+        specs.append({"dtype": tensor.dtype, "scale": scale, "zero_point": zero_point})
+    return specs
 
 
 def _add_scores(profile: Profile, scores: Scores, count_setting: str) -> None:

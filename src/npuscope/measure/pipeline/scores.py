@@ -1,7 +1,7 @@
 """What the kinds of ground truth have in common."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from npuscope.profile import Notice
 
@@ -18,16 +18,3 @@ class Scores:
     accuracy: dict[str, float | None]
     images: int
     warnings: list[Notice] = field(default_factory=list)
-
-
-class Truth(Protocol):
-    @property
-    def items(self) -> set[int]:
-        """The images of the folder that it knows the answer for."""
-
-    @property
-    def absent(self) -> list[str]:
-        """The images that it names, but that the folder lacks."""
-
-    def score(self, predictions: dict[int, Prediction]) -> Scores:
-        """Score predictions, which are all of images in `items`."""

@@ -14,10 +14,13 @@ from npuscope.measure.pipeline.heads import DETECTORS, Head
 from npuscope.measure.pipeline.inputs import describe
 from npuscope.measure.pipeline.label_list import labels_in_json, labels_in_text
 from npuscope.measure.pipeline.labels import class_names
-from npuscope.measure.pipeline.scores import Prediction, Scores, Truth
+from npuscope.measure.pipeline.scores import Prediction, Scores
 from npuscope.profile import Notice
 
 LIMIT_BYTES = 256 << 20
+
+Truth = BoxTruth | ClassTruth
+"""Its `items` are the folder's images that it has an answer for, and `absent` those that the folder lacks."""
 
 
 def read_truth(
@@ -62,18 +65,12 @@ def score_run(
     """Score the images that both ran and have an answer, and say which others there were."""
     known = truth.items
     scores = truth.score({item: found for item, found in predictions.items() if item in known})
+    unlabelled = [folder.names[at] for at in sorted(set(predictions) - known)]
+    not_reached = [folder.names[at] for at in sorted(known - set(predictions) - skipped)]
     for code, what, names in (
-        (
-            "images_unlabelled",
-            "have no ground truth",
-            [folder.names[at] for at in sorted(set(predictions) - known)],
-        ),
+        ("images_unlabelled", "have no ground truth", unlabelled),
         ("images_absent", "are in the ground truth but not in the folder", truth.absent),
-        (
-            "images_not_reached",
-            "lay beyond --frames",
-            [folder.names[at] for at in sorted(known - set(predictions) - skipped)],
-        ),
+        ("images_not_reached", "lay beyond --frames", not_reached),
     ):
         if names:
             message = f"The accuracy leaves out images that {what} ({len(names):,}): {listed(names)}."

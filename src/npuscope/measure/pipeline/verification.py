@@ -1,12 +1,13 @@
 """Judges whether an accelerator's outputs are the CPU's."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from npuscope.errors import InputError
 from npuscope.graph.edits.trim import Parts, converter
-from npuscope.graph.model import Graph
+from npuscope.graph.model import Graph, Tensor
 from npuscope.graph.writer import write_graph
 from npuscope.measure.pipeline.folder import listed
 from npuscope.measure.pipeline.heads import DETECTORS, Head
@@ -34,7 +35,7 @@ def reference_parts(parts: Parts, reference: Graph | None) -> Parts:
         return replace(parts, model=choose_reference(model, reference))
     inputs, head = first.main.inputs, None
     if [each.shape for each in inputs] == [each.shape for each in reference.main.inputs]:
-        if _inputs(first) != _inputs(reference):
+        if _formats(inputs) != _formats(reference.main.inputs):
             head = converter(reference, inputs)
             head = replace(head, data=write_graph(head))
         inputs = reference.main.inputs
@@ -42,8 +43,12 @@ def reference_parts(parts: Parts, reference: Graph | None) -> Parts:
     return Parts(choose_reference(whole, reference), head)
 
 
-def _ends(graph: Graph) -> list[tuple[Any, ...]]:
-    return [(each.elements, each.dtype, scale_of(each)) for each in graph.main.inputs + graph.main.outputs]
+def _formats(tensors: Iterable[Tensor]) -> list[tuple[int, str, tuple[float, int]]]:
+    return [(each.elements, each.dtype, scale_of(each)) for each in tensors]
+
+
+def _ends(graph: Graph) -> list[tuple[int, str, tuple[float, int]]]:
+    return _formats(graph.main.inputs + graph.main.outputs)
 
 
 def choose_reference(graph: Graph, reference: Graph | None) -> Graph:
@@ -56,7 +61,7 @@ def choose_reference(graph: Graph, reference: Graph | None) -> Graph:
         )
     ours, theirs = graph.main, plain.main
     for side, same in (
-        ("inputs", _inputs(graph) == _inputs(plain)),
+        ("inputs", _formats(ours.inputs) == _formats(theirs.inputs)),
         ("outputs", [t.elements for t in ours.outputs] == [t.elements for t in theirs.outputs]),
     ):
         if not same:
@@ -82,7 +87,7 @@ def compared_outputs(graph: Graph, head: Head) -> list[int]:
     return positions
 
 
-def judge(comparison: dict[str, Any], graph: Graph, head: Head) -> Scores:
+def score_comparison(comparison: dict[str, Any], graph: Graph, head: Head) -> Scores:
     outputs = comparison["outputs"]
     similarities, causes, undecided = [], [], []
     for output in outputs:
@@ -129,10 +134,6 @@ def judge(comparison: dict[str, Any], graph: Graph, head: Head) -> Scores:
     return scores
 
 
-def _inputs(graph: Graph) -> list[tuple[Any, ...]]:
-    return [(tensor.elements, tensor.dtype, scale_of(tensor)) for tensor in graph.main.inputs]
-
-
 def _is_stuck(found: dict[str, Any], usual: dict[str, Any], step: float) -> bool:
     """Much of some outputs, such as YOLO's grid, is constant, so even a dead NPU would come out similar."""
     clear_change = max(_CLEAR_CHANGE_STEPS * step, _CLEAR_CHANGE_SHARE * usual["largest"])
@@ -140,7 +141,7 @@ def _is_stuck(found: dict[str, Any], usual: dict[str, Any], step: float) -> bool
 
 
 def _similarity(sums: dict[str, Any], head: Head) -> float:
-    """One less the size of the difference over that of the output. Unlike a cosine, it sees a wrong scale."""
+    """1 - |difference| / |output|, with Euclidean lengths. Unlike a cosine, it sees a wrong scale."""
     if not sums["comparable"] or not sums["error_squares"]:
         return float(sums["comparable"])
     sizes = sums["squares"]

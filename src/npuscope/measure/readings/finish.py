@@ -3,7 +3,7 @@
 from npuscope.graph.matching import match_converted
 from npuscope.graph.model import Graph
 from npuscope.importers.model_facts import describe_nodes
-from npuscope.importers.nodes import mark_fallbacks
+from npuscope.importers.nodes import lay_out, mark_fallbacks
 from npuscope.importers.target_facts import apply_target
 from npuscope.measure.readings.board import target_id
 from npuscope.measure.readings.report import BoardFacts
@@ -24,6 +24,7 @@ def finish_profile(
         warn_untried(profile, f"the {target.name}")
     elif profile.accelerator:
         warn_untried(profile, profile.accelerator)
+    lay_out(profile)
 
 
 def describe_original(profile: Profile, graph: Graph, original: Graph) -> None:

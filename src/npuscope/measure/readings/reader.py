@@ -16,7 +16,7 @@ from npuscope.importers.delegation import name_cpu_delegate, read_delegation
 from npuscope.importers.limits import check_node_count
 from npuscope.importers.loose_json import check_depth
 from npuscope.importers.neutron_log import TickTable
-from npuscope.importers.nodes import lay_out, measured
+from npuscope.importers.nodes import measured
 from npuscope.importers.tie import add_layers
 from npuscope.measure.readings import board, caveats, ticks
 from npuscope.measure.readings.finish import fell_back, finish_profile
@@ -103,7 +103,6 @@ def read_report(
     caveats.warn_of_threads(profile, report.threads, report.board.cores)
     board.describe_device(profile, report.board, *clean_pass.conditions)
     finish_profile(profile, report.board, graph=graph, original=original, target=target)
-    lay_out(profile)
     return profile
 
 

@@ -36,8 +36,10 @@ class LocalTransport:
     def put(self, folder: str, files: Files) -> dict[str, str]:
         paths = {}
         for name, content in files.items():
-            path = content.absolute() if isinstance(content, Path) else Path(folder, name)
-            if not isinstance(content, Path):
+            if isinstance(content, Path):
+                path = content.absolute()
+            else:
+                path = Path(folder, name)
                 with writing_scratch():
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(content)

@@ -6,19 +6,19 @@ from typing import Any
 
 from ..job import Job
 from ..memory import peak_rss_bytes
+from .stages import Stages
 from .trials import run_trials
 from .verify import compare_with_cpu
-from .workload import Workload
 
 
 def run(job: Job) -> dict[str, Any]:
-    workload = Workload(job)
+    stages = Stages(job)
     result: dict[str, Any] = {}
     if job.params["depth"] is not None:
-        result.update(run_trials(job, workload))
+        result.update(run_trials(job, stages))
         result["peak_rss_bytes"] = peak_rss_bytes()
     if job.params["reference"]:
-        result["comparison"] = compare_with_cpu(job, workload)
-    result["skipped"] = sorted(workload.skipped.items())
-    result["predictions"] = [[item, *found] for item, found in sorted(workload.predictions.items())]
+        result["comparison"] = compare_with_cpu(job, stages)
+    result["skipped"] = sorted(stages.skipped.items())
+    result["predictions"] = [[item, *found] for item, found in sorted(stages.predictions.items())]
     return result

@@ -10,7 +10,7 @@ import numpy as np
 from .images import ImageArea
 
 if TYPE_CHECKING:
-    Array = np.ndarray[Any, Any]
+    from .resample import Array
 
 TOP_CLASSES = 5
 # COCO's metrics look at no more than 100 detections.
@@ -101,9 +101,8 @@ def _suppress(classes: Array, boxes: Array, iou_threshold: float) -> list[int]:
         kept.append(best)
         alive[best] = False
         rivals = np.flatnonzero(alive & (classes == classes[best]))
-        sides = np.minimum(boxes[rivals, 2:], boxes[best, 2:]) - np.maximum(
-            boxes[rivals, :2], boxes[best, :2]
-        )
-        shared = sides.clip(0).prod(axis=1)
+        starts = np.maximum(boxes[rivals, :2], boxes[best, :2])
+        ends = np.minimum(boxes[rivals, 2:], boxes[best, 2:])
+        shared = (ends - starts).clip(0).prod(axis=1)
         alive[rivals[shared > iou_threshold * (areas[rivals] + areas[best] - shared)]] = False
     return kept

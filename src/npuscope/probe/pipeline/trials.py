@@ -10,7 +10,7 @@ from ..errors import ProbeError
 from ..job import Job
 from ..session import Session
 from .runner import Feed, run_frames
-from .workload import Workload
+from .stages import Stages
 
 NEUTRON_STAGING_DEPTH = 4
 _SWEEP_DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -62,19 +62,19 @@ def size_pipeline(
     return workers, math.ceil(sum(stage_ms.values()) / period_ms) + spare
 
 
-def run_trials(job: Job, workload: Workload) -> dict[str, Any]:
+def run_trials(job: Job, stages: Stages) -> dict[str, Any]:
     params = job.params
     with ExitStack() as stack:
         sessions = [_open_slot(job, stack)]
         neutron_mode = sessions[0].neutron_mode
         result: dict[str, Any] = {"trials": [], "neutron_mode": neutron_mode}
-        items = workload.images or 1
-        alone = run_frames(workload.stations(sessions, {}), Feed(items, _SIZING_FRAMES, workload.skipped), 1)
+        items = stages.images or 1
+        alone = run_frames(stages.stations(sessions, {}), Feed(items, _SIZING_FRAMES, stages.skipped), 1)
         if not alone.frames:
             return result
         stage_ms = alone.fastest_ms()
         slot_cores = job.threads if job.delegate in _CPU_DELEGATES else 0
-        workload.predictions.clear()
+        stages.predictions.clear()
 
         for depth in depths_to_try(params["depth"], job.delegate, neutron_mode, params["cores"], job.threads):
             try:
@@ -86,7 +86,7 @@ def run_trials(job: Job, workload: Workload) -> dict[str, Any]:
                 result["refused"] = {"depth": depth, "reason": str(error)}
                 break
             frames = params["frames"]
-            if not frames and not workload.images:
+            if not frames and not stages.images:
                 fitting = round(_MODEL_ONLY_MS / max(stage_ms["inference"], 1e-3))
                 frames = max(min(fitting, _MODEL_ONLY_FRAMES), _FRAMES_A_SLOT) * depth
             workers, in_flight = size_pipeline(
@@ -94,8 +94,8 @@ def run_trials(job: Job, workload: Workload) -> dict[str, Any]:
             )
             job.emit({"phase": "pipeline", "depth": depth})
             timings = run_frames(
-                workload.stations(sessions, workers),
-                Feed(items, frames, workload.skipped),
+                stages.stations(sessions, workers),
+                Feed(items, frames, stages.skipped),
                 in_flight,
                 lambda figures: job.emit({"phase": "pipeline", "depth": len(sessions), **figures}),
             )

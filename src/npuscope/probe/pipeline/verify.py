@@ -13,7 +13,7 @@ from ..job import Job
 from ..session import Session
 from .chain import Chain
 from .runner import Frame
-from .workload import Workload
+from .stages import Stages
 
 SEEDED_INPUTS = 4
 IMAGE_INPUTS = 16
@@ -24,7 +24,7 @@ _CODES = {
 }  # fmt: skip
 
 
-def compare_with_cpu(job: Job, workload: Workload) -> dict[str, Any]:
+def compare_with_cpu(job: Job, stages: Stages) -> dict[str, Any]:
     """The CPU runs the reference twice, on both sets of kernels, to show how far right outputs can differ."""
     reference = job.params["reference"]
     specs = (job.params["outputs"], reference["outputs"], reference["outputs"])
@@ -40,7 +40,7 @@ def compare_with_cpu(job: Job, workload: Workload) -> dict[str, Any]:
 
         chains = [Chain([opened(name, "none") for name in job.params["chain"]])]
         chains += [Chain([opened(name, each) for name in reference["chain"]]) for each in kernels]
-        for frame in _load_inputs(job, workload, [chain.first for chain in chains]):
+        for frame in _load_inputs(job, stages, [chain.first for chain in chains]):
             outputs = []
             for chain in chains:
                 chain.invoke()
@@ -53,7 +53,7 @@ def compare_with_cpu(job: Job, workload: Workload) -> dict[str, Any]:
                 found.add(tested, trusted)
                 usual.add(second, trusted)
             if frame is not None:
-                decoded = zip(map(workload.decoder, specs[:2]), outputs)
+                decoded = zip(map(stages.decoder, specs[:2]), outputs)
                 answers.append([decoder(data, frame.area) for decoder, data in decoded])
     sums = [
         {"position": position, "found": found.figures(), "usual": usual.figures()}
@@ -104,9 +104,9 @@ class Difference:
         self.largest = max(self.largest, _largest(trusted))
 
 
-def _load_inputs(job: Job, workload: Workload, sessions: Sequence[Session]) -> Iterator[Frame | None]:
+def _load_inputs(job: Job, stages: Stages, sessions: Sequence[Session]) -> Iterator[Frame | None]:
     """Puts each input in turn into all sessions: images spread over the folder, or else seeded values."""
-    if not workload.images:
+    if not stages.images:
         for seed in range(job.seed, job.seed + SEEDED_INPUTS):
             for session in sessions:
                 session.fill(seed)
@@ -114,12 +114,12 @@ def _load_inputs(job: Job, workload: Workload, sessions: Sequence[Session]) -> I
         return
     for session in sessions:
         session.fill(job.seed)
-    usable = [item for item in range(workload.images) if item not in workload.skipped]
+    usable = [item for item in range(stages.images) if item not in stages.skipped]
     for item in usable[:: max(1, len(usable) // IMAGE_INPUTS)][:IMAGE_INPUTS]:
-        frame = workload.prepared(item)
+        frame = stages.prepared(item)
         if frame is not None:
             for session in sessions:
-                workload.load(session, frame)
+                session.write(job.params["input"]["position"], frame.data)
             yield frame
 
 

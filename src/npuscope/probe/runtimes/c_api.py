@@ -18,15 +18,11 @@ from ..session import TYPE_NAMES, Event, Session, TensorInfo, view_of
 _ARENA_READ_WRITE = 2
 
 
-class _Quantisation(ctypes.Structure):
-    _fields_ = (("scale", c_float), ("zero_point", c_int))
-
-
 class _TensorHead(ctypes.Structure):
     """The first fields of TfLiteTensor, which are the same in every 2.x release."""
 
     _fields_ = (
-        ("type", c_int), ("data", c_void_p), ("dims", c_void_p), ("quantisation", _Quantisation),
+        ("type", c_int), ("data", c_void_p), ("dims", c_void_p), ("scale", c_float), ("zero_point", c_int),
         ("allocation", c_int), ("size_bytes", c_size_t),
     )  # fmt: skip
 
@@ -72,7 +68,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "InterpreterAllocateTensors": (c_int, c_void_p),
     "InterpreterInvoke": (c_int, c_void_p),
     "InterpreterGetInputTensorCount": (c_int, c_void_p),
-    "InterpreterGetOutputTensorCount": (c_int, c_void_p),
     "InterpreterGetInputTensor": (c_void_p, c_void_p, c_int),
     "InterpreterGetOutputTensor": (c_void_p, c_void_p, c_int),
     "InterpreterGetTensor": (c_void_p, c_void_p, c_int),
@@ -136,12 +131,6 @@ class CApiSession(Session):
             self._info(library.TfLiteInterpreterGetInputTensor(interpreter, i)) for i in range(count)
         ]
         self._invoke = library.TfLiteInterpreterInvoke
-
-    @property
-    def outputs(self) -> list[TensorInfo]:
-        library, interpreter = self._library, self._interpreter
-        count = library.TfLiteInterpreterGetOutputTensorCount(interpreter)
-        return [self._info(library.TfLiteInterpreterGetOutputTensor(interpreter, i)) for i in range(count)]
 
     def invoke(self) -> None:
         if self._invoke(self._interpreter):
@@ -247,16 +236,9 @@ class CApiSession(Session):
 
     def _info(self, tensor: int) -> TensorInfo:
         library, head = self._library, _TensorHead.from_address(tensor)
-        return TensorInfo(
-            (library.TfLiteTensorName(tensor) or b"").decode(errors="replace"),
-            TYPE_NAMES.get(head.type, "unknown"),
-            tuple(
-                library.TfLiteTensorDim(tensor, axis) for axis in range(library.TfLiteTensorNumDims(tensor))
-            ),
-            head.quantisation.scale,
-            head.quantisation.zero_point,
-            head.size_bytes,
-        )
+        name = (library.TfLiteTensorName(tensor) or b"").decode(errors="replace")
+        shape = (library.TfLiteTensorDim(tensor, axis) for axis in range(library.TfLiteTensorNumDims(tensor)))
+        return TensorInfo(name, TYPE_NAMES.get(head.type, "unknown"), tuple(shape), head.size_bytes)
 
 
 def _view(tensor: int) -> memoryview:

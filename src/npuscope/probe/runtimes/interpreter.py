@@ -49,10 +49,6 @@ class InterpreterSession(Session):
         self._input_indices = [details["index"] for details in inputs]
         self._output_indices = [details["index"] for details in self._interpreter.get_output_details()]
 
-    @property
-    def outputs(self) -> list[TensorInfo]:
-        return [_info(details) for details in self._interpreter.get_output_details()]
-
     def invoke(self) -> None:
         try:
             self._interpreter.invoke()
@@ -91,11 +87,8 @@ def _load_plugin(module: Any, delegate: Delegate) -> Any:
 def _info(details: dict[str, Any]) -> TensorInfo:
     item = details["dtype"]()
     shape = tuple(int(size) for size in details["shape"])
-    scale, zero_point = details["quantization"]
     dtype = item.dtype.name if item.itemsize else "string"
-    return TensorInfo(
-        details["name"], dtype, shape, scale, zero_point, int(details["shape"].prod()) * item.itemsize
-    )
+    return TensorInfo(details["name"], dtype, shape, int(details["shape"].prod()) * item.itemsize)
 
 
 def _first_sentence(error: Exception) -> str:

@@ -23,7 +23,6 @@ _CPU_OPTIONS = (b"xnnpack", b"cpu_options")
 _LIBRARY_NAMES = ("libLiteRt.so", "libLiteRt.dylib", "libLiteRt.dll", "LiteRt.dll")
 _CPU = 1
 _LOCK_READ_WRITE = 2
-_PER_TENSOR = 1
 _EVENT_KINDS = {2: "operator", 8: "kernel"}
 _KEEP_PAYLOAD = ctypes.CFUNCTYPE(None, c_void_p)(lambda _payload: None)
 
@@ -43,10 +42,6 @@ class _Layout(ctypes.Structure):
 
 class _TensorType(ctypes.Structure):
     _fields_ = (("element", c_int), ("layout", _Layout))
-
-
-class _Quantisation(ctypes.Structure):
-    _fields_ = (("scale", ctypes.c_float), ("zero_point", ctypes.c_int64))
 
 
 @functools.cache
@@ -87,7 +82,7 @@ class LiteRtSession(Session):
         main = self._get("GetModelSubgraph", loaded, c_size_t(0))
         self._signature_index, signature = self._signature_of(loaded, main)
         input_buffers, self.inputs, self._input_views = self._buffers("Input", signature, main)
-        output_buffers, self._outputs, self._output_views = self._buffers("Output", signature, main)
+        output_buffers, _, self._output_views = self._buffers("Output", signature, main)
         self._run = functools.partial(
             self._library.LiteRtRunCompiledModel,
             self._compiled,
@@ -97,10 +92,6 @@ class LiteRtSession(Session):
             c_size_t(len(output_buffers)),
             output_buffers,
         )
-
-    @property
-    def outputs(self) -> list[TensorInfo]:
-        return self._outputs
 
     def invoke(self) -> None:
         if self._run():
@@ -197,17 +188,8 @@ class LiteRtSession(Session):
         size_bytes = self._get("GetTensorBufferPackedSize", buffer, result=c_size_t).value
         if size_bytes != self._get("GetTensorBufferRequirementsBufferSize", needs, result=c_size_t).value:
             raise RuntimeRefusedError("LiteRT's C library does not give a dynamic tensor's real shape")
-        quantisation = _Quantisation()
-        if self._get("GetQuantizationTypeId", tensor, result=c_int).value == _PER_TENSOR:
-            self._call("GetPerTensorQuantization", tensor, byref(quantisation))
-        info = TensorInfo(
-            (self._get("GetTensorName", tensor, result=c_char_p).value or b"").decode(errors="replace"),
-            TYPE_NAMES.get(kind.element, "unknown"),
-            shape,
-            quantisation.scale,
-            quantisation.zero_point,
-            size_bytes,
-        )
+        name = (self._get("GetTensorName", tensor, result=c_char_p).value or b"").decode(errors="replace")
+        info = TensorInfo(name, TYPE_NAMES.get(kind.element, "unknown"), shape, size_bytes)
         return buffer.value, info, view_of(address.value, size_bytes)
 
     def _call(self, name: str, *arguments: Any) -> None:

@@ -13,7 +13,8 @@ from npuscope.profile import Node, Profile
 from npuscope.reports.breakdown import Breakdown
 from npuscope.reports.html.blocks import Block, Layer, Partition, fold, listed_layers, tied_layers
 from npuscope.reports.html.charts import Json
-from npuscope.reports.wording import count_text, list_text, shapes_text, share_text, short_name
+from npuscope.reports.wording import shapes_text, share_text, short_name
+from npuscope.units import count_text, list_text
 
 # A model or a block of up to this many layers is shown whole.
 _WHOLE = 40

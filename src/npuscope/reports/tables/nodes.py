@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from npuscope.profile import Node, Profile
 from npuscope.reports.breakdown import Breakdown, Row, Total
 from npuscope.reports.tables import Column, Table, bars, of_rows
-from npuscope.reports.wording import list_text, shapes_text, share_text
-from npuscope.units import UNKNOWN, format_bytes, format_count
+from npuscope.reports.wording import shapes_text, share_text
+from npuscope.units import UNKNOWN, format_bytes, format_count, list_text
 
 
 class _Detail(NamedTuple):

@@ -13,8 +13,8 @@ from npuscope.reports.terminal.folding import Folded
 from npuscope.reports.terminal.hints import Asked, hint
 from npuscope.reports.terminal.parts import STYLES, facts, paragraphs, section, text
 from npuscope.reports.terminal.tables import table_view
-from npuscope.reports.wording import list_text
 from npuscope.results.diff import Diff
+from npuscope.units import list_text
 
 
 def diff_view(diff: Diff, asked: Asked) -> RenderableType:

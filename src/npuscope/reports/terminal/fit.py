@@ -13,10 +13,10 @@ from npuscope.reports.terminal.hints import Asked, hint, size_question
 from npuscope.reports.terminal.parts import paragraphs, text
 from npuscope.reports.terminal.tables import table_view
 from npuscope.reports.text import command_line
-from npuscope.reports.wording import list_text, total_text
+from npuscope.reports.wording import total_text
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.trust import gravest_first
-from npuscope.units import format_budget, format_bytes
+from npuscope.units import format_budget, format_bytes, list_text
 
 
 def fit_view(fit: Fit, asked: Asked) -> RenderableType:

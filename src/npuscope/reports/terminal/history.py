@@ -5,8 +5,8 @@ from rich.console import Group, RenderableType
 from npuscope.reports.tables.history import mark_notes, run_table
 from npuscope.reports.terminal.parts import text
 from npuscope.reports.terminal.tables import table_view
-from npuscope.reports.wording import count_text
 from npuscope.results.history import History
+from npuscope.units import count_text
 
 
 def history_view(history: History) -> RenderableType:

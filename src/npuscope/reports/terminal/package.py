@@ -5,8 +5,8 @@ from rich.text import Text
 
 from npuscope.reports.package import package_facts
 from npuscope.reports.terminal.parts import facts, text
-from npuscope.reports.wording import count_text
 from npuscope.results.package import Package
+from npuscope.units import count_text
 
 
 def package_view(package: Package) -> RenderableType:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .decoders import Decoder
 
 
-class Workload:
+class Stages:
     def __init__(self, job: Job) -> None:
         self._job, self._params = job, job.params
         self.images: int = job.params["images"]
@@ -69,7 +69,10 @@ class Workload:
             if tails:
                 _write(tails[slot], frame.data)
                 frame.data = _invoke(tails[slot], len(self._params["outputs"]))
-            self._postprocess(frame, slot)
+            found = self._decoder(list(frame.data.values()), frame.area)
+            frame.data = None
+            if self._params["keep_predictions"]:
+                self.predictions[frame.item] = (frame.area.image_size, found)
 
         def alone(name: str, work: Any) -> Station:
             return Station({name: work}, workers.get(name, 1))
@@ -78,10 +81,7 @@ class Workload:
             # The input tensor is the NPU's own buffer, which cannot be written while the NPU reads it.
             middle = [Station({"preprocess": preprocess_in_place, "inference": infer}, len(sessions))]
         else:
-            middle = [
-                alone("preprocess", preprocess),
-                Station({"inference": copy_and_infer}, len(sessions)),
-            ]
+            middle = [alone("preprocess", preprocess), Station({"inference": copy_and_infer}, len(sessions))]
         return [
             alone("read", self._read),
             alone("decode", self._decode),
@@ -99,9 +99,6 @@ class Workload:
             self.skipped[item] = str(reason)
             return None
         return frame
-
-    def load(self, session: Session, frame: Frame) -> None:
-        session.write(self._params["input"]["position"], frame.data)
 
     def _open_side(self, side: str, count: int) -> list[Session]:
         sessions = self._sides[side]
@@ -122,12 +119,6 @@ class Workload:
 
     def _preprocess(self, frame: Frame, _slot: int) -> None:
         frame.data = self._input.preprocess(frame.data, frame.area)
-
-    def _postprocess(self, frame: Frame, _slot: int) -> None:
-        found = self._decoder(list(frame.data.values()), frame.area)
-        frame.data = None
-        if self._params["keep_predictions"]:
-            self.predictions[frame.item] = (frame.area.image_size, found)
 
 
 def _write(session: Session, inputs: dict[int, bytes]) -> None:
