@@ -29,12 +29,14 @@ def _ids(nodes: Sequence[Node]) -> list[int]:
 
 
 def _fallbacks(profile: Profile) -> Iterator[Finding]:
-    top, fallen = profile.top_nodes, set(_ids(profile.fallbacks))
+    top = profile.top_nodes
     is_timed = all(node.ms is not None for node in top)
-    if not fallen or not (is_timed or all(node.ms is None and node.cycles is not None for node in top)):
+    if not profile.fallbacks or not (
+        is_timed or all(node.ms is None and node.cycles is not None for node in top)
+    ):
         return
     costs = dict(zip(_ids(top), _costs(top), strict=True))
-    nodes = sorted((node for node in top if node.id in fallen), key=lambda node: -costs[node.id])
+    nodes = sorted(profile.fallbacks, key=lambda node: -costs[node.id])
     spent, total = sum(costs[node.id] for node in nodes), sum(costs.values())
     if not total or spent < _NOTABLE_SHARE * total:
         return

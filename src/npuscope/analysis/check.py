@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from npuscope.analysis import judge, noise
 from npuscope.analysis.alignment import align
-from npuscope.analysis.diff import doubt_name
 from npuscope.analysis.interface import interface_changes
 from npuscope.analysis.judge import Ruling
 from npuscope.profile import Node, Notice, Profile
@@ -20,7 +19,7 @@ _VERDICTS: dict[str, Verdict] = {
     "unknown": "inconclusive",
 }
 
-Held = tuple[str, GateUnit, float, Ruling]
+GateRuling = tuple[str, GateUnit, float, Ruling]
 """A gate's name, unit and limit, and the ruling on it."""
 
 
@@ -49,16 +48,13 @@ def check_profile(run: Profile, limits: Limits, baseline: Profile | None = None)
     )
 
 
-def gates_of(run: judge.Placed, rulings: Iterable[Held]) -> list[Gate]:
+def gates_of(run: judge.Placed, rulings: Iterable[GateRuling]) -> list[Gate]:
     """What cannot run, or does not fit, fails them all."""
     blocked, gates = judge.blocked(run), []
     for name, unit, limit, own in rulings:
-        verdict, message, actual = blocked or own
-        gates.append(
-            Gate(
-                name=name, unit=unit, limit=limit, verdict=_VERDICTS[verdict], actual=actual, message=message
-            )
-        )
+        ruled, message, actual = blocked or own
+        verdict = _VERDICTS[ruled]
+        gates.append(Gate(name=name, unit=unit, limit=limit, verdict=verdict, actual=actual, message=message))
     return gates
 
 
@@ -67,7 +63,7 @@ def verdict_of(gates: Iterable[Gate]) -> Verdict:
     return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
 
 
-def size_gates(run: judge.Placed, limits: Limits, *, is_npu_only: bool = False) -> Iterator[Held]:
+def size_gates(run: judge.Placed, limits: Limits, *, is_npu_only: bool = False) -> Iterator[GateRuling]:
     for name, what, size_bytes, most in (
         ("arena", "The arena size", run.memory.arena_bytes, limits.max_arena_bytes),
         ("flash", "The need of flash", run.memory.flash_bytes, limits.max_flash_bytes),
@@ -94,7 +90,7 @@ def _baseline_warnings(run: Profile, baseline: Profile) -> list[Notice]:
 
 def _gates(
     run: Profile, limits: Limits, baseline: Profile | None, of_baseline: list[Notice]
-) -> Iterator[Held]:
+) -> Iterator[GateRuling]:
     if limits == Limits():
         yield "fits", "count", 1, judge.room(run)
     if limits.budget_ms is not None:
@@ -142,7 +138,9 @@ def _regression(run: Profile, baseline: Profile, most: float) -> Ruling:
     if interval is None:
         return Ruling("unknown", f"{shown}, but an estimate with no range cannot confirm that.", change)
     if interval.low < interval.high:
-        shown += f" ({interval.low:+.1%} to {interval.high:+.1%} with {doubt_name(baseline, run)})"
+        shown += (
+            f" ({interval.low:+.1%} to {interval.high:+.1%} with {noise.uncertainty_name(baseline, run)})"
+        )
     return judge.within(interval, most, shown, limit)
 
 
@@ -162,7 +160,7 @@ def _fallbacks(run: Profile, baseline: Profile | None, of_baseline: list[Notice]
         if baseline and baseline.fell_back:
             return Ruling("unknown", "Both the run and the baseline fell back to the CPU as a whole.")
         return Ruling("fail", "The whole run fell back to the CPU.", len(run.fallbacks) or None)
-    if baseline and run.engine == "cpu" != baseline.engine and baseline.engine and not run.fallbacks:
+    if baseline and run.engine == "cpu" and baseline.engine in ("npu", "gpu") and not run.fallbacks:
         return Ruling(
             "fail", f"The run used the CPU only, and the baseline used the {baseline.engine.upper()}."
         )

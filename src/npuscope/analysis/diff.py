@@ -41,12 +41,6 @@ def diff_profiles(a: Profile, b: Profile) -> Diff:
     )
 
 
-def doubt_name(a: Profile, b: Profile) -> str:
-    """What limits the comparison of these two runs, for messages."""
-    estimates = sum(run.latency.basis != "measured" for run in (a, b))
-    return ("the noise", "the estimate's range", "the estimates' ranges")[estimates]
-
-
 def _verdict(a: Profile, b: Profile, change: float | None, noise_share: float | None) -> tuple[Verdict, str]:
     if a.latency.scope != b.latency.scope:
         partial = "A" if a.latency.scope == "npu_only" else "B"
@@ -71,11 +65,11 @@ def _verdict(a: Profile, b: Profile, change: float | None, noise_share: float | 
         if abs(change) < noise.ROUNDING:
             return "same", f"{figure}."
         return real, f"{figure}. Both are estimates, made the same way, so none of this is noise."
-    doubt = doubt_name(a, b).capitalize()
+    cause = noise.uncertainty_name(a, b).capitalize()
     explained = f"a factor of {1 + noise_share:,.2f}" if change >= 1 else f"{noise_share:.1%}"
     if abs(change) <= noise_share:
-        return "within_noise", f"{figure}. {doubt} alone could explain {explained}."
-    return real, f"{figure}. {doubt} could explain only {explained}."
+        return "within_noise", f"{figure}. {cause} alone could explain {explained}."
+    return real, f"{figure}. {cause} could explain only {explained}."
 
 
 def _side(pieces: list[Piece]) -> LayerSide | None:
@@ -134,11 +128,10 @@ def _own_warnings(a: Profile, b: Profile) -> Iterator[Notice]:
 
 def _warnings(a: Profile, b: Profile, layers: list[LayerDiff]) -> Iterator[Notice]:
     yield from _own_warnings(a, b)
+    paired = sum(bool(layer.a and layer.b) for layer in layers)
     if bare := [label for label, run in (("A", a), ("B", b)) if not run.nodes]:
         message = f"{' and '.join(bare)} {'has' if len(bare) == 1 else 'have'} no layers to line up."
         yield Notice(code="no_layers", message=message)
-    elif 3 * sum(bool(layer.a and layer.b) for layer in layers) < min(
-        len(layers), len(a.nodes), len(b.nodes)
-    ):
+    elif 3 * paired < min(len(layers), len(a.nodes), len(b.nodes)):
         message = "Few layers line up. The models may be unrelated, or split up differently by their tools."
         yield Notice(code="few_layers_match", message=message)

@@ -34,8 +34,8 @@ class _Question:
         threads = target.cpu.cores if engine == "cpu" else 1
         return Options(engine, threads, self.reserve_bytes, vendor_tools=self.vendor_tools)
 
-    def needs_compiler(self, target: Target, engine: Unit = "npu") -> bool:
-        return engine in target.engines and runs_compiler(self.graph, target, self.options(target, engine))
+    def needs_compiler(self, target: Target) -> bool:
+        return "npu" in target.engines and runs_compiler(self.graph, target, self.options(target, "npu"))
 
 
 def fit_chips(
@@ -172,13 +172,8 @@ def _best(candidates: list[ChipFit]) -> ChipFit:
 
 def _merit(row: ChipFit | Outlook) -> tuple[int, bool, bool, bool, float]:
     ms = row.latency.ms or row.latency.lower_bound_ms or 0.0
-    return (
-        BEST_FIRST.index(row.verdict),
-        row.runnable is False,
-        not row.memory.fits,
-        row.latency.ms is None,
-        ms,
-    )
+    rank = BEST_FIRST.index(row.verdict)
+    return rank, row.runnable is False, not row.memory.fits, row.latency.ms is None, ms
 
 
 def _row(profile: Profile, target: Target, threads: int, budget_ms: float | None) -> ChipFit:

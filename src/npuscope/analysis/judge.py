@@ -144,7 +144,7 @@ def _time(run: Profile, budget_ms: float) -> Ruling:
             return Ruling("fail", f"{shown} is over {budget}.", ms)
         return Ruling("unknown", f"{shown} is within {budget}, but the estimate has no range.", ms)
     low, high = (text(end).removesuffix(" ms") for end in (total.low, total.high))
-    shown += f" ({low} to {high}{' with its noise' * measured})"
+    shown += f" ({low} to {high}{' with its noise' if measured else ''})"
     return within(total, budget_ms, shown, budget)
 
 

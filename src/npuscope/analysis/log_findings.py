@@ -60,11 +60,8 @@ def _left_on_cpu(profile: Profile, delegation: Delegation) -> Iterator[Finding]:
         return
     taken, total = delegation.delegated_nodes, delegation.total_nodes
     if taken and total and taken < total:
-        parts = (
-            f", and the rest ran in {delegation.partitions} partitions"
-            if (delegation.partitions or 0) > 1
-            else ""
-        )
+        partitions = delegation.partitions or 0
+        parts = f", and the rest ran in {partitions} partitions" if partitions > 1 else ""
         message = f"{total - taken} of {total} nodes stayed on the CPU{parts}.{step}"
         yield Finding(code="left_on_cpu", message=message)
     elif delegation.extent == "partial":

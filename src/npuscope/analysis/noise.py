@@ -73,6 +73,12 @@ def total(profile: Profile, *, in_cycles: bool = False) -> Interval | None:
     return Interval(value, min(value, latency.low_ms), max(value, latency.high_ms))
 
 
+def uncertainty_name(a: Profile, b: Profile) -> str:
+    """What limits the comparison of these two runs, for messages."""
+    estimates = sum(run.latency.basis != "measured" for run in (a, b))
+    return ("the noise", "the estimate's range", "the estimates' ranges")[estimates]
+
+
 def is_exact(a: Profile, b: Profile) -> bool:
     """Whether both are estimates made the same way, so that only the model can have moved the figure."""
     return a.latency.basis == b.latency.basis != "measured" and not setup_differences(a, b)

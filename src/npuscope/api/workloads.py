@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from npuscope.analysis.check import Limits
 from npuscope.analysis.workload.file import Workload, key_text, parse_workload
 from npuscope.analysis.workload.fit import judge_workload
-from npuscope.analysis.workload.placement import Member
+from npuscope.analysis.workload.layout import Member
 from npuscope.api.models import SAMPLE_NAMES, Graph, ModelSource, load_model
 from npuscope.errors import InputError
 from npuscope.estimators.options import Options

@@ -35,12 +35,16 @@ def _output_conversions(lab: Lab) -> list[Operator]:
     return structure.trailing(lab.graph.main, lambda operator: operator.op in _CONVERSIONS)
 
 
+def in_the_way(lab: Lab, operators: Sequence[Operator]) -> list[Operator]:
+    """Those that fall back, that the runtime refuses, or whose time is unknown."""
+    return lab.fallbacks(operators) + lab.refused(operators) + lab.untimed(operators)
+
+
 def _attempt_without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
     """Spends a trial only where there is something to gain, and a network would be left."""
-    nodes = [lab.node(operator) for operator in operators]
-    sets_peak = lab.arena_matters and any(node.live_bytes == lab.peak_bytes for node in nodes)
-    is_slow = lab.spent_ms(operators) >= FREE_SHARE * lab.total_ms or any(node.ms is None for node in nodes)
-    if not operators or not (sets_peak or is_slow or lab.fallbacks(operators) or lab.refused(operators)):
+    sets_peak = lab.arena_matters and any(lab.node(each).live_bytes == lab.peak_bytes for each in operators)
+    is_slow = lab.spent_ms(operators) >= FREE_SHARE * lab.total_ms
+    if not operators or not (sets_peak or is_slow or in_the_way(lab, operators)):
         return None
     return lab.attempt(without(lab.graph, operators)) if _can_cut(lab, operators) else None
 
@@ -68,16 +72,13 @@ def _how_to_convert(side: str, kinds: set[str]) -> str:
     return "Convert only the values that you need."
 
 
-def _fallen_among(lab: Lab, operators: Sequence[Operator]) -> list[str]:
+def _fallbacks_text(lab: Lab, operators: Sequence[Operator]) -> str:
     """A sentence about those that fall back, if any do."""
-    fallbacks = lab.fallbacks(operators)
+    if not (fallbacks := lab.fallbacks(operators)):
+        return ""
     if len(fallbacks) == len(operators):
-        return [fallback_text(lab, fallbacks, "They" if fallbacks[1:] else "It")]
-    return (
-        [fallback_text(lab, fallbacks, f"{len(fallbacks)} of these" if fallbacks[1:] else None)]
-        if fallbacks
-        else []
-    )
+        return fallback_text(lab, fallbacks, "They" if fallbacks[1:] else "It")
+    return fallback_text(lab, fallbacks, f"{len(fallbacks)} of these" if fallbacks[1:] else None)
 
 
 def plain_conversions(lab: Lab) -> list[list[Operator]]:
@@ -117,20 +118,17 @@ def _cuts(lab: Lab) -> list[list[Operator]]:
         for operator in structure.trailing(main, lambda operator: not is_learned(operator))
         if operator not in ignored and operator.op not in VIEWS
     ]
-    fallbacks = (
-        lab.fallbacks(tail)
-        + lab.refused(tail)
-        + [operator for operator in tail if lab.node(operator).ms is None]
-    )
+    troubled = in_the_way(lab, tail)
     decoding = [operator for operator in tail if operator.op in _DECODING]
     cuts = []
-    for seeds in filter(None, (fallbacks, fallbacks + decoding)):
+    for seeds in filter(None, (troubled, troubled + decoding)):
         cut = structure.with_feeders(
             main,
             structure.downstream(main, seeds),
             lambda operator: operator.op in _RETYPING or operator in shape_arithmetic,
         )
-        cuts += [cut] * (cut not in cuts)
+        if cut not in cuts:
+            cuts.append(cut)
     return cuts
 
 
@@ -157,9 +155,10 @@ def postprocessing(lab: Lab) -> Iterator[Suggestion]:
     sentences = [
         f"End the model {where}, so that it returns {tensors_text(shortened.outputs)} and leaves out its "
         f"post-processing: {kinds_text(lab.slowest_first(cut))}.",
-        *_fallen_among(lab, cut),
+        _fallbacks_text(lab, cut),
         "A top-1 result needs no softmax, since the largest logit is the same class."
         if {operator.op for operator in cut} - _CONVERSIONS - VIEWS == {"SOFTMAX"}
         else "Decode only the values that you need in your own code, whose time is not counted here.",
     ]
-    yield Suggestion("postprocessing", " ".join(sentences), cut, trial, fallbacks=lab.fallbacks(cut))
+    message = " ".join(filter(None, sentences))
+    yield Suggestion("postprocessing", message, cut, trial, fallbacks=lab.fallbacks(cut))

@@ -85,6 +85,7 @@ def advise_graph(
     if budget_ms is not None and verdict == "pass":
         reason = f"It meets the budget and fits, so it needs no change. {reason}"
         findings = [each for each in findings if not each.needs_retraining]
+    trimmable = edges.together(lab, (each.operators for each in suggestions if each.code in edges.CODES))
     return Advice(
         model=profile.model,
         target=target.id,
@@ -97,12 +98,7 @@ def advise_graph(
         reason=reason,
         optimized=outlook(graph, target, options, profile, budget_ms),
         findings=blocking_findings(lab) + findings,
-        trimmable=[
-            operator.index
-            for operator in edges.together(
-                lab, (each.operators for each in suggestions if each.code in edges.CODES)
-            )
-        ],
+        trimmable=[operator.index for operator in trimmable],
         sweep=swept,
         warnings=warnings,
     )
@@ -180,8 +176,7 @@ def _worthwhile(lab: Lab, suggestions: Iterable[Suggestion]) -> list[Suggestion]
 
 def _is_unknown(lab: Lab, suggestion: Suggestion) -> bool:
     """Whether it removes operators whose time is not known, so that its gain is not."""
-    is_removal = suggestion.code == "postprocessing"
-    return is_removal and any(lab.node(operator).ms is None for operator in suggestion.operators)
+    return suggestion.code == "postprocessing" and bool(lab.untimed(suggestion.operators))
 
 
 def _is_notable(lab: Lab, suggestion: Suggestion) -> bool:
@@ -205,7 +200,7 @@ def _gain_bytes(lab: Lab, suggestion: Suggestion) -> int | None:
         return None
     if "flash" in suggestion.saves:
         return lab.graph.size_bytes - suggestion.trial.edit.graph.size_bytes
-    return lab.gain_bytes(suggestion.trial) or None if "arena" in suggestion.saves else None
+    return (lab.gain_bytes(suggestion.trial) or None) if "arena" in suggestion.saves else None
 
 
 def _ranked(lab: Lab, suggestions: Sequence[Suggestion]) -> list[Finding]:

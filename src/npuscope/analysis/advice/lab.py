@@ -98,8 +98,7 @@ class Lab:
 
     @property
     def accelerator(self) -> Accelerator | None:
-        engine = self.target.resolve_engine(self._options.engine)
-        return self.target.accelerator(engine)
+        return self.target.accelerator(self.target.resolve_engine(self._options.engine))
 
     @property
     def can_compile(self) -> bool:
@@ -130,6 +129,9 @@ class Lab:
     def fallbacks(self, operators: Iterable[Operator]) -> list[Operator]:
         """Those that run on the CPU while an accelerator runs others."""
         return [each for each in operators if self.profile.engine != "cpu" and self.node(each).unit == "cpu"]
+
+    def untimed(self, operators: Iterable[Operator]) -> list[Operator]:
+        return [operator for operator in operators if self.node(operator).ms is None]
 
     def refused(self, operators: Iterable[Operator]) -> list[Operator]:
         """Those that the runtime will not run."""

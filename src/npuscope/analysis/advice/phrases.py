@@ -36,12 +36,8 @@ def nodes_text(lab: Lab, operators: Sequence[Operator]) -> str:
 def tensors_text(tensors: Sequence[Tensor]) -> str:
     if len(tensors) > _TENSORS_NAMED:
         return f"{len(tensors)} {listed(list(dict.fromkeys(tensor.dtype for tensor in tensors)))} tensors"
-    return listed(
-        [
-            f"{tensor.dtype} {format_shape(tensor.shape)}"
-            for tensor in sorted(tensors, key=lambda each: each.shape)
-        ]
-    )
+    by_shape = sorted(tensors, key=lambda each: each.shape)
+    return listed([f"{tensor.dtype} {format_shape(tensor.shape)}" for tensor in by_shape])
 
 
 def fallback_text(lab: Lab, fallbacks: Sequence[Operator], subject: str | None = None) -> str:
@@ -57,10 +53,12 @@ def fallback_text(lab: Lab, fallbacks: Sequence[Operator], subject: str | None =
 
 def fallback_cost_text(lab: Lab, fallbacks: Sequence[Operator], trial: Trial | None) -> str:
     """Empty if their time is unknown. The hand-offs are those that the trial does without."""
-    if not fallbacks or any(lab.node(operator).ms is None for operator in fallbacks):
+    if not fallbacks or lab.untimed(fallbacks):
         return ""
     saved_ms = lab.handoff_ms - trial.handoff_ms if trial else 0.0
-    handoffs = f", and its hand-offs {format_estimate(saved_ms)} more" * (saved_ms >= _LEAST_SHOWN_MS)
-    text = f"The CPU fallback takes {format_estimate(lab.spent_ms(fallbacks))}{handoffs}."
-    is_stand_in = trial is not None and -1 in trial.edit.origins and not lab.ends_a_fallback(trial)
-    return text + " The change makes it cheaper, but leaves it on the CPU." * is_stand_in
+    text = f"The CPU fallback takes {format_estimate(lab.spent_ms(fallbacks))}"
+    if saved_ms >= _LEAST_SHOWN_MS:
+        text += f", and its hand-offs {format_estimate(saved_ms)} more"
+    if trial and -1 in trial.edit.origins and not lab.ends_a_fallback(trial):
+        return f"{text}. The change makes it cheaper, but leaves it on the CPU."
+    return f"{text}."

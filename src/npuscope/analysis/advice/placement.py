@@ -76,9 +76,10 @@ def _mending(
 ) -> Suggestion | None:
     """With no `change`, the edit needs retraining."""
     trial = lab.attempt(edit)
-    if trial is None or lab.gain_ms(trial) <= (
-        0 if lab.ends_a_fallback(trial) else FREE_SHARE * lab.total_ms
-    ):
+    if trial is None:
+        return None
+    least_ms = 0 if lab.ends_a_fallback(trial) else FREE_SHARE * lab.total_ms
+    if lab.gain_ms(trial) <= least_ms:
         return None
     message = f"{fallback_text(lab, fallbacks)} {remedy}"
     return Suggestion(
@@ -145,7 +146,7 @@ def _retyped(lab: Lab, fallbacks: Sequence[Operator]) -> Iterator[Suggestion | N
 
 def _without(lab: Lab, operators: Sequence[Operator]) -> Trial | None:
     """A model with no LSTM, or any other learned layer, is another model, so that gain would be no advice."""
-    if any(lab.node(operator).ms is None or is_learned(operator) for operator in operators):
+    if lab.untimed(operators) or any(map(is_learned, operators)):
         return None
     return lab.attempt(without(lab.graph, operators))
 

@@ -142,11 +142,9 @@ def _trimming_may_tell(plan: Plan, profile: Profile, budget_ms: float | None) ->
         max((x.live_bytes or 0 for x in nodes), default=0) for nodes in (kept, profile.nodes)
     )
     lacks_room = room(profile).verdict != "pass"
-    if (
-        not ends
-        or kept_bytes > (memory.ram_limit_bytes or 0)
-        or (lacks_room and profile.runnable and kept_bytes == all_bytes)
-    ):
+    if not ends or kept_bytes > (memory.ram_limit_bytes or 0):
+        return False
+    if lacks_room and profile.runnable and kept_bytes == all_bytes:
         return False
     if budget_ms is None:
         return True
@@ -161,9 +159,9 @@ class _Planner:
         self, graph: Graph, target: Target, options: Options, profile: Profile, calibrate: Calibrate | None
     ) -> None:
         self._target, self._options, self._calibrate = target, replace(options, compile=False), calibrate
-        self._trials = max(_LEAST_TRIALS, _MOST_OPERATORS // max(len(graph.main.operators), 1))
+        trials = max(_LEAST_TRIALS, _MOST_OPERATORS // max(len(graph.main.operators), 1))
         self._plan = Plan(Parts(graph), profile)
-        self._lab = Lab(graph, target, self._options, profile, trials=self._trials)
+        self._lab = Lab(graph, target, self._options, profile, trials=trials)
 
     def run(self, trim: bool) -> Plan:
         is_mcu = self._target.kind == "mcu"
@@ -224,7 +222,8 @@ class _Planner:
         real = self._calibrate(self._plan.parts, edit) if self._calibrate and edit.quantised else None
         if edit.has_stand_ins and real is None:
             if self._calibrate:
-                self._plan.skipped += [] if change in self._plan.skipped else [change]
+                if change not in self._plan.skipped:
+                    self._plan.skipped.append(change)
                 return False
             self._plan.needs_data = True
         is_as_tried = (
@@ -274,19 +273,13 @@ class _Planner:
         suggested = [
             each
             for each in (*edges.postprocessing(lab), *edges.conversions(lab))
-            if each.trial and (self._gains(each.trial) or self._is_in_the_way(each.operators))
+            if each.trial and (self._gains(each.trial) or edges.in_the_way(lab, each.operators))
         ]
-        if cut := edges.together(
-            lab, [*(each.operators for each in suggested), *edges.plain_conversions(lab)]
-        ):
+        cuts = [*(each.operators for each in suggested), *edges.plain_conversions(lab)]
+        if cut := edges.together(lab, cuts):
             self._plan.parts = parts = split(lab.graph, cut)
             self._plan.steps.append(Step([_trimming(parts, lab.slowest_first(cut))], parts))
             self._estimate()
-
-    def _is_in_the_way(self, operators: Sequence[Operator]) -> bool:
-        lab = self._lab
-        is_unknown = any(lab.node(operator).ms is None for operator in operators)
-        return is_unknown or bool(lab.fallbacks(operators) or lab.refused(operators))
 
 
 def _trimming(parts: Parts, cut: Sequence[Operator]) -> Change:

@@ -105,11 +105,8 @@ def _substituting(
     alike: dict[str, list[Substitute]] = {}
     for substitute in chosen:
         alike.setdefault(substitute.what, []).append(substitute)
-    return (
-        Repair(list(map(substitution, alike.values())), substituted(graph, chosen, subgraph))
-        if chosen
-        else None
-    )
+    changes = [substitution(group) for group in alike.values()]
+    return Repair(changes, substituted(graph, chosen, subgraph)) if chosen else None
 
 
 def _mended(

@@ -43,7 +43,7 @@ def _narrowed(lab: Lab, layers: Sequence[Operator], width: float) -> dict[Operat
 def _cut_text(lab: Lab, filters: dict[Operator, int]) -> str:
     layers = sorted(filters, key=lambda layer: layer.index)
     changes = list(dict.fromkeys(f"{_filters(layer)} to {filters[layer]}" for layer in layers))
-    sizes = listed(changes[:_LISTED] + ["so on"] * (len(changes) > _LISTED))
+    sizes = listed([*changes[:_LISTED], "so on"] if len(changes) > _LISTED else changes)
     return f"Cut the filters of {nodes_text(lab, layers)} from {sizes}."
 
 
@@ -169,8 +169,9 @@ def arena_peak(lab: Lab) -> Iterator[Suggestion]:
         f"{format_shape(each.shape) if each.shape else 'scratch'} ({format_bytes(each.bytes)})"
         for each in memory.peak_tensors
     ]
-    alive = listed(tensors[:_LISTED] + [f"{len(tensors) - _LISTED} more"] * (len(tensors) > _LISTED))
-    message = f"The arena peaks at node {lab.node(peak).id} ({peak.op[:60]}), which needs {alive}."
+    if len(tensors) > _LISTED:
+        tensors[_LISTED:] = [f"{len(tensors) - _LISTED} more"]
+    message = f"The arena peaks at node {lab.node(peak).id} ({peak.op[:60]}), which needs {listed(tensors)}."
     # Other operators come close to the peak, and must shrink with it for the arena to.
     crowded = [each for each in main.operators if (lab.node(each).live_bytes or 0) >= 0.7 * lab.peak_bytes]
     filters = _halved(lab, _large_tensors(lab, crowded))

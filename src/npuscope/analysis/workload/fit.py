@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from npuscope.analysis import judge
-from npuscope.analysis.check import Held, Limits, gates_of, size_gates, verdict_of
+from npuscope.analysis.check import GateRuling, Limits, gates_of, size_gates, verdict_of
 from npuscope.analysis.judge import Ruling
 from npuscope.analysis.noise import Interval
 from npuscope.analysis.workload.file import Workload
-from npuscope.analysis.workload.placement import Layout, Member, Seat, lay_out
+from npuscope.analysis.workload.layout import Estimate, Layout, Member, lay_out
 from npuscope.analysis.workload.power import Shares, consumption
 from npuscope.analysis.workload.schedule import Task, load_of, worst_responses
 from npuscope.estimators.energy import ms_by_unit
@@ -69,48 +69,49 @@ def _by_chip(fit: WorkloadFit) -> Iterator[Notice]:
                 yield warning.model_copy(update={"message": f"{row.target}: {warning.message}"})
 
 
-def _times_ms(seat: Seat) -> tuple[float, float, float]:
+def _times_ms(estimate: Estimate) -> tuple[float, float, float]:
     """Where the whole time is unknown, its known part stands for the low end and the estimate."""
-    latency = seat.profile.latency
+    latency = estimate.profile.latency
     if latency.ms and latency.low_ms and latency.high_ms:
         return latency.low_ms, latency.ms, latency.high_ms
     return latency.lower_bound_ms or 0, latency.lower_bound_ms or 0, math.inf
 
 
-def _shares(seats: Sequence[Seat], end: int) -> Shares:
+def _task(estimate: Estimate, end: int) -> Task:
+    return Task(_times_ms(estimate)[end], 1e3 / estimate.member.entry.rate, estimate.member.deadline_ms)
+
+
+def _shares(estimates: Sequence[Estimate], end: int) -> Shares:
     shares: dict[Unit, float] = {}
-    for seat in seats:
-        times = _times_ms(seat)
-        for unit, ms in ms_by_unit(seat.profile).items():
-            share = ms * times[end] / times[_ESTIMATE] * seat.member.entry.rate / 1e3
+    for estimate in estimates:
+        times = _times_ms(estimate)
+        for unit, ms in ms_by_unit(estimate.profile).items():
+            share = ms * times[end] / times[_ESTIMATE] * estimate.member.entry.rate / 1e3
             shares[unit] = shares.get(unit, 0) + share
     return shares
 
 
-def _chip(workload: Workload, target: Target, layout: Layout) -> tuple[ChipLoad, list[Held]]:
-    seats = layout.seats
-    tasks = [
-        [Task(_times_ms(seat)[end], 1e3 / seat.member.entry.rate, seat.member.deadline_ms) for seat in seats]
-        for end in (_ESTIMATE, _LOW, _HIGH)
-    ]
+def _chip(workload: Workload, target: Target, layout: Layout) -> tuple[ChipLoad, list[GateRuling]]:
+    estimates = layout.estimates
+    tasks = [[_task(each, end) for each in estimates] for end in (_ESTIMATE, _LOW, _HIGH)]
     load = Interval(*map(load_of, tasks))
     responses = [
         Interval(*ends)
         for ends in zip(*(worst_responses(each, workload.scheduling) for each in tasks), strict=True)
     ]
-    is_timed = all(seat.profile.latency.ms for seat in seats) and layout.runnable is not False
+    is_timed = all(estimate.profile.latency.ms for estimate in estimates) and layout.runnable is not False
 
     room = judge.room(layout)
-    if layout.arenas == "shared" != workload.arenas and room.verdict != "fail":
+    if layout.arenas == "shared" and workload.arenas != "shared" and room.verdict != "fail":
         room = room._replace(reason=f"{room.reason} {_SHARED}")
     busy = judge.load(load, layout.warnings)
-    models = [_model(seat, ms, layout, is_timed) for seat, ms in zip(seats, responses, strict=True)]
+    models = [_model(each, ms, layout, is_timed) for each, ms in zip(estimates, responses, strict=True)]
     answers = [Ruling(each.verdict, f"{each.name}: {each.reason}") for each in models]
     verdict, reason, _ = judge.blocked(layout) or judge.worst([busy, *answers, room])
     if verdict == "pass":
         reason = f"{room.reason} {busy.reason} Every model answers in time."
 
-    shares = [_shares(seats, end) for end in (_LOW, _ESTIMATE, _HIGH)]
+    shares = [_shares(estimates, end) for end in (_LOW, _ESTIMATE, _HIGH)]
     runs = is_timed and load.value <= 1 and not judge.blocked(layout)
     row = ChipLoad(
         target=target.id,
@@ -134,7 +135,7 @@ def _chip(workload: Workload, target: Target, layout: Layout) -> tuple[ChipLoad,
         warnings=layout.warnings,
         **dict(consumption(shares, target.power, workload.battery, runs=runs)),
     )
-    rulings: list[Held] = [
+    rulings: list[GateRuling] = [
         ("memory", "bytes", layout.memory.ram_limit_bytes or 0, room._replace(actual=layout.ram_bytes)),
         ("load", "share", 1, busy),
     ]
@@ -144,19 +145,17 @@ def _chip(workload: Workload, target: Target, layout: Layout) -> tuple[ChipLoad,
     return row, rulings
 
 
-def _model(seat: Seat, response: Interval, layout: Layout, is_timed: bool) -> ModelFit:
-    member, profile, entry = seat.member, seat.profile, seat.member.entry
+def _model(estimate: Estimate, response: Interval, layout: Layout, is_timed: bool) -> ModelFit:
+    member, profile, entry = estimate.member, estimate.profile, estimate.member.entry
     limit_name = "budget" if entry.budget else "period"
     # Whatever is in doubt about the others, a model that is too slow alone is too slow.
     alone = judge.response(
-        replace(response, low=_times_ms(seat)[_LOW]), member.deadline_ms, limit_name, profile.warnings
+        replace(response, low=_times_ms(estimate)[_LOW]), member.deadline_ms, limit_name, profile.warnings
     )
     beside = judge.response(response, member.deadline_ms, limit_name, layout.warnings)
-    verdict, reason, _ = (
-        judge.blocked(profile)
-        or judge.blocked(layout)
-        or (alone if alone.verdict == "fail" != beside.verdict else beside)
-    )
+    timing = alone if alone.verdict == "fail" and beside.verdict != "fail" else beside
+    verdict, reason, _ = judge.blocked(profile) or judge.blocked(layout) or timing
+    ms = profile.latency.ms if profile.runnable is not False else None
 
     def known(ms: float) -> float | None:
         return ms if is_timed and math.isfinite(ms) else None
@@ -168,14 +167,12 @@ def _model(seat: Seat, response: Interval, layout: Layout, is_timed: bool) -> Mo
         budget_ms=entry.budget,
         engine=profile.engine or "cpu",
         accelerator=profile.accelerator,
-        threads=seat.scenario.options.threads,
+        threads=estimate.scenario.options.threads,
         runnable=profile.runnable,
         latency=profile.latency,
         memory=profile.memory,
         energy=profile.energy,
-        load=profile.latency.ms * entry.rate / 1e3
-        if profile.latency.ms and profile.runnable is not False
-        else None,
+        load=ms * entry.rate / 1e3 if ms else None,
         response_ms=known(response.value),
         response_low_ms=known(response.low),
         response_high_ms=known(response.high),

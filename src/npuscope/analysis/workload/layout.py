@@ -33,7 +33,9 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Seat:
+class Estimate:
+    """A member on the engine that it was given."""
+
     member: Member
     scenario: Scenario
     profile: Profile
@@ -47,10 +49,14 @@ class Seat:
     def uses_npu(self) -> bool:
         return self.profile.engine == "npu"
 
+    @property
+    def has_weights_in_ram(self) -> bool:
+        return self.scenario.target.kind == "mcu" and self.uses_npu and not self.scenario.weights_in_flash
+
 
 @dataclass
 class Layout:
-    seats: list[Seat]
+    estimates: list[Estimate]
     arenas: Arenas
     separate_bytes: int
     shared_bytes: int | None
@@ -66,25 +72,25 @@ def lay_out(
 ) -> Layout:
     """The first way to place the models that leaves room, or else the best."""
 
-    def seated(options: Options) -> list[Seat]:
-        return [_seat(member, target, options, progress) for member in members]
+    def estimated(options: Options) -> list[Estimate]:
+        return [_on_best_engine(member, target, options, progress) for member in members]
 
-    def best(seats: list[Seat]) -> Layout:
+    def best(estimates: list[Estimate]) -> Layout:
         # Where nothing fits, the smaller need is the one to show.
         return min(
-            _layouts(workload, seats),
+            _layouts(workload, estimates),
             key=lambda each: (_badness(each), 0 if each.memory.fits else each.ram_bytes),
         )
 
     memory = target.memory
     if workload.sdram and target.kind == "mcu" and memory.external_ram_bytes:
-        return best(seated(replace(options, arena="sdram")))
-    layout = best(seats := seated(options))
+        return best(estimated(replace(options, arena="sdram")))
+    layout = best(estimates := estimated(options))
     # Each model alone takes the fastest memory that holds it, which need not hold them all.
-    if memory.tcm_bytes and layout.ram_bytes + seats[0].scenario.application_bytes > memory.tcm_bytes:
-        return best(seated(replace(options, arena="ram")))
-    if _badness(layout) and any(map(_has_weights_in_ram, seats)):
-        return min(layout, best(seated(replace(options, weights="flash"))), key=_badness)
+    if memory.tcm_bytes and layout.ram_bytes + estimates[0].scenario.application_bytes > memory.tcm_bytes:
+        return best(estimated(replace(options, arena="ram")))
+    if _badness(layout) and any(each.has_weights_in_ram for each in estimates):
+        return min(layout, best(estimated(replace(options, weights="flash"))), key=_badness)
     return layout
 
 
@@ -92,35 +98,31 @@ def _badness(placed: judge.Placed) -> int:
     return BEST_FIRST.index(judge.room(placed).verdict)
 
 
-def _seat(member: Member, target: Target, options: Options, progress: Progress) -> Seat:
+def _on_best_engine(member: Member, target: Target, options: Options, progress: Progress) -> Estimate:
     """Of the engines that hold the model, the one whose range ends soonest, since the others wait for it."""
     entry, converted = member.entry, member.converted.get(target.id)
     engines: list[Unit] = list(target.engines)
     if converted or entry.engine in engines:
         engines = [entry.engine or "npu"]
-    seats = []
+    estimates = []
     for engine in engines:
         threads = min(entry.threads or target.cpu.cores, target.cpu.cores) if engine == "cpu" else 1
         own = replace(options, engine=engine, threads=threads)
         own = own if engine == "npu" else replace(own, weights="auto")
         profile = estimate_graph(member.graph, target, own, progress, converted)
-        seats.append(Seat(member, prepare(member.graph, target, own), profile))
+        estimates.append(Estimate(member, prepare(member.graph, target, own), profile))
 
-    def merit(seat: Seat) -> tuple[bool, int, bool, float]:
-        latency, verdict = seat.profile.latency, judge.judge(seat.profile, member.deadline_ms).verdict
+    def merit(estimate: Estimate) -> tuple[bool, int, bool, float]:
+        latency, verdict = estimate.profile.latency, judge.judge(estimate.profile, member.deadline_ms).verdict
         ms = latency.high_ms or latency.lower_bound_ms or 0
-        return bool(judge.blocked(seat.profile)), BEST_FIRST.index(verdict), latency.ms is None, ms
+        return bool(judge.blocked(estimate.profile)), BEST_FIRST.index(verdict), latency.ms is None, ms
 
-    return min(seats, key=merit)
-
-
-def _has_weights_in_ram(seat: Seat) -> bool:
-    return seat.scenario.target.kind == "mcu" and seat.uses_npu and not seat.scenario.weights_in_flash
+    return min(estimates, key=merit)
 
 
-def _layouts(workload: Workload, seats: list[Seat]) -> Iterator[Layout]:
-    scenario, memories = seats[0].scenario, [seat.profile.memory for seat in seats]
-    target, models_bytes = scenario.target, sum(seat.shipped_bytes for seat in seats)
+def _layouts(workload: Workload, estimates: list[Estimate]) -> Iterator[Layout]:
+    scenario, memories = estimates[0].scenario, [estimate.profile.memory for estimate in estimates]
+    target, models_bytes = scenario.target, sum(estimate.shipped_bytes for estimate in estimates)
     separate_bytes, shared_bytes = sum(each.arena_bytes or 0 for each in memories), None
     together = Memory(
         weights_bytes=sum(each.weights_bytes or 0 for each in memories),
@@ -133,11 +135,11 @@ def _layouts(workload: Workload, seats: list[Seat]) -> Iterator[Layout]:
         scratch = [each.scratch_bytes or 0 for each in memories]
         shared_bytes = separate_bytes - sum(scratch) + max(scratch)
         together.kernels = sorted({op for each in memories for op in each.kernels})
-        driver_bytes = target.npu.code_bytes if target.npu and any(seat.uses_npu for seat in seats) else 0
+        driver_bytes = target.npu.code_bytes if target.npu and any(each.uses_npu for each in estimates) else 0
         together.code_bytes = resolver_bytes(together.kernels, {}) + driver_bytes
         together.flash_bytes = together.code_bytes + models_bytes
-        beside_bytes = _weights_in_ram_bytes(seats)
-    runnables = [seat.profile.runnable for seat in seats]
+        beside_bytes = _weights_in_ram_bytes(estimates)
+    runnables = [estimate.profile.runnable for estimate in estimates]
     choices: dict[Arenas, int | None] = {"separate": separate_bytes, "shared": shared_bytes}
     for arenas, arena_bytes in choices.items():
         if arena_bytes is None or (shared_bytes is not None and workload.arenas not in ("auto", arenas)):
@@ -146,25 +148,25 @@ def _layouts(workload: Workload, seats: list[Seat]) -> Iterator[Layout]:
         subject = "workload, with one shared arena," if arenas == "shared" else "workload"
         fits, warnings = against_limits(scenario, {subject: ram_bytes}, together.flash_bytes or 0, "workload")
         yield Layout(
-            seats,
+            estimates,
             arenas,
             separate_bytes,
             shared_bytes,
             ram_bytes,
             runnable=False if False in runnables else None if None in runnables else True,
             memory=together.model_copy(update={"arena_bytes": arena_bytes, "fits": fits}),
-            warnings=[*(each for seat in seats for each in _carried(seat)), *warnings],
+            warnings=[*(each for estimate in estimates for each in _carried(estimate)), *warnings],
         )
 
 
-def _weights_in_ram_bytes(seats: list[Seat]) -> int:
+def _weights_in_ram_bytes(estimates: list[Estimate]) -> int:
     """Models whose weights stay in flash all use one buffer."""
-    buffers = (weights_in_ram(seat.scenario, 0, uses_npu=seat.uses_npu).values() for seat in seats)
-    return max(map(sum, buffers)) + sum(seat.shipped_bytes for seat in seats if _has_weights_in_ram(seat))
+    buffers = (weights_in_ram(each.scenario, 0, uses_npu=each.uses_npu).values() for each in estimates)
+    return max(map(sum, buffers)) + sum(each.shipped_bytes for each in estimates if each.has_weights_in_ram)
 
 
-def _carried(seat: Seat) -> Iterator[Notice]:
+def _carried(estimate: Estimate) -> Iterator[Notice]:
     """How one model fills the chip is said again of them all."""
-    for warning in seat.profile.warnings:
+    for warning in estimate.profile.warnings:
         if warning.effect != "note" or warning.affects != ["memory"]:
-            yield warning.model_copy(update={"message": f"{seat.member.name}: {warning.message}"})
+            yield warning.model_copy(update={"message": f"{estimate.member.name}: {warning.message}"})
