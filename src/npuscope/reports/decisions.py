@@ -120,9 +120,6 @@ def layer_rows(diff: Diff) -> list[LayerRow]:
             cost_text(after, diff.b) if layer.b else "",
             UNKNOWN if delta is None else delta_text(delta),
         )
-        rows.append(
-            LayerRow(
-                layer, name, list_text(finest.ops, 3), "\u2192".join(units), (before, after, delta), texts
-            )
-        )
+        op, unit = list_text(finest.ops, 3), "\u2192".join(units)
+        rows.append(LayerRow(layer, name, op, unit, (before, after, delta), texts))
     return rows

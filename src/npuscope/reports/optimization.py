@@ -38,10 +38,8 @@ def next_step(fit: Fit, model: str | None = None, *flags: str) -> tuple[str, str
     if not (best := best_outlook(fit)):
         return None
     row, outlook = best
-    chip, time = (
-        f"{row.target} ({row.name})",
-        f"{total_text(outlook, with_range=False, budget_ms=fit.budget_ms)} on its {outlook.engine.upper()}",
-    )
+    chip = f"{row.target} ({row.name})"
+    time = f"{total_text(outlook, with_range=False, budget_ms=fit.budget_ms)} on its {outlook.engine.upper()}"
     if row.verdict == "pass":
         sentence = f"With no retraining, the model would take {time}."
     elif outlook.verdict == "pass":

@@ -79,14 +79,11 @@ def pipeline_slices(profile: Profile, inference: list[Slice], most_nested: int) 
         track = f"{span.stage} {span.slot}"
         slices.append(Slice(track, 0, span.start_ms, span.ms, span.stage, frame=span.frame))
         for layer in layers if id(span) in nested else ():
-            start, length = (
-                span.start_ms + layer.start / whole * span.ms,
-                (layer.length or 0) / whole * span.ms,
-            )
+            start = span.start_ms + layer.start / whole * span.ms
+            length = (layer.length or 0) / whole * span.ms
+            depth = layer.depth + 1
             slices.append(
-                replace(
-                    layer, track=track, depth=layer.depth + 1, start=start, length=length, frame=span.frame
-                )
+                replace(layer, track=track, depth=depth, start=start, length=length, frame=span.frame)
             )
     return slices
 

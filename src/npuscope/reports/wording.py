@@ -27,6 +27,7 @@ from npuscope.units import (
 Facts = list[tuple[str, str]]
 
 TYPE_NAMES = {"simulated": "simulated", "on_device": "on device", "mcu": "MCU profile"}
+DERIVED_NOTE = "* No measurements of its own: derived from a sibling, with a wider range."
 _BASES = {"measured": "measured", "vendor": "estimated from the vendor's compiler", "modelled": "modelled"}
 EFFECT_NAMES = {
     "note": "note",
@@ -72,10 +73,9 @@ def range_text(latency: Latency, budget_ms: float | None = None) -> str | None:
 def latency_text(latency: Latency, *, with_range: bool = True, budget_ms: float | None = None) -> str:
     """The total with all that qualifies it: its range, "NPU only", or "unknown, at least ..."."""
     if latency.ms is not None:
-        span = range_text(latency, budget_ms) if with_range else None
-        text = format_time(latency.ms, latency.basis, budget_ms) + (
-            f" ({span.removesuffix(' ms')})" if span else ""
-        )
+        text = format_time(latency.ms, latency.basis, budget_ms)
+        if with_range and (span := range_text(latency, budget_ms)):
+            text += f" ({span.removesuffix(' ms')})"
     elif latency.lower_bound_ms:
         text = f"{UNKNOWN}, at least {format_time(latency.lower_bound_ms, latency.basis, budget_ms)}"
     elif latency.cycles is not None:
@@ -145,6 +145,10 @@ def engine_text(engine: str | None, accelerator: str | None) -> str:
         return accelerator or UNKNOWN
     named = accelerator and accelerator.lower() != engine
     return f"{engine.upper()} ({accelerator})" if named else engine.upper()
+
+
+def threads_text(engine: str, threads: int) -> str:
+    return f"{engine} x{threads}" if threads > 1 else engine
 
 
 def run_title(profile: Profile) -> str:
@@ -249,29 +253,18 @@ def _setting_text(value: JsonValue) -> str:
 def memory_facts(profile: Profile) -> Facts:
     """The known sizes, each beside the limit that it counts against."""
     memory = profile.memory
+    flash_limit = memory.flash_limit_bytes
     sizes = (
         ("Arena", memory.arena_bytes, memory.ram_limit_bytes, "RAM"),
         ("Activations", memory.activation_bytes, None, ""),
-        (
-            "Model",
-            profile.model.size_bytes,
-            None if memory.flash_bytes else memory.flash_limit_bytes,
-            "flash",
-        ),
-        (
-            "With runtime",
-            memory.flash_bytes,
-            memory.flash_limit_bytes if memory.flash_bytes else None,
-            "flash",
-        ),
+        ("Model", profile.model.size_bytes, None if memory.flash_bytes else flash_limit, "flash"),
+        ("With runtime", memory.flash_bytes, flash_limit if memory.flash_bytes else None, "flash"),
         ("Weights", memory.weights_bytes, None, ""),
         ("Process peak", memory.peak_rss_bytes, None, ""),
     )
     facts = []
     for label, size, limit, store in sizes:
-        shown = (
-            size_text(size, profile.warnings) if label in ("Arena", "With runtime") else format_bytes(size)
-        )
+        shown = size_text(size, profile.warnings if label in ("Arena", "With runtime") else ())
         if size and limit and size > limit:
             needed, room = format_against(size, limit)
             facts.append((label, f"{shown.replace(format_bytes(size), needed)}, over the {room} of {store}"))
@@ -302,15 +295,11 @@ def pipeline_facts(profile: Profile) -> Facts:
 
 
 def accuracy_facts(profile: Profile) -> Facts:
-    return [
-        (
-            name,
-            qualified(
-                metric_text(value), "outputs" if name.startswith("verify_") else "accuracy", profile.warnings
-            ),
-        )
-        for name, value in (profile.accuracy or {}).items()
-    ]
+    facts = []
+    for name, value in (profile.accuracy or {}).items():
+        quantity: Quantity = "outputs" if name.startswith("verify_") else "accuracy"
+        facts.append((name, qualified(metric_text(value), quantity, profile.warnings)))
+    return facts
 
 
 def metric_text(value: float | None) -> str:

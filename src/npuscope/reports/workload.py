@@ -8,8 +8,8 @@ from npuscope.reports import markdown
 from npuscope.reports.energy import life_text, power_text, ranged
 from npuscope.reports.tables import Column, Remark, Table, of_rows
 from npuscope.reports.tables.comparison import gate_table
-from npuscope.reports.tables.fit import obstacles_text, verdict_text
-from npuscope.reports.wording import Facts, has_time, qualified, size_text
+from npuscope.reports.tables.fit import verdict_column, verdict_text
+from npuscope.reports.wording import Facts, has_time, qualified, size_text, threads_text
 from npuscope.results.fit import BEST_FIRST
 from npuscope.results.workload import ChipLoad, ModelFit, WorkloadCheck, WorkloadFit
 from npuscope.trust import effect_on
@@ -42,7 +42,9 @@ def answer_text(fit: WorkloadFit) -> str:
     chip = chosen_chip(fit)
     if chip.verdict == "pass":
         return f"Smallest chip that passes: {chip.target} ({chip.name})."
-    return f"No chip passes{' for certain' * (chip.verdict != 'fail')}. On {chip.target}: {chip.reason}"
+    return (
+        f"No chip passes{'' if chip.verdict == 'fail' else ' for certain'}. On {chip.target}: {chip.reason}"
+    )
 
 
 def load_text(chip: ChipLoad) -> str:
@@ -61,7 +63,7 @@ def chip_facts(chip: ChipLoad, fit: WorkloadFit) -> Facts:
     facts = [
         ("Load", load_text(chip)),
         ("Arenas", arenas),
-        ("RAM", ram + ", with one shared arena" * (chip.arenas == "shared")),
+        ("RAM", f"{ram}, with one shared arena" if chip.arenas == "shared" else ram),
         ("Flash", size_text(memory.flash_bytes, chip.warnings) + limit),
         ("Mean power", ", ".join(filter(None, (_power(chip), chip.power_scope)))),
     ]
@@ -84,7 +86,8 @@ def _life(chip: ChipLoad) -> str:
 
 
 def chip_table(fit: WorkloadFit) -> Table:
-    chips, verdicts = fit.targets, [chip.verdict for chip in fit.targets]
+    chips = fit.targets
+    remarks = [[Remark(each.message) for each in chip.warnings] for chip in chips]
 
     def percents(title: str, shares: Sequence[float | None]) -> Column:
         return Column(title, [_percent(share) if share else "" for share in shares], "number", shares)
@@ -96,27 +99,14 @@ def chip_table(fit: WorkloadFit) -> Table:
         Column("Chip", [chip.name for chip in chips], as_text=[Column("Target", [c.target for c in chips])]),
         percents("CPU %", [chip.cpu_load for chip in chips]),
         percents("NPU %", [chip.npu_load for chip in chips]),
-        *[percents("GPU %", [chip.gpu_load for chip in chips])] * any(chip.gpu_load for chip in chips),
+        *([percents("GPU %", [c.gpu_load for c in chips])] if any(c.gpu_load for c in chips) else []),
         Column("Load %", [*map(_load_range, chips)], "number", [chip.load for chip in chips]),
         sizes("RAM", [c.ram_bytes for c in chips], ["shared arena" * (c.arenas == "shared") for c in chips]),
         sizes("Flash", [chip.memory.flash_bytes for chip in chips]),
-        Column(
-            "Verdict",
-            verdicts,
-            "badge",
-            tones=verdicts,
-            notes=[*map(obstacles_text, chips)],
-            as_text=[Column("Verdict", [*map(verdict_text, chips)], "prose", tones=verdicts)],
-        ),
-        Column(
-            "Why",
-            [chip.reason for chip in chips],
-            "prose",
-            remarks=[[Remark(each.message) for each in chip.warnings] for chip in chips],
-            as_text=(),
-        ),
+        verdict_column(chips, [*map(verdict_text, chips)], "prose"),
+        Column("Why", [chip.reason for chip in chips], "prose", remarks=remarks, as_text=()),
     ]
-    return Table("Chips, smallest first", columns, tags=[[verdict] for verdict in verdicts])
+    return Table("Chips, smallest first", columns, tags=[[chip.verdict] for chip in chips])
 
 
 def _percent(share: float) -> str:
@@ -143,7 +133,7 @@ def power_table(fit: WorkloadFit) -> Table:
     columns = [
         Column("Target", [chip.target for chip in chips]),
         figures("Mean power", _power),
-        *[figures("Battery", _life)] * bool(fit.battery_mwh),
+        *([figures("Battery", _life)] if fit.battery_mwh else []),
         Column("Covers", [chip.power_scope or "" for chip in chips], "prose"),
     ]
     return Table("Power, where it is known", columns)
@@ -154,7 +144,7 @@ def model_table(chip: ChipLoad, models: Sequence[ModelFit] | None = None) -> Tab
     rows = [
         (
             each.name,
-            each.engine.upper() + f" x{each.threads}" * (each.threads > 1),
+            threads_text(each.engine.upper(), each.threads),
             f"{each.rate_hz:.3g}" if each.rate_hz < 100 else f"{each.rate_hz:,.0f}",
             format_figure(each.latency.ms) if each.latency.ms and has_time(each) else UNKNOWN,
             _response(each, chip),

@@ -1,11 +1,9 @@
 """The app's frame: its pages on the function keys, and the screens that open over them."""
 
-from typing import ClassVar
-
 from rich.text import Text
 from textual import on
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.widgets import ContentSwitcher, Footer, Static
 
 from npuscope.tui.fields import Form
@@ -25,7 +23,7 @@ class ProfilerApp(App[None]):
     TITLE = "npuscope"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         *(
             Binding(key, f"page('{name}')", name.capitalize(), show=name == "help")
             for name, key in _KEYS.items()
@@ -77,10 +75,8 @@ class ProfilerApp(App[None]):
         """Into the form that was last open, or else the first that has the field."""
         is_optimizing = isinstance(self._last_form, OptimizePage)
         field = "samples" if chosen.field == "images" and is_optimizing else chosen.field
-        self._open(
-            next(form for form in (self._last_form, *self._forms) if field in form.inputs),
-            {field: chosen.value},
-        )
+        form = next(each for each in (self._last_form, *self._forms) if field in each.inputs)
+        self._open(form, {field: chosen.value})
 
     @on(FitScreen.Optimize)
     def _go_on_to_optimize(self, wanted: FitScreen.Optimize) -> None:

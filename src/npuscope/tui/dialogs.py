@@ -1,10 +1,10 @@
 """The questions that come before a measurement. Each gives options for the run, or `None` on Esc."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, OptionList
@@ -29,7 +29,7 @@ def preferred_delegate(device: DeviceInfo) -> str | None:
 
 
 class _Dialog(ModalScreen[dict[str, Any] | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
+    BINDINGS = [Binding("escape", "dismiss", "Back")]
 
 
 class DelegateDialog(_Dialog):

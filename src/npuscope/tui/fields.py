@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from textual import on
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.screen import Screen
 from textual.widget import Widget
@@ -44,11 +44,11 @@ def sized_model(model: str, shapes: str | None, progress: Progress = quiet) -> G
 class Choice(Select[str], inherit_bindings=False):
     """A list that leaves Up and Down to move through the form."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,space", "show_overlay", show=False)]
+    BINDINGS = [Binding("enter,space", "show_overlay", show=False)]
 
 
 class Fields(VerticalScroll, inherit_bindings=False, can_focus=False):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         # With priority, the focus moves before the keys that were typed ahead are delivered.
         Binding("down,tab", "move(1)", show=False, priority=True),
         Binding("up,shift+tab", "move(-1)", show=False, priority=True),
@@ -75,8 +75,7 @@ class Form(Page):
 
     def fill(self, field: str, value: str) -> None:
         if field not in self.inputs:
-            choice = self.query_one(f"#{field}", Choice)
-            choice.value = value
+            self.query_one(f"#{field}", Choice).value = value
             return
         box = self.inputs[field]
         box.value = value

@@ -3,11 +3,10 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.message import Message
 from textual.widgets import OptionList, Static
 
@@ -23,8 +22,12 @@ _FIELDS = {
 _NOTE = "Enter opens a folder, or puts a model, samples or ground truth into the form."
 
 
+def _field_for(file_name: str) -> str | None:
+    return _FIELDS.get(Path(file_name).suffix.lower())
+
+
 class FilesPage(Page):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("i", "use_images", "Use folder as images"),
         Binding("backspace,left", "up", "Up", show=False),
     ]
@@ -68,7 +71,7 @@ class FilesPage(Page):
         elif os.path.isdir(entry):
             self._show(entry)
         else:
-            self.post_message(self.Chosen(_FIELDS.get(entry.suffix.lower(), "model"), str(entry)))
+            self.post_message(self.Chosen(_field_for(entry.name) or "model", str(entry)))
 
     def _show(self, folder: Path) -> None:
         try:
@@ -79,21 +82,12 @@ class FilesPage(Page):
             return
         visible = [(name, is_folder) for _, name, is_folder in found if not name.startswith(".")]
         folders = [name for name, is_folder in visible if is_folder]
-        files = [
-            name for name, is_folder in visible if not is_folder and Path(name).suffix.lower() in _FIELDS
-        ]
+        files = [name for name, is_folder in visible if not is_folder and _field_for(name)]
         self._folder = folder
         self._entries = [folder.parent, *(folder / name for name in folders + files), *SAMPLE_NAMES]
-        self._list.set_options(
-            [
-                *(text(f"{name}/", "bold") for name in ("..", *folders)),
-                *(
-                    text(name, "green" if _FIELDS[Path(name).suffix.lower()] == "model" else "")
-                    for name in files
-                ),
-                *(text(name, "cyan") for name in SAMPLE_NAMES),
-            ]
-        )
+        lines = [text(f"{name}/", "bold") for name in ("..", *folders)]
+        lines += [text(name, "green" if _field_for(name) == "model" else "") for name in files]
+        self._list.set_options([*lines, *(text(name, "cyan") for name in SAMPLE_NAMES)])
         self._list.highlighted = 0
         self._place.update(text(str(folder)))
         self._note.update(text(_NOTE))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.console import Group
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.message import Message
 from textual.screen import Screen
@@ -32,7 +32,7 @@ from npuscope.tui.tables import fill_table
 
 
 class FitPage(Form):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("f5", "start", "Find a chip")]
+    BINDINGS = [Binding("f5", "start", "Find a chip")]
 
     def __init__(self) -> None:
         super().__init__("fit", LIMITS)
@@ -62,7 +62,7 @@ class FitPage(Form):
 
 class FitScreen(Screen[None]):
     AUTO_FOCUS = "DataTable"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("enter", "estimate", "Layers", priority=True),
         Binding("o", "optimize", "Optimize"),
         Binding("tab", "app.focus_next", "Scroll the reasons"),
@@ -124,11 +124,9 @@ class FitScreen(Screen[None]):
     def action_optimize(self) -> None:
         """The form gets the settings of the look-ahead, so that the gain promised is the gain delivered."""
         chip = self._chip
-        flags = (
-            chip.optimized.flags
-            if chip.optimized
-            else ["--engine", chip.engine, "--threads", str(chip.threads)]
-        )
+        flags = ["--engine", chip.engine, "--threads", str(chip.threads)]
+        if chip.optimized:
+            flags = chip.optimized.flags
         settings = {
             field: flags[flags.index(f"--{field}") + 1] if f"--{field}" in flags else ""
             for field in ("engine", "threads")

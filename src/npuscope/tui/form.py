@@ -1,11 +1,11 @@
 """F4: the form that starts a measurement or an estimate."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from textual import on, work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.widgets import Button, Label, Select, Static
 
@@ -38,7 +38,7 @@ _VERIFY = [("No", ""), ("Yes, compare the outputs with the CPU's", "yes")]
 
 
 class ProfilePage(Form):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("f5", "start", "Measure"),
         Binding("f6", "estimate", "Estimate"),
     ]
@@ -58,18 +58,14 @@ class ProfilePage(Form):
             self._note.update(error_text(error))
         names = dict.fromkeys(["local", *devices, self._first_device])
         choices = [(text("This machine" if name == "local" else name), name) for name in names]
+        device_list = Choice(choices, value=self._first_device, allow_blank=False, id="device", compact=True)
         fields = self.inputs
         with Fields():
             yield row(Model=fields["model"])
             yield row(Name=fields["name"], Threads=fields["threads"])
             yield row(Input_shape=fields["input_shape"])
             yield Label("Measure", classes="group")
-            yield row(
-                Device=Choice(
-                    choices, value=self._first_device, allow_blank=False, id="device", compact=True
-                ),
-                Runs=fields["runs"],
-            )
+            yield row(Device=device_list, Runs=fields["runs"])
             yield row(Detected=self._detected)
             yield row(Images=fields["images"])
             yield row(Depth=fields["depth"], Frames=fields["frames"])
@@ -130,12 +126,8 @@ class ProfilePage(Form):
             "verify": bool(self._chosen("verify")) or None,
         }
         pipeline = {field: value for field, value in pipeline.items() if value is not None}
-        options = {
-            **self._common(),
-            "device": self._chosen("device"),
-            "runs": self._number("runs"),
-            **pipeline,
-        }
+        options = self._common() | pipeline
+        options.update(device=self._chosen("device"), runs=self._number("runs"))
 
         def start(answers: dict[str, Any] | None) -> None:
             if answers is not None:

@@ -4,12 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from statistics import median
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.table import Column, Table
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Footer, Label, ProgressBar, Sparkline, Static
@@ -27,7 +27,7 @@ _PLOTTED_SAMPLES = 150
 class LiveScreen(Screen[object]):
     """It ends with the task's result, or its exception."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("escape", "cancel", "Cancel the run"),
         Binding("ctrl+c", "cancel", show=False),
     ]

@@ -1,11 +1,11 @@
 """F8: writing a model that runs, and runs faster, on one chip."""
 
 import os
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.console import Group
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Button, Footer, Label, Static
@@ -33,7 +33,7 @@ _KEEP_FLOAT = [("No, quantise float layers", ""), ("Yes, and so need no samples"
 
 
 class OptimizePage(Form):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("f5", "start", "Optimize")]
+    BINDINGS = [Binding("f5", "start", "Optimize")]
 
     def __init__(self) -> None:
         super().__init__("optimize", _PLACEHOLDERS)
@@ -85,7 +85,7 @@ class OptimizePage(Form):
 
 class OptimizationScreen(Screen[None]):
     AUTO_FOCUS = "VerticalScroll"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
+    BINDINGS = [Binding("escape", "dismiss", "Back")]
 
     def __init__(self, result: Optimization) -> None:
         super().__init__()

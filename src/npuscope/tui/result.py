@@ -1,13 +1,12 @@
 """A finished run: its layers in a sortable table, and its whole report."""
 
 from dataclasses import replace
-from typing import ClassVar
 
 from rich.console import Group
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.screen import Screen
 from textual.widgets import DataTable, Footer, Static
@@ -30,7 +29,7 @@ _HEADLINE_METRICS = ("top1", "top5", "map", "map50", "verify_passed", "verify_si
 
 class ResultScreen(Screen[None]):
     AUTO_FOCUS = "DataTable"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("s", "sort_next", "Sort", key_display="s,r"),
         Binding("r", "reverse", show=False),
         Binding("tab", "flip", "Report"),

@@ -46,7 +46,9 @@ def tied_layers(profile: Profile, breakdown: Breakdown) -> list[Layer]:
     for top in (row.node for row in breakdown.rows if row.depth == 0):
         parts = [child for child in breakdown.children(top) if child.operators]
         tops |= {index: top for node in (top, *parts) for index in node.operators}
-        for node in parts or [top] * (len(top.operators) == 1):
+        if not parts and len(top.operators) == 1:
+            parts = [top]
+        for node in parts:
             for index in node.operators:
                 timers[index].append(node)
     if not any(0 <= index < len(profile.graph) for index in tops):

@@ -125,7 +125,8 @@ class Picture:
             return "", "time unknown"
         is_all &= all(self._breakdown.cost(node) is not None for node in nodes)
         text = ("" if is_all else "\u2265 ") + self._breakdown.cost_text(cost)
-        text += " cycles" * self._breakdown.in_cycles
+        if self._breakdown.in_cycles:
+            text += " cycles"
         return text, f"{text} ({share_text(sum(self._shares[node.id] or 0 for node in nodes))})"
 
     def _shape(self, block: Block, key: str) -> Shape:
@@ -140,7 +141,8 @@ class Picture:
             for node in fallbacks
         )
         first = block[0]
-        output = "".join(shapes_text([y]) for x in block[-1].nodes[-1:] for y in x.output_shapes[:1] if y)
+        outputs = block[-1].nodes[-1].output_shapes if block[-1].nodes else []
+        output = shapes_text(outputs[:1]) if outputs and outputs[0] else ""
         if len(block) == 1:
             op = first.ops[0] + (f" +{len(first.ops) - 1}" if first.ops[1:] else "")
             lines = [_clipped(op), _joined(_number(first), unit, cost)]
@@ -153,11 +155,11 @@ class Picture:
             lines = [count, _clipped(middle or ops[0][0]), _joined(unit, cost)]
             details = [f"{count}: {span}", list_text([f"{n} \u00d7 {op}" for op, n in ops], 5)]
         details.append(_joined(unit, shared, output and f"output {output}"))
-        details += [text + f" ({n} layers)" * (n > 1) for text, n in reasons.most_common(3)]
+        details += [f"{text} ({n} layers)" if n > 1 else text for text, n in reasons.most_common(3)]
         if len(reasons) > 3:
             details.append(f"There are {len(reasons) - 3:,} more reasons.")
         busiest = max(units, key=lambda each: self._sum([x for x in nodes if x.unit == each]) or 0)
-        classes = [busiest, "fallback" * bool(fallbacks), "untimed" * (not cost)]
+        classes = [busiest, "fallback" if fallbacks else "", "" if cost else "untimed"]
         # A block stands for its slowest node, and a layer with none for its partition.
         caller = first.partition.node if first.partition else None
         marked = max(nodes, key=lambda node: self._breakdown.cost(node) or 0, default=caller)

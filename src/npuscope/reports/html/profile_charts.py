@@ -89,7 +89,9 @@ def _lanes(title: str, slices: list[Slice], breakdown: Breakdown, unit: str, not
                 "base": [each.start for each in group],
                 "x": [each.length for each in group],
                 "y": [tops[each.track] + each.depth for each in group],
-                "text": [_caption(each) * shown for each, shown in zip(group, labelled, strict=True)],
+                "text": [
+                    _caption(each) if shown else "" for each, shown in zip(group, labelled, strict=True)
+                ],
                 "textposition": "inside",
                 "insidetextanchor": "middle",
                 "textangle": 0,
@@ -322,11 +324,9 @@ def ddr(breakdown: Breakdown) -> Chart | None:
 
 
 def _busy_share(node: Node) -> float | None:
-    return (
-        1 - node.idle_cycles / node.total_cycles
-        if node.total_cycles and node.idle_cycles is not None
-        else None
-    )
+    if not node.total_cycles or node.idle_cycles is None:
+        return None
+    return 1 - node.idle_cycles / node.total_cycles
 
 
 def utilisation(breakdown: Breakdown) -> Chart | None:

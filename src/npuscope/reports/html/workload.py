@@ -95,9 +95,9 @@ def _load_chart(fit: WorkloadFit) -> Chart | None:
         "yaxis": _rows_axis([label(chip.name) for chip in fit.targets]),
         "shapes": [limit_line("x", 100, "full")] if highest > 100 else [],
     }
-    note = "The line is the range." + " A chip with no bar has no known time." * (
-        len(timed) < len(fit.targets)
-    )
+    note = "The line is the range."
+    if len(timed) < len(fit.targets):
+        note += " A chip with no bar has no known time."
     return Chart("Load by chip", data, layout, note)
 
 
@@ -116,7 +116,8 @@ def turns(chip: ChipLoad, *, by_priority: bool) -> Iterator[Turn]:
         if (next_ms := (count + 1) * periods[at]) < end_ms * (1 - 1e-9):
             asked.append((next_ms, at, count + 1))
         asked.sort()
-        yield Turn(at, asked_ms, now, now := now + (chip.models[at].latency.ms or 0))
+        start_ms, now = now, now + (chip.models[at].latency.ms or 0)
+        yield Turn(at, asked_ms, start_ms, now)
 
 
 def _timeline(fit: WorkloadFit, chip: ChipLoad) -> Chart | None:
@@ -165,5 +166,6 @@ def _timeline(fit: WorkloadFit, chip: ChipLoad) -> Chart | None:
         "yaxis": _rows_axis([label(each.name, 30) for each in chip.models]),
     }
     note = "Every model asks at the start, and takes its estimated time."
-    note += f" These are the first {_MOST_INFERENCES} inferences." * is_cut
+    if is_cut:
+        note += f" These are the first {_MOST_INFERENCES} inferences."
     return Chart(f"One period on the {chip.name}", data, layout, note)

@@ -67,11 +67,10 @@ class Table:
 
     @property
     def text_columns(self) -> list[Column]:
-        return [
-            each
-            for column in self.columns
-            for each in ([column] if column.as_text is None else column.as_text)
-        ]
+        columns: list[Column] = []
+        for column in self.columns:
+            columns += [column] if column.as_text is None else column.as_text
+        return columns
 
 
 def bars(shares: Sequence[float | None], tones: Sequence[str] = (), title: str = "") -> Column:
@@ -83,10 +82,8 @@ def of_rows(
 ) -> Table:
     """A small table. The columns in `numbers` align right, and the others wrap."""
     numbers = set(numbers)
-    return Table(
-        title,
-        [
-            Column(heading, [row[index] for row in rows], "number" if index in numbers else "prose")
-            for index, heading in enumerate(headings)
-        ],
-    )
+    columns = [
+        Column(heading, [row[index] for row in rows], "number" if index in numbers else "prose")
+        for index, heading in enumerate(headings)
+    ]
+    return Table(title, columns)

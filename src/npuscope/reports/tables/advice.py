@@ -16,7 +16,7 @@ NO_SIZES = "No other size was tried: the model has no single image input, or its
 def size_table(advice: Advice, sweep: Sweep, points: Sequence[SweepPoint] = ()) -> Table:
     """Of all the sweep's points, unless some are given."""
     points = points or sweep.points
-    tones = ["strong" * point.is_current for point in points]
+    tones = ["strong" if point.is_current else "" for point in points]
     times = [point.latency.ms or point.latency.lower_bound_ms or 0 for point in points]
     verdicts = [point.verdict for point in points]
     texts = [latency_text(point.latency, with_range=False, budget_ms=advice.budget_ms) for point in points]

@@ -1,5 +1,7 @@
 """The tables of a diff and of a check."""
 
+from dataclasses import replace
+
 from npuscope.reports.decisions import LayerRow
 from npuscope.reports.tables import Column, Table, of_rows
 from npuscope.reports.wording import TYPE_NAMES, basis_text, engine_text, size_text, total_text
@@ -57,18 +59,18 @@ def layer_table(rows: list[LayerRow], *, in_cycles: bool) -> Table:
     marks = Column("", [MARKS.get(row.layer.change, "") for row in rows], tones=tones)
     names = Column("Layer", [row.name for row in rows], "name", least=20)
     ops = Column("Operator", [row.op for row in rows], least=17)
-    costs = [
-        Column(title, [row.texts[side] for row in rows], "number", [row.costs[side] for row in rows], ways)
-        for side, (title, ways) in enumerate(
-            (("A", []), ("B", []), ("B - A", [TONES.get(row.way, "") for row in rows]))
-        )
-    ]
+    a, b, change = (
+        Column(title, [row.texts[side] for row in rows], "number", [row.costs[side] for row in rows])
+        for side, title in enumerate(("A", "B", "B - A"))
+    )
     columns = [
         Column("Id", [row.ids for row in rows], "number", range(len(rows)), as_text=()),
         Column("Change", [row.change for row in rows], "badge", tones=tones, as_text=[marks]),
         Column(names.title, names.cells, "name", notes=ops.cells, as_text=[names, ops]),
         Column("Unit", [row.unit for row in rows], tones=tones),
-        *costs,
+        a,
+        b,
+        replace(change, tones=[TONES.get(row.way, "") for row in rows]),
     ]
     reasons = [(row.layer.b and row.layer.b.fallback_reason) or "" for row in rows]
     if any(reasons):

@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 
 from npuscope.profile import Notice
-from npuscope.reports.tables import EFFECT_TONES, Column, Remark, Table
-from npuscope.reports.wording import engine_text, has_time, labelled, range_text, size_text, total_text
+from npuscope.reports.tables import EFFECT_TONES, Column, Kind, Remark, Table
+from npuscope.reports.wording import (
+    engine_text,
+    has_time,
+    labelled,
+    range_text,
+    size_text,
+    threads_text,
+    total_text,
+)
 from npuscope.results.fit import BEST_FIRST, ChipFit, Fit
 from npuscope.results.workload import ChipLoad
 from npuscope.trust import effect_on
@@ -16,29 +24,17 @@ _OBSTACLES = {"runtime": "cannot run", "ram": "RAM", "flash": "flash"}
 
 
 def chip_table(chips: Sequence[ChipFit], budget_ms: float | None = None) -> Table:
-    counts = [chip.fallbacks for chip in chips]
+    shown = [str(chip.fallbacks) if chip.engine != "cpu" or chip.fallbacks else "" for chip in chips]
+    remarks = [_remarks(chip.warnings, chip.reason) for chip in chips]
     columns = [
         _chips(chips),
         _times(chips, budget_ms),
         _arenas(chips),
-        Column(
-            "Fallbacks",
-            [str(chip.fallbacks) if chip.engine != "cpu" or chip.fallbacks else "" for chip in chips],
-            "number",
-            counts,
-            is_extra=True,
-        ),
-        _verdicts(chips),
-        Column(
-            "Why",
-            [chip.reason for chip in chips],
-            "prose",
-            remarks=[_remarks(chip.warnings, chip.reason) for chip in chips],
-            as_text=(),
-        ),
+        Column("Fallbacks", shown, "number", [chip.fallbacks for chip in chips], is_extra=True),
+        verdict_column(chips, [*map(_verdicts_text, chips)]),
+        *([_outlooks(chips)] if any(chip.optimized for chip in chips) else []),
+        Column("Why", [chip.reason for chip in chips], "prose", remarks=remarks, as_text=()),
     ]
-    if any(chip.optimized for chip in chips):
-        columns.insert(-1, _outlooks(chips))
     return Table("Chips, smallest first", columns, tags=[[chip.verdict] for chip in chips])
 
 
@@ -64,14 +60,9 @@ def nearest_chip(fit: Fit) -> ChipFit:
 
 
 def _chips(chips: Sequence[ChipFit]) -> Column:
-    ids = Column("Target", [chip.target + "*" * chip.derived for chip in chips])
-    engines = Column(
-        "Engine", [chip.engine.upper() + f" x{chip.threads}" * (chip.threads > 1) for chip in chips]
-    )
-    notes = [
-        engine_text(chip.engine, chip.accelerator) + f" x{chip.threads}" * (chip.threads > 1)
-        for chip in chips
-    ]
+    ids = Column("Target", [f"{chip.target}*" if chip.derived else chip.target for chip in chips])
+    engines = Column("Engine", [threads_text(chip.engine.upper(), chip.threads) for chip in chips])
+    notes = [threads_text(engine_text(chip.engine, chip.accelerator), chip.threads) for chip in chips]
     return Column("Chip", [chip.name for chip in chips], notes=notes, as_text=[ids, engines])
 
 
@@ -98,7 +89,7 @@ def _brief_time(chip: ChipFit, budget_ms: float | None) -> tuple[str, str]:
     if latency.ms is None or effect == "lower_bound":
         least = latency.lower_bound_ms or latency.ms
         return UNKNOWN, f"over {format_figure(least, budget_ms)}" if least else ""
-    mark = "?" * (effect == "doubtful")
+    mark = "?" if effect == "doubtful" else ""
     ms, low, high = (format_figure(each, budget_ms) for each in (latency.ms, latency.low_ms, latency.high_ms))
     return ms + mark, f"{low}-{high}"
 
@@ -119,21 +110,17 @@ def _arenas(chips: Sequence[ChipFit]) -> Column:
     )
 
 
-def _verdicts(chips: Sequence[ChipFit]) -> Column:
-    verdicts = [chip.verdict for chip in chips]
-    brief = [
-        verdict_text(chip)
-        + (f" {BECOMES} {chip.optimized.verdict}" if chip.optimized and changes_verdict(chip) else "")
-        for chip in chips
-    ]
-    return Column(
-        "Verdict",
-        verdicts,
-        "badge",
-        tones=verdicts,
-        notes=[obstacles_text(chip) for chip in chips],
-        as_text=[Column("Verdict", brief, tones=verdicts)],
-    )
+def verdict_column(chips: Sequence[ChipFit | ChipLoad], lines: Sequence[str], kind: Kind = "text") -> Column:
+    """`lines` stand for the badges where a row is one line of text."""
+    verdicts, notes = [chip.verdict for chip in chips], [*map(_obstacles_text, chips)]
+    as_text = [Column("Verdict", lines, kind, tones=verdicts)]
+    return Column("Verdict", verdicts, "badge", tones=verdicts, notes=notes, as_text=as_text)
+
+
+def _verdicts_text(chip: ChipFit) -> str:
+    if chip.optimized and changes_verdict(chip):
+        return f"{verdict_text(chip)} {BECOMES} {chip.optimized.verdict}"
+    return verdict_text(chip)
 
 
 def changes_verdict(chip: ChipFit) -> bool:
@@ -142,34 +129,22 @@ def changes_verdict(chip: ChipFit) -> bool:
 
 
 def verdict_text(chip: ChipFit | ChipLoad) -> str:
-    return ": ".join(filter(None, (chip.verdict, obstacles_text(chip))))
+    return ": ".join(filter(None, (chip.verdict, _obstacles_text(chip))))
 
 
-def obstacles_text(chip: ChipFit | ChipLoad) -> str:
+def _obstacles_text(chip: ChipFit | ChipLoad) -> str:
     causes = ["runtime"] if "runtime" in chip.obstacles else chip.obstacles
     return ", ".join(_OBSTACLES[each] for each in causes)
 
 
 def _outlooks(chips: Sequence[ChipFit]) -> Column:
-    outlooks = [chip.optimized for chip in chips]
-    verdicts = [each.verdict if each else "" for each in outlooks]
-    return Column(
-        "Optimised",
-        verdicts,
-        "badge",
-        tones=verdicts,
-        notes=[
-            f"{total_text(each, with_range=False)}, {each.engine.upper()}" if each else ""
-            for each in outlooks
-        ],
-        remarks=[
-            [Remark(text) for text in (*(change.message for change in each.changes), each.reason)]
-            if each
-            else []
-            for each in outlooks
-        ],
-        as_text=(),
-    )
+    verdicts, notes, remarks = [], [], []
+    for each in (chip.optimized for chip in chips):
+        verdicts.append(each.verdict if each else "")
+        notes.append(f"{total_text(each, with_range=False)}, {each.engine.upper()}" if each else "")
+        sentences = [*(change.message for change in each.changes), each.reason] if each else []
+        remarks.append([Remark(sentence) for sentence in sentences])
+    return Column("Optimised", verdicts, "badge", tones=verdicts, notes=notes, remarks=remarks, as_text=())
 
 
 def _remarks(warnings: list[Notice], said: str) -> list[Remark]:

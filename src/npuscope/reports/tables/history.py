@@ -40,8 +40,12 @@ def run_table(runs: Sequence[RunSummary]) -> Table:
     targets = Column(
         "Target", [f"{run.target or UNKNOWN} {run.engine or ''}".strip() for run in runs], least=9
     )
-    times = Column("Time", [*map(_brief_time, runs)], "number", tones=[t * (t != "pass") for t in tones])
-    ended = [run.status == "succeeded" for run in runs]
+    times = Column(
+        "Time", [*map(_brief_time, runs)], "number", tones=["" if t == "pass" else t for t in tones]
+    )
+    totals = [wording.total_text(run, with_range=False) if run.status == "succeeded" else "" for run in runs]
+    arenas = [wording.size_text(r.arena_bytes, r.warnings) if r.status == "succeeded" else "" for r in runs]
+    bases = [*map(_under_time, runs)]
     columns = [
         Column("Run", [run.title for run in runs], notes=[*map(_about, runs)], as_text=lead),
         Column("Status", words, "badge", tones=tones, as_text=()),
@@ -52,23 +56,8 @@ def run_table(runs: Sequence[RunSummary]) -> Table:
             notes=[wording.engine_text(run.engine, run.accelerator) if run.engine else "" for run in runs],
             as_text=[targets],
         ),
-        Column(
-            "Total time",
-            [wording.total_text(run, with_range=False) * done for run, done in zip(runs, ended, strict=True)],
-            "number",
-            tones=["strong"] * len(runs),
-            notes=[*map(_under_time, runs)],
-            as_text=[times],
-        ),
-        Column(
-            "Arena",
-            [
-                wording.size_text(run.arena_bytes, run.warnings) * done
-                for run, done in zip(runs, ended, strict=True)
-            ],
-            "number",
-            as_text=(),
-        ),
+        Column("Total time", totals, "number", tones=["strong"] * len(runs), notes=bases, as_text=[times]),
+        Column("Arena", arenas, "number", as_text=()),
     ]
     return Table("", columns)
 
@@ -110,4 +99,4 @@ def _brief_time(run: RunSummary) -> str:
     if run.scope == "npu_only":
         return f"*{time}"
     mark = ">" if run.latency_ms is None or run.effect == "lower_bound" else ""
-    return mark + time + "?" * (run.effect == "doubtful")
+    return mark + time + ("?" if run.effect == "doubtful" else "")

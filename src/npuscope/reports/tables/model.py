@@ -45,18 +45,13 @@ def _operators(title: str, subgraph: SubgraphInfo) -> Table:
         sources.append([tensor for tensor in inputs if tensor.kind == "activation" and tensor.size_bytes])
         results.append([subgraph.tensors[index] for index in operator.outputs])
 
-    def shapes(groups: list[list[TensorInfo]]) -> list[str]:
-        return [
-            _shape(each[0].shape) + f" +{len(each) - 1}" * (len(each) > 1) if each else "" for each in groups
-        ]
-
     indices = [operator.index for operator in operators]
     columns = [
         Column("#", [*map(str, indices)], "number", indices),
         Column("Operator", [_label(operator) for operator in operators], least=17),
         Column("Name", [operator.name for operator in operators], "name", as_text=()),
-        Column("Input", shapes(sources), least=12),
-        Column("Output", shapes(results), least=12),
+        Column("Input", [*map(_first_shape, sources)], least=12),
+        Column("Output", [*map(_first_shape, results)], least=12),
         Column("Type", [each[0].dtype if each else "" for each in results]),
         *_amounts([each.macs for each in operators], [each.weight_bytes for each in operators]),
     ]
@@ -80,6 +75,12 @@ def _shape(sizes: Sequence[int]) -> str:
     return "x".join("?" if size < 0 else str(size) for size in sizes) or "scalar"
 
 
+def _first_shape(tensors: Sequence[TensorInfo]) -> str:
+    if len(tensors) > 1:
+        return f"{_shape(tensors[0].shape)} +{len(tensors) - 1}"
+    return _shape(tensors[0].shape) if tensors else ""
+
+
 def _amounts(macs: Sequence[int | None], weight_bytes: Sequence[int]) -> list[Column]:
     return [
         Column("MACs", ["-" if count == 0 else format_count(count) for count in macs], "number", macs),
@@ -90,5 +91,7 @@ def _amounts(macs: Sequence[int | None], weight_bytes: Sequence[int]) -> list[Co
 
 
 def _label(operator: OperatorInfo) -> str:
-    called = f" \u2192 {','.join(map(str, operator.subgraphs))}" * bool(operator.subgraphs)
-    return operator.op + called + f" (x{operator.loop_trips})" * (operator.loop_trips is not None)
+    label = operator.op
+    if operator.subgraphs:
+        label += f" \u2192 {','.join(map(str, operator.subgraphs))}"
+    return label if operator.loop_trips is None else f"{label} (x{operator.loop_trips})"

@@ -12,6 +12,8 @@ from npuscope.reports.tables import Column, Table, bars, of_rows
 from npuscope.reports.wording import shapes_text, share_text
 from npuscope.units import UNKNOWN, format_bytes, format_count, list_text
 
+_PEAK_TENSORS = 8
+
 
 class _Detail(NamedTuple):
     """A field of a node that only some sources fill in."""
@@ -191,12 +193,13 @@ def fallback_table(profile: Profile, breakdown: Breakdown) -> Table:
     return of_rows("CPU fallbacks", ("Nodes", "Operator", breakdown.cost_title, "Reason"), rows, numbers=[2])
 
 
-def peak_table(profile: Profile, most: int = 8) -> Table:
+def peak_table(profile: Profile) -> Table:
     tensors = sorted(profile.memory.peak_tensors, key=lambda tensor: -tensor.bytes)
     rows = [
-        (each.name, shapes_text([each.shape]) if each.shape else "", each.bytes) for each in tensors[:most]
+        (each.name, shapes_text([each.shape]) if each.shape else "", each.bytes)
+        for each in tensors[:_PEAK_TENSORS]
     ]
-    if rest := tensors[most:]:
+    if rest := tensors[_PEAK_TENSORS:]:
         rows.append((f"{len(rest):,} more", "", sum(tensor.bytes for tensor in rest)))
     columns = [
         Column("Tensor", [name for name, _, _ in rows], "name", least=20),

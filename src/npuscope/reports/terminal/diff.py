@@ -12,7 +12,7 @@ from npuscope.reports.tables.comparison import MARKS, TONES, layer_table, runs_t
 from npuscope.reports.terminal.folding import Folded
 from npuscope.reports.terminal.hints import Asked, hint
 from npuscope.reports.terminal.parts import STYLES, facts, paragraphs, section, text
-from npuscope.reports.terminal.tables import table_view
+from npuscope.reports.terminal.tables import spaced_table, table_view
 from npuscope.results.diff import Diff
 from npuscope.units import list_text
 
@@ -55,4 +55,4 @@ def _interface(changes: Sequence[str]) -> RenderableType:
 
 
 def _reasons(rows: Sequence[tuple[str, str]]) -> RenderableType:
-    return Group(Text(), table_view(of_rows("", ("Now on the CPU", "Reason"), rows)))
+    return spaced_table(of_rows("", ("Now on the CPU", "Reason"), rows))

@@ -13,7 +13,7 @@ from npuscope.reports.terminal.hints import Asked, hint, size_question
 from npuscope.reports.terminal.parts import paragraphs, text
 from npuscope.reports.terminal.tables import table_view
 from npuscope.reports.text import command_line
-from npuscope.reports.wording import total_text
+from npuscope.reports.wording import DERIVED_NOTE, total_text
 from npuscope.results.fit import ChipFit, Fit
 from npuscope.trust import gravest_first
 from npuscope.units import format_budget, format_bytes, list_text
@@ -54,7 +54,7 @@ def question_text(fit: Fit) -> str:
 
 def legend(fit: Fit) -> Iterator[str]:
     if any(row.derived for row in fit.targets):
-        yield "* No measurements of its own: derived from a sibling, with a wider range."
+        yield DERIVED_NOTE
     if any(map(changes_verdict, fit.targets)):
         yield f"{BECOMES} After the changes that need no retraining."
 
@@ -85,9 +85,8 @@ def _hints(fit: Fit, asked: Asked) -> Iterator[RenderableType]:
     if fit.warnings and asked.is_compiled():
         yield hint("What it is compiled for:", command_line("inspect", asked.model or "MODEL"))
         return
-    if (step := next_step(fit, asked.model, *asked.flags.get("--no-vendor-tools", ()))) and (
-        best := best_outlook(fit)
-    ):
+    best, step = best_outlook(fit), next_step(fit, asked.model, *asked.flags.get("--no-vendor-tools", ()))
+    if best and step:
         yield hint(optimize_purpose(best[1]), step[1])
     row = nearest_chip(fit)
     if row.verdict == "pass":

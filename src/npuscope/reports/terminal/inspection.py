@@ -33,12 +33,11 @@ def _header(inspection: Inspection) -> Iterator[tuple[str, str]]:
         yield "Description", lines[0][:200]
     yield "Precision", inspection.precision
     count, subgraphs = sum(len(each.operators) for each in inspection.subgraphs), len(inspection.subgraphs)
-    yield "Operators", f"{count:,}" + f" in {subgraphs} subgraphs" * (subgraphs > 1)
-    is_partial = inspection.macs is None and inspection.known_macs > 0
-    yield (
-        "MACs",
-        format_count(inspection.macs) + f" (at least {format_count(inspection.known_macs)})" * is_partial,
-    )
+    yield "Operators", f"{count:,} in {subgraphs} subgraphs" if subgraphs > 1 else f"{count:,}"
+    macs = format_count(inspection.macs)
+    if inspection.macs is None and inspection.known_macs > 0:
+        macs += f" (at least {format_count(inspection.known_macs)})"
+    yield "MACs", macs
     yield "Weights", format_bytes(inspection.weights_bytes)
     yield "Activations", f"{format_bytes(inspection.activation_bytes)} (TFLite Micro's plan)"
     for label, names in (("Signatures", inspection.signatures), ("Metadata", inspection.metadata)):

@@ -13,7 +13,7 @@ from npuscope.reports.tables.pipeline import depth_table, stage_table
 from npuscope.reports.terminal.folding import Folded
 from npuscope.reports.terminal.hints import Asked, hint, size_question
 from npuscope.reports.terminal.parts import facts, findings_list, paragraphs, section, text, verdict_line
-from npuscope.reports.terminal.tables import table_section, table_view
+from npuscope.reports.terminal.tables import spaced_table, table_section, table_view
 from npuscope.reports.text import command_line
 from npuscope.trust import effect_on, refusals
 
@@ -99,9 +99,9 @@ def _brief(profile: Profile, breakdown: Breakdown, asked: Asked) -> Iterator[Ren
         yield Text()
         yield text("Accuracy: " + ", ".join(f"{name} {value}" for name, value in metrics))
     if stages := stage_table(profile):
-        yield Group(Text(), table_view(stages))
+        yield spaced_table(stages)
     if depths := depth_table(profile):
-        yield Folded([depths], lambda _: Group(Text(), table_view(depths)), usual=2, least=0, rest="")
+        yield Folded([depths], lambda _: spaced_table(depths), usual=2, least=0, rest="")
     # Times that are invalid, or of a model that cannot run, would rank nothing.
     if effect_on("layers", profile.warnings) not in ("invalid", "cannot_run"):
         yield Folded(
@@ -114,7 +114,7 @@ def _brief(profile: Profile, breakdown: Breakdown, asked: Asked) -> Iterator[Ren
         )
         yield Folded(
             nodes.fallback_causes(profile, breakdown),
-            lambda causes: Group(Text(), table_view(nodes.cause_table(breakdown, causes))),
+            lambda causes: spaced_table(nodes.cause_table(breakdown, causes)),
             most=5,
             usual=3,
         )

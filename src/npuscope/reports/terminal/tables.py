@@ -22,6 +22,11 @@ def table_view(shown: Table) -> RenderableType:
     return _Fitted(shown.text_columns)
 
 
+def spaced_table(shown: Table) -> RenderableType:
+    """The table after a blank line, with no title."""
+    return Group(Text(), table_view(shown))
+
+
 def table_section(shown: Table) -> RenderableType:
     """The table under its title, or nothing if it has no rows."""
     if not shown:

@@ -3,6 +3,7 @@
 from rich.console import Group, RenderableType
 
 from npuscope.reports.terminal.parts import table, text
+from npuscope.reports.wording import DERIVED_NOTE
 from npuscope.results.targets import EngineInfo, TargetList
 from npuscope.units import format_bytes
 
@@ -21,12 +22,8 @@ def targets_view(result: TargetList) -> RenderableType:
             format_bytes(target.ram_bytes),
             format_bytes(target.flash_bytes) if target.flash_bytes else "",
         )
-    return Group(
-        rows,
-        text(""),
-        text("* No measurements of its own: derived from a sibling, with a wider range.", "dim"),
-    )
+    return Group(rows, text(""), text(DERIVED_NOTE, "dim"))
 
 
 def _name(engine: EngineInfo) -> str:
-    return engine.name + "*" * (not engine.measured_models)
+    return engine.name if engine.measured_models else f"{engine.name}*"
