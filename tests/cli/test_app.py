@@ -1,13 +1,18 @@
+import ast
 import errno
+import importlib
+import inspect
 import io
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from npuscope import __version__
 from npuscope.api import targets
 from npuscope.cli.app import PANELS, run
+from npuscope.cli.options import set_up
 
 VERBS = [verb for verbs in PANELS.values() for verb in verbs]
 
@@ -81,3 +86,11 @@ def test_a_closed_pipe_is_no_failure_but_a_full_disk_is(arguments, cause, code, 
         assert run(arguments) == code
     full = f"error: Cannot write to standard output: {os.strerror(errno.ENOSPC)}.\n"
     assert capsys.readouterr().err == (full if code else "")
+
+
+@pytest.mark.parametrize("verb", ["fit", "estimate", "advise", "optimize", "check", "package"])
+def test_a_flag_that_a_command_does_not_read_goes_to_the_api(verb):
+    function = getattr(importlib.import_module(f"npuscope.cli.commands.{verb}"), verb)
+    names = {node.id for node in ast.walk(ast.parse(inspect.getsource(function))) if type(node) is ast.Name}
+    unread = {name: "given" for name in inspect.signature(function).parameters if name not in names}
+    assert len(set_up(SimpleNamespace(params=unread))) == len(unread)

@@ -36,8 +36,11 @@ class _Verbs(TyperGroup):
         if cmd_name not in _PANEL_OF:
             nearest = difflib.get_close_matches(cmd_name, _PANEL_OF, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + "".join(f" Did you mean {each}?" for each in nearest))
-        module = cmd_name + "_" * keyword.iskeyword(cmd_name)
-        verb = importlib.import_module(f"npuscope.cli.commands.{module}").app
+        name = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
+        module = importlib.import_module(f"npuscope.cli.commands.{name}")
+        if (verb := getattr(module, "app", None)) is None:
+            verb = typer.Typer(add_completion=False)
+            verb.command()(getattr(module, name))
         command: Any = typer.main.get_command(verb)
         command.name, command.rich_help_panel = cmd_name, _PANEL_OF[cmd_name]
         return command

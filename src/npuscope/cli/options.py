@@ -1,5 +1,6 @@
 """The arguments and flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -59,3 +60,17 @@ NoVendorTools = Annotated[
     bool,
     typer.Option("--no-vendor-tools", help="Do not run NXP's Neutron compiler, even if it is installed."),
 ]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a web page.")]
+Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")]
+
+_SET_UP = ("engine", "threads", "reserve", "clock", "sram", "weights", "arena", "signature", "converted")
+
+
+def set_up(ctx: typer.Context) -> dict[str, Any]:
+    """Those of a command's flags that set up the model and the chip, as the keywords of the API."""
+    given = ctx.params
+    keywords = {key: given[key] for key in _SET_UP if key in given}
+    keywords |= {key: given[key] or () for key in ("input_shapes", "compiler_flags") if key in given}
+    if "no_vendor_tools" in given:
+        keywords["vendor_tools"] = not given["no_vendor_tools"]
+    return keywords

@@ -1,1 +1,1 @@
-"""One file a command. Each has a Typer `app`, and is imported only when it is called."""
+"""One file a command, imported only when it is called. It has a function of its name, or a Typer `app` of verbs."""

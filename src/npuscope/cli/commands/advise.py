@@ -7,10 +7,7 @@ from npuscope.cli import options
 from npuscope.cli.console import emit_answer, progress
 from npuscope.cli.typed import Typed
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def advise(
     ctx: typer.Context,
     model: options.Model,
@@ -33,8 +30,8 @@ def advise(
             metavar="FILE", help="Save the model without the conversions and post-processing named."
         ),
     ] = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a web page.")] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    html: options.Html = None,
+    markdown: options.Markdown = None,
     everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
@@ -47,22 +44,7 @@ def advise(
     with writing(html, markdown) as write_report:
         with progress() as step:
             advice = advise_model(
-                model,
-                target,
-                engine=engine,
-                threads=threads,
-                budget=budget,
-                reserve=reserve,
-                clock=clock,
-                sram=sram,
-                weights=weights,  # type: ignore[arg-type]
-                arena=arena,  # type: ignore[arg-type]
-                input_shapes=input_shapes or (),
-                signature=signature,
-                vendor_tools=not no_vendor_tools,
-                compiler_flags=compiler_flags or (),
-                write=write,
-                progress=step,
+                model, target, budget=budget, write=write, progress=step, **options.set_up(ctx)
             )
         try:
             if html:

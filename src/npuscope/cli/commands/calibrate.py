@@ -7,10 +7,7 @@ from npuscope.cli import options
 from npuscope.cli.console import emit_answer, progress
 from npuscope.reports.terminal.hints import Asked
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def calibrate(
     runs: Annotated[
         list[str], typer.Argument(metavar="RUN...", help="Measured or imported runs on the chip.")

@@ -1,5 +1,3 @@
-"""`npuscope check`"""
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,11 +8,9 @@ from npuscope.cli import options
 from npuscope.cli.pairs import parse_pairs
 from npuscope.options import chosen
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def check(
+    ctx: typer.Context,
     run: Annotated[
         str,
         typer.Argument(
@@ -51,7 +47,7 @@ def check(
     signature: options.Signature = None,
     converted: options.Converted = None,
     no_vendor_tools: options.NoVendorTools = False,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    markdown: options.Markdown = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     everything: options.All = False,
     as_json: options.Json = False,
@@ -62,17 +58,6 @@ def check(
     from npuscope.outputs import writing
     from npuscope.reports.junit import check_junit
 
-    estimating = {
-        "engine": engine,
-        "threads": threads,
-        "reserve": reserve,
-        "weights": weights,
-        "arena": arena,
-        "input_shapes": input_shapes,
-        "signature": signature,
-        "converted": converted,
-        "vendor_tools": not no_vendor_tools,
-    }
     with writing(markdown, junit) as write:
         with progress() as step:
             result = decisions.check(
@@ -89,7 +74,7 @@ def check(
                 verified=verified,
                 target=targets or (),
                 progress=step,
-                **chosen(estimating),
+                **chosen(options.set_up(ctx)),
             )
         as_markdown, view = _renderers(is_workload=hasattr(result, "workload"))
         try:
@@ -106,8 +91,6 @@ def _renderers(*, is_workload: bool) -> tuple[Callable[[Any], str], Callable[[An
     from npuscope.reports.terminal.check import check_view
     from npuscope.reports.terminal.workload import workload_check_view
 
-    return (
-        (workload.check_markdown, workload_check_view)
-        if is_workload
-        else (markdown.check_markdown, check_view)
-    )
+    if is_workload:
+        return workload.check_markdown, workload_check_view
+    return markdown.check_markdown, check_view

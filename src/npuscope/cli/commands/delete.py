@@ -5,10 +5,7 @@ import typer
 from npuscope.cli import options
 from npuscope.cli.console import emit
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def delete(
     runs: Annotated[
         list[str], typer.Argument(metavar="RUN...", help="A run's id, a unique prefix of it, or its name.")

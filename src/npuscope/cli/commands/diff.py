@@ -1,6 +1,3 @@
-"""`npuscope diff`"""
-
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,16 +5,13 @@ import typer
 from npuscope.cli import options
 from npuscope.cli.typed import Typed
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def diff(
     ctx: typer.Context,
     a: Annotated[str, typer.Argument(metavar="A", help="The run to compare with: an id, a name or a file.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The run to judge.")],
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    html: options.Html = None,
+    markdown: options.Markdown = None,
     everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:

@@ -5,10 +5,7 @@ import typer
 from npuscope.cli import options
 from npuscope.cli.console import emit, progress
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def doctor(
     device: Annotated[
         str | None, typer.Option("--device", "-d", metavar="DEVICE", help="A board; this machine by default.")

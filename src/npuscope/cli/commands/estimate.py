@@ -4,10 +4,7 @@ from npuscope.cli import options
 from npuscope.cli.console import emit_profile, progress
 from npuscope.cli.typed import Typed
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def estimate(
     ctx: typer.Context,
     model: options.Model,
@@ -38,22 +35,6 @@ def estimate(
 
     with progress() as step:
         profile = estimate_model(
-            model,
-            target,
-            engine=engine,
-            threads=threads,
-            reserve=reserve,
-            clock=clock,
-            sram=sram,
-            weights=weights,
-            arena=arena,
-            input_shapes=input_shapes or (),
-            signature=signature,
-            converted=converted,
-            vendor_tools=not no_vendor_tools,
-            compiler_flags=compiler_flags or (),
-            name=name,
-            save=not no_save,
-            progress=step,
+            model, target, name=name, save=not no_save, progress=step, **options.set_up(ctx)
         )
     emit_profile(profile, Typed(ctx, model, everything=everything), as_json=as_json)

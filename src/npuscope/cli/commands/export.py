@@ -1,5 +1,3 @@
-"""`npuscope export`"""
-
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,8 +5,6 @@ from typing import Annotated
 import typer
 
 from npuscope.cli import options
-
-app = typer.Typer(add_completion=False)
 
 
 def _print_schema(wanted: bool) -> None:
@@ -20,7 +16,6 @@ def _print_schema(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.command()
 def export(
     run: options.Run,
     format_name: Annotated[

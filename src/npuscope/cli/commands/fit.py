@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,10 +12,7 @@ from npuscope.results.fit import Fit
 if TYPE_CHECKING:
     from npuscope.results.workload import WorkloadFit
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def fit(
     ctx: typer.Context,
     model: Annotated[
@@ -28,9 +24,7 @@ def fit(
     input_shapes: options.InputShapes = None,
     signature: options.Signature = None,
     no_vendor_tools: options.NoVendorTools = False,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the result as a web page.")
-    ] = None,
+    html: options.Html = None,
     everything: options.All = False,
     as_json: options.Json = False,
 ) -> None:
@@ -46,12 +40,9 @@ def fit(
                 model,
                 budget=budget,
                 targets=targets or (),
-                reserve=reserve,
-                input_shapes=input_shapes or (),
-                signature=signature,
-                vendor_tools=not no_vendor_tools,
                 progress=step,
                 on_row=on_row,
+                **options.set_up(ctx),
             )
         try:
             if html:

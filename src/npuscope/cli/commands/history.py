@@ -5,12 +5,9 @@ import typer
 from npuscope.cli import options
 from npuscope.cli.console import emit
 
-app = typer.Typer(add_completion=False)
-
 _TABLE_ROWS = 25
 
 
-@app.command()
 def history(
     search: Annotated[
         str | None,

@@ -6,10 +6,7 @@ import typer
 from npuscope.cli import options
 from npuscope.cli.typed import Typed
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def import_(
     ctx: typer.Context,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A log or JSON file, or - for standard input.")],

@@ -4,10 +4,7 @@ from npuscope.cli import options
 from npuscope.cli.console import emit_answer, progress
 from npuscope.cli.typed import Typed
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def inspect(
     ctx: typer.Context,
     model: options.Model,

@@ -5,10 +5,7 @@ import typer
 
 from npuscope.cli.console import print_note
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def login(
     url: Annotated[str, typer.Argument(metavar="URL", help="The hub's address, such as http://lab:8000.")],
     token: Annotated[

@@ -8,14 +8,13 @@ from npuscope.cli.console import emit_answer, progress
 from npuscope.cli.typed import Typed
 from npuscope.options import BGR, DECODER, KEEP_FLOAT, NORMALISE, RESIZE, TRIM
 
-app = typer.Typer(add_completion=False)
+_SAMPLES = "Samples"
 
 
-def _data(metavar: str | None, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Samples")
+def _data(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=_SAMPLES)
 
 
-@app.command()
 def optimize(
     ctx: typer.Context,
     model: options.Model,
@@ -30,10 +29,10 @@ def optimize(
         bool, typer.Option("--force", help="Write a result that cannot run, or that fails its proof.")
     ] = False,
     data: Annotated[str | None, _data("PATH", "A folder of images, or a .npy or .npz of samples.")] = None,
-    resize: Annotated[str, options.flag(RESIZE, panel="Samples")] = "auto",
-    normalise: Annotated[str, options.flag(NORMALISE, "--normalize", panel="Samples")] = "auto",
-    bgr: Annotated[bool, options.flag(BGR, panel="Samples")] = False,
-    decoder: Annotated[str, options.flag(DECODER, panel="Samples")] = "auto",
+    resize: Annotated[str, options.flag(RESIZE, panel=_SAMPLES)] = "auto",
+    normalise: Annotated[str, options.flag(NORMALISE, "--normalize", panel=_SAMPLES)] = "auto",
+    bgr: Annotated[bool, options.flag(BGR, panel=_SAMPLES)] = False,
+    decoder: Annotated[str, options.flag(DECODER, panel=_SAMPLES)] = "auto",
     ground_truth: Annotated[
         Path | None, _data("FILE", "As for 'run', or one class for each sample of an array.")
     ] = None,
@@ -73,17 +72,8 @@ def optimize(
             normalise=normalise,
             bgr=bgr,
             decoder=decoder,
-            engine=engine,
-            threads=threads,
-            reserve=reserve,
-            clock=clock,
-            sram=sram,
-            weights=weights,  # type: ignore[arg-type]
-            arena=arena,  # type: ignore[arg-type]
-            input_shapes=input_shapes or (),
-            signature=signature,
-            vendor_tools=not no_vendor_tools,
             progress=step,
+            **options.set_up(ctx),
         )
     emit_answer(result, optimization_view, Typed(ctx, model, everything=everything), as_json=as_json)
     if result.failure:

@@ -4,19 +4,15 @@ import typer
 
 from npuscope.cli import options
 from npuscope.cli.console import emit, progress
+from npuscope.options import PACKAGE_NAME
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def package(
+    ctx: typer.Context,
     model: options.Model,
     target: options.Target,
     output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
-    name: Annotated[
-        str | None,
-        typer.Option("--name", metavar="WORD", help="Starts the names of the files and the C functions."),
-    ] = None,
+    name: Annotated[str | None, options.flag(PACKAGE_NAME)] = None,
     engine: options.Engine = None,
     threads: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="CPU threads on Linux. By default, every core.")
@@ -35,20 +31,5 @@ def package(
     from npuscope.reports.terminal.package import package_view
 
     with progress() as step:
-        result = packaging.package(
-            model,
-            target,
-            output,
-            name=name,
-            engine=engine,
-            threads=threads,
-            reserve=reserve,
-            weights=weights,
-            arena=arena,
-            input_shapes=input_shapes or (),
-            signature=signature,
-            converted=converted,
-            compiler_flags=compiler_flags or (),
-            progress=step,
-        )
+        result = packaging.package(model, target, output, name=name, progress=step, **options.set_up(ctx))
     emit(result, package_view, as_json=as_json)

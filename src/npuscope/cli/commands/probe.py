@@ -5,10 +5,7 @@ import typer
 
 from npuscope.cli.console import print_note
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def probe(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A file or a folder.")

@@ -1,12 +1,7 @@
-import typer
-
 from npuscope.cli import options
 from npuscope.cli.console import emit
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def publish(run: options.Run, name: options.Name = None, as_json: options.Json = False) -> None:
     """Upload a run and its raw log to the hub of 'npuscope login'."""
     from npuscope.client import runs

@@ -25,8 +25,6 @@ from npuscope.options import (
 )
 from npuscope.profile import Profile
 
-app = typer.Typer(add_completion=False)
-
 
 def _panel(title: str) -> Callable[..., Any]:
     def option(metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
@@ -35,14 +33,13 @@ def _panel(title: str) -> Callable[..., Any]:
     return option
 
 
-_WHERE, _HOW = "Device and engine", "Measurement"
+_WHERE, _HOW, _PIPELINE = "Device and engine", "Measurement", "Pipeline"
 _where, _how = _panel(_WHERE), _panel(_HOW)
 _neutron, _mcu = _panel("Neutron"), _panel("MCU")
-_pipeline, _accuracy = _panel("Pipeline"), _panel("Accuracy")
+_pipeline, _accuracy = _panel(_PIPELINE), _panel("Accuracy")
 _DEVICE = "A name, USER@HOST, serial:PORT or http://HOST; this machine by default. Repeat it to compare."
 
 
-@app.command()
 def run(
     ctx: typer.Context,
     model: options.Model,
@@ -88,10 +85,10 @@ def run(
     frames: Annotated[int | None, _pipeline("N", "Frames to run; the images repeat as needed.")] = None,
     workers: Annotated[int | None, _pipeline("N", "Threads that decode, and that preprocess.")] = None,
     budget: Annotated[str | None, _pipeline("TIME", "The end-to-end p99 that a sweep must meet.")] = None,
-    resize: Annotated[str | None, options.flag(RESIZE, panel="Pipeline")] = None,
-    normalise: Annotated[str | None, options.flag(NORMALISE, "--normalize", panel="Pipeline")] = None,
-    bgr: Annotated[bool, options.flag(BGR, panel="Pipeline")] = False,
-    decoder: Annotated[str | None, options.flag(DECODER, panel="Pipeline")] = None,
+    resize: Annotated[str | None, options.flag(RESIZE, panel=_PIPELINE)] = None,
+    normalise: Annotated[str | None, options.flag(NORMALISE, "--normalize", panel=_PIPELINE)] = None,
+    bgr: Annotated[bool, options.flag(BGR, panel=_PIPELINE)] = False,
+    decoder: Annotated[str | None, options.flag(DECODER, panel=_PIPELINE)] = None,
     tail: Annotated[
         str | None, _pipeline("MODEL", "What was cut from a trimmed model; NAME.tail.tflite by default.")
     ] = None,

@@ -7,10 +7,7 @@ from npuscope.cli.console import print_note
 from npuscope.hub.settings import TIME_LIMIT_S, WORKER_TIMEOUT_S, HubSettings, WorkerSettings
 from npuscope.units import parse_bytes
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs tokens.")

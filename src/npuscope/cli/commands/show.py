@@ -10,10 +10,7 @@ from npuscope.cli.typed import Typed
 from npuscope.errors import InputError
 from npuscope.reports.text import printable
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def show(
     ctx: typer.Context,
     run: options.Run,

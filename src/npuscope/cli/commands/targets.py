@@ -1,12 +1,7 @@
-import typer
-
 from npuscope.cli import options
 from npuscope.cli.console import emit
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def targets(as_json: options.Json = False) -> None:
     """List the chips, smallest first."""
     from npuscope.api.targets import list_targets

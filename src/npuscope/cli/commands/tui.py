@@ -5,10 +5,7 @@ import typer
 
 from npuscope.errors import InputError
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
 def tui(
     model: Annotated[
         str | None, typer.Argument(metavar="[MODEL]", help="Start on the profile form, with this model.")

@@ -6,8 +6,6 @@ import typer
 from npuscope.cli.console import print_note
 from npuscope.hub.settings import WorkerSettings
 
-app = typer.Typer(add_completion=False)
-
 WorkerName = Annotated[
     str | None,
     typer.Option("--name", metavar="TEXT", help="The worker's name: unique, and the same after a restart."),
@@ -21,7 +19,6 @@ DeviceFile = Annotated[
 ]
 
 
-@app.command()
 def worker(name: WorkerName = None, simulations: Simulations = None, device_file: DeviceFile = None) -> None:
     """Offer this host's boards and cores to the hub that shares its database."""
     from npuscope.hub.server import work
