@@ -4,7 +4,7 @@ import pytest
 
 from npuscope.errors import InputError
 from npuscope.graph.builder import ModelBuilder
-from npuscope.graph.matching import Step, match_operators
+from npuscope.graph.matching import RunNode, match_operators
 from npuscope.importers.detect import read_log
 from tests.importers import logs
 from tests.importers.logs import COMPILED_LAYERS, LAYERS, benchmark_log, codes, runner_json
@@ -132,9 +132,9 @@ def test_a_branch_that_either_graph_could_hold_is_placed_only_if_all_outputs_are
     branch = model.conv(stem, 4, 1, name="branch")
     graph = model.build(model.add(model.softmax(stem, name="gate"), branch, name="sum"))
     steps = [
-        Step("NeutronGraph", ("stem",), True),
-        Step("SOFTMAX", ("gate",)),
-        Step("NeutronGraph", ("sum",), True),
+        RunNode("NeutronGraph", ("stem",), True),
+        RunNode("SOFTMAX", ("gate",)),
+        RunNode("NeutronGraph", ("sum",), True),
     ]
     assert match_operators(steps, graph, all_outputs=True).operators == [[0], [2], [1, 3]]
     assert match_operators(steps, graph, all_outputs=False).operators == [[], [2], []]

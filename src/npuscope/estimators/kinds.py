@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from npuscope.graph.memo import per_operator
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.work import macs
@@ -17,7 +17,7 @@ def output_elements(operator: Operator) -> int:
     return sum(tensor.elements for tensor in operator.outputs)
 
 
-@per_operator
+@remembered
 def input_bytes(operator: Operator) -> int:
     """The activations read. An operator that only picks from its input reads no more than it writes."""
     size = sum(tensor.size_bytes for tensor in operator.data_inputs)
@@ -29,7 +29,7 @@ def input_bytes(operator: Operator) -> int:
     )
 
 
-@per_operator
+@remembered
 def output_bytes(operator: Operator) -> int:
     return sum(tensor.size_bytes for tensor in operator.outputs or operator.data_inputs)
 
@@ -102,7 +102,7 @@ class Matmul:
         )
 
 
-@per_operator
+@remembered
 def matmul_of(operator: Operator) -> Matmul:
     output, weights, source = operator.outputs[0], operator.input(1), operator.input(0)
     filters = max(1, output.shape[-1] if output.shape else 1)

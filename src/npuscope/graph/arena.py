@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from npuscope.graph.control import callees
 from npuscope.graph.kernel_memory import scratch_bytes
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
 from npuscope.graph.planner import align, plan_offsets
 from npuscope.profile import ArenaMap, Buffer, LiveTensor
@@ -65,17 +65,8 @@ class _Life:
     is_scratch: bool = False
 
 
-_plans: WeakKeyDictionary[Graph, dict[Scratch, ArenaPlan]] = WeakKeyDictionary()
-
-
+@remembered
 def plan_arena(graph: Graph, scratch: Scratch = scratch_bytes) -> ArenaPlan:
-    plans = _plans.setdefault(graph, {})
-    if scratch not in plans:
-        plans[scratch] = _plan(graph, scratch)
-    return plans[scratch]
-
-
-def _plan(graph: Graph, scratch: Scratch) -> ArenaPlan:
     walk = _Walk(graph, scratch)
     lives = [life for life in walk.lives() if life.size_bytes]
     fixed = {at: life.offset for at, life in enumerate(lives) if life.offset is not None}
@@ -98,7 +89,9 @@ def _plan(graph: Graph, scratch: Scratch) -> ArenaPlan:
         live_bytes=live_bytes,
         peak_tensors=[
             LiveTensor(
-                name=life.name + " (scratch)" * life.is_scratch, bytes=life.size_bytes, shape=list(life.shape)
+                name=f"{life.name} (scratch)" if life.is_scratch else life.name,
+                bytes=life.size_bytes,
+                shape=list(life.shape),
             )
             for life in at_peak[:_LISTED_TENSORS]
         ],
@@ -139,7 +132,7 @@ class _Walk:
             for callee in callees(operator):
                 self.step += 1
                 self._visit(callee)
-            self._use([lives[tensor.index] for tensor in operator.inputs if tensor], _NEVER)
+            self._use([lives[tensor.index] for tensor in operator.given_inputs], _NEVER)
             self._use([lives[tensor.index] for tensor in operator.outputs] + scratch, start)
             if index == 0:
                 self.main_spans.append((start, self.step))

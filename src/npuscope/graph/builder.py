@@ -84,7 +84,7 @@ class ModelBuilder:
         dtype, levels = dtype or self.dtype, weights.random_levels(self._random, tuple(shape))
         if "float" in dtype:
             return self.constant(levels / 128, dtype)
-        zero = 128 * (dtype == "uint8")
+        zero = 128 if dtype == "uint8" else 0
         return self.constant(levels.astype(int) + zero, dtype, quantisation=Quantisation((1 / 128,), (zero,)))
 
     def operator(
@@ -298,9 +298,8 @@ class ModelBuilder:
     def _weights(self, shape: Shape, axis: int, x: Tensor, name: str | None) -> tuple[Tensor, Tensor]:
         layer = name or f"layer_{len(self._operators)}"
         taps, bias = weights.layer_weights(self._random, shape, axis, x, self._spread(x))
-        return self._add(replace(taps, name=f"{layer}/weights")), self._add(
-            replace(bias, name=f"{layer}/bias")
-        )
+        taps, bias = replace(taps, name=f"{layer}/weights"), replace(bias, name=f"{layer}/bias")
+        return self._add(taps), self._add(bias)
 
     def _layer(
         self, op: str, x: Tensor, shape: Shape, activation: str | None, name: str | None, **options: Any

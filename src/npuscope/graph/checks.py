@@ -125,11 +125,8 @@ def _check_callees(operator: Operator, graph: Graph) -> None:
     wanted = {"IF": [(given - 1, results)] * 2, "WHILE": [(given, 1), (given, given)]}.get(operator.op)
     called = [graph.subgraphs[index] for index in callees(operator)]
     found = [(len(callee.inputs), len(callee.outputs)) for callee in called]
-    if (
-        wanted not in (None, found)
-        or None in operator.inputs
-        or (operator.op == "WHILE" and given != results)
-    ):
+    is_uneven_loop = operator.op == "WHILE" and given != results
+    if wanted not in (None, found) or None in operator.inputs or is_uneven_loop:
         raise DamageError(f"{describe(operator)} and its subgraphs disagree about their operands")
 
 

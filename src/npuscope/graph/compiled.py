@@ -23,9 +23,9 @@ def find_compilation(
 ) -> Compilation | None:
     for subgraph in subgraphs:
         for operator in subgraph.operators:
-            if operator.is_custom and operator.op == "ethos-u":
+            if operator.op == "ethos-u":
                 return Compilation("vela", _vela_version(description, metadata), _accelerator(operator))
-            if operator.is_custom and operator.op in ("NeutronGraph", "NeutronOp"):
+            if COMPILED_OPS.get(operator.op) == "Neutron":
                 return _neutron(description)
     return None
 

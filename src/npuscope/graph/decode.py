@@ -17,6 +17,7 @@ MAX_TENSORS = 500_000
 MAX_RANK = 16
 MAX_ELEMENTS = 1 << 40
 
+_COUNTED_LISTS = {1: "operator codes", 2: "subgraphs", 6: "metadata entries", 7: "signatures"}
 _CUSTOM = schema.OPERATOR_CODES["CUSTOM"]
 # What the generated classes raise when they are led outside the file.
 _SCHEMA_ERRORS = (struct.error, TypeError, ValueError, IndexError, OverflowError)
@@ -42,12 +43,7 @@ class _Decoder:
         root, data = self._root, self._flat.data
         if (version := root.integer(0, "I")) != schema.VERSION:
             raise DamageError(f"its schema version is {version}, not {schema.VERSION}")
-        for slot, what in (
-            (1, "operator codes"),
-            (2, "subgraphs"),
-            (6, "metadata entries"),
-            (7, "signatures"),
-        ):
+        for slot, what in _COUNTED_LISTS.items():
             self._limit(root.length(slot), MAX_OPERATORS, what)
         tables = root.tables(2)
         if not tables:
@@ -222,12 +218,12 @@ def _operator_code(table: Table) -> tuple[str, bool, int]:
     name = schema.OPERATOR_NAMES.get(code, f"{schema.UNKNOWN_PREFIX}{code}")
     if code == _CUSTOM and custom:
         # A custom operator must not pass for the builtin of the same name.
-        name = schema.CUSTOM_PREFIX * (custom in schema.OPERATOR_CODES) + custom
+        name = schema.CUSTOM_PREFIX + custom if custom in schema.OPERATOR_CODES else custom
     return name, code == _CUSTOM, table.integer(2, "i", 1)
 
 
 def _quantisation(index: int, table: Table) -> Quantisation | None:
-    table.length(0), table.length(1)
+    table.length(0), table.length(1)  # unused, but they must lie inside the file
     scales, zero_points = table.numbers(2, "f"), table.numbers(3, "q")
     if not scales:
         return None

@@ -16,8 +16,8 @@ _SUFFIXES_TRIED = 4
 
 
 @dataclass(frozen=True)
-class Step:
-    """A node in run order. An opaque one, a delegate or compiled graph, can hold many operators."""
+class RunNode:
+    """One step of the run. An opaque one, a delegate or compiled graph, can hold many operators."""
 
     op: str
     outputs: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ def is_graph(operator: Operator, name: str) -> bool:
 def match_converted(converted: Graph, original: Graph) -> Match:
     """The original's operators behind each operator of an NPU compiler's output."""
     steps = [
-        Step(operator.op, tuple(tensor.name for tensor in operator.outputs), operator.op in COMPILED_OPS)
+        RunNode(operator.op, tuple(tensor.name for tensor in operator.outputs), operator.op in COMPILED_OPS)
         for operator in converted.main.operators
     ]
     match = match_operators(steps, original, all_outputs=True)
@@ -57,7 +57,7 @@ def match_converted(converted: Graph, original: Graph) -> Match:
     return match
 
 
-def match_operators(steps: Sequence[Step], graph: Graph, *, all_outputs: bool) -> Match:
+def match_operators(steps: Sequence[RunNode], graph: Graph, *, all_outputs: bool) -> Match:
     """`all_outputs` says whether a step's `outputs` are all of them, or only the first."""
     operators = graph.main.operators
     owners, named = _anchor(steps, graph)
@@ -71,12 +71,8 @@ def match_operators(steps: Sequence[Step], graph: Graph, *, all_outputs: bool) -
     unmatched = []
     for operator in reversed(operators):
         index = operator.index
-        readers = (
-            reader for tensor in operator.outputs for reader in graph.main.consumers.get(tensor.index, ())
-        )
-        latest[index] = owners.get(
-            index, min((latest.get(r.index, len(steps)) for r in readers), default=len(steps))
-        )
+        read_at = [latest.get(reader.index, len(steps)) for reader in graph.main.consumers_of(operator)]
+        latest[index] = owners.get(index, min(read_at, default=len(steps)))
         if index in owners:
             continue
         first, end = bisect_left(holders, earliest[index]), bisect_right(holders, latest[index])
@@ -105,13 +101,14 @@ def _earliest(graph: Graph, owners: dict[int, int]) -> dict[int, int]:
     """For each operator, the first step that can hold it: none before the steps that made its inputs."""
     earliest: dict[int, int] = {}
     for operator in graph.main.operators:
-        writers = (graph.main.producers.get(tensor.index) for tensor in operator.data_inputs)
-        after = max((earliest.get(writer.index, 0) for writer in writers if writer), default=0)
+        after = max(
+            (earliest.get(writer.index, 0) for writer in graph.main.producers_for(operator)), default=0
+        )
         earliest[operator.index] = owners.get(operator.index, after)
     return earliest
 
 
-def _anchor(steps: Sequence[Step], graph: Graph) -> tuple[dict[int, int], set[int]]:
+def _anchor(steps: Sequence[RunNode], graph: Graph) -> tuple[dict[int, int], set[int]]:
     """The step of each operator that one names, and the steps whose names the model knows."""
     main = graph.main
     writers: dict[str, list[Operator]] = {}
@@ -144,8 +141,7 @@ def _anchor(steps: Sequence[Step], graph: Graph) -> tuple[dict[int, int], set[in
             claim(position, writers.get(stem, ()))
     for position, name, stem in outputs:
         if stem and stem != name and not steps[position].opaque:
-            written = (tensor for writer in writers.get(stem, ()) for tensor in writer.outputs)
-            claim(position, [reader for tensor in written for reader in main.consumers.get(tensor.index, ())])
+            claim(position, [each for writer in writers.get(stem, ()) for each in main.consumers_of(writer)])
     for position, name, _ in outputs:
         if not steps[position].opaque:
             claim(position, writers.get(name, ()), any_op=True)

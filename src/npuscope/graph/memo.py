@@ -1,4 +1,4 @@
-"""Facts about an operator that are worked out once, though every chip's estimate asks for them."""
+"""Facts about an operator or a graph that are worked out once, though every chip's estimate asks for them."""
 
 import functools
 from collections.abc import Callable
@@ -7,17 +7,17 @@ from typing import Any, TypeVar, cast
 _Fact = TypeVar("_Fact", bound=Callable[..., Any])
 
 
-def per_operator(fact: _Fact) -> _Fact:
-    """For a function of an operator and other plain values. Callers must not change what it returns.
+def remembered(fact: _Fact) -> _Fact:
+    """For a function of an operator or a graph, and other plain values. Callers must not change its result.
 
-    An operator never changes, and the results go when it does, where `functools.cache` would keep its model alive.
+    Neither ever changes, and the results go when it does, where `functools.cache` would keep its model alive.
     """
 
     @functools.wraps(fact)
-    def remembered(operator: Any, *others: Any) -> Any:
-        key, known = (fact, *others), operator.__dict__.setdefault("_facts", {})
+    def recall(owner: Any, *others: Any) -> Any:
+        key, known = (fact, *others), owner.__dict__.setdefault("_facts", {})
         if key not in known:
-            known[key] = fact(operator, *others)
+            known[key] = fact(owner, *others)
         return known[key]
 
-    return cast(_Fact, remembered)
+    return cast(_Fact, recall)

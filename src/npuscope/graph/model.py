@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -67,6 +67,15 @@ class Tensor:
     def is_float(self) -> bool:
         return "float" in self.dtype
 
+    @property
+    def is_per_channel(self) -> bool:
+        return self.quantisation is not None and self.quantisation.per_channel
+
+    @property
+    def channels(self) -> int:
+        """The size of the last axis, and at least 1."""
+        return max(1, self.shape[-1]) if self.shape else 1
+
     @cached_property
     def elements(self) -> int:
         return math.prod(self.shape)
@@ -98,6 +107,15 @@ class Operator:
     def name(self) -> str:
         """Operators have no names, so tools use that of the first output."""
         return (self.outputs[0].name if self.outputs else "") or f"{self.op}_{self.index}"
+
+    @cached_property
+    def given_inputs(self) -> tuple[Tensor, ...]:
+        """Without those that were left out."""
+        return tuple(filter(None, self.inputs))
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.given_inputs + self.outputs
 
     @cached_property
     def data_inputs(self) -> tuple[Tensor, ...]:
@@ -137,6 +155,14 @@ class Subgraph:
             for index in {tensor.index for tensor in operator.inputs if tensor}:
                 readers.setdefault(index, []).append(operator)
         return readers
+
+    def producers_for(self, operator: Operator) -> Iterator[Operator]:
+        """The operators that write its inputs."""
+        return filter(None, (self.producers.get(tensor.index) for tensor in operator.data_inputs))
+
+    def consumers_of(self, operator: Operator) -> Iterator[Operator]:
+        """The operators that read its outputs."""
+        return (reader for tensor in operator.outputs for reader in self.consumers.get(tensor.index, ()))
 
 
 @dataclass(frozen=True)
@@ -187,6 +213,10 @@ class Graph:
     @property
     def main(self) -> Subgraph:
         return self.subgraphs[0]
+
+    @property
+    def all_operators(self) -> list[Operator]:
+        return [operator for subgraph in self.subgraphs for operator in subgraph.operators]
 
     @property
     def info(self) -> ModelInfo:

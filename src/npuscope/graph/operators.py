@@ -9,6 +9,7 @@ from enum import Enum, StrEnum, auto
 from typing import Literal
 
 from npuscope.graph.model import Operator, Tensor
+from npuscope.graph.schema import ACTIVATION_NAMES
 
 DETECTION = "TFLite_Detection_PostProcess"
 
@@ -252,6 +253,11 @@ def kind_of(operator: Operator) -> Kind:
     if row := builtin_of(operator):
         return row.kind
     return Kind.DETECT if operator.op == DETECTION and operator.input(1) else Kind.OTHER
+
+
+def fused_activation(operator: Operator) -> str:
+    """Such as `RELU6`, or `NONE`."""
+    return ACTIVATION_NAMES.get(operator.options.get("fusedActivationFunction", 0), "NONE")
 
 
 def position_of(op: str, role: Role) -> int | None:

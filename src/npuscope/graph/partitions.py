@@ -10,7 +10,7 @@ from npuscope.profile import Vertex
 Runner = Literal["cpu", "accelerator", "xnnpack"]
 
 
-class Step(NamedTuple):
+class PlanNode(NamedTuple):
     """A node of the execution plan: one operator on TFLite's own kernels, or a delegate's partition."""
 
     runner: Runner
@@ -37,13 +37,11 @@ def partitions(subgraph: Subgraph, accepted: Sequence[bool]) -> list[Partition]:
 
 def vertices(subgraph: Subgraph, accepted: Sequence[bool] = ()) -> list[Vertex]:
     """The subgraph as a profile keeps it. `accepted` is as for `partitions`."""
-    taken = {index for index, is_taken in enumerate(accepted) if is_taken}
-    calls = [step for step in execution_plan(subgraph, accelerated=taken, xnnpack=()) if step.runner != "cpu"]
-    numbers = {operator: number for number, step in enumerate(calls) for operator in step.operators}
+    calls = partitions(subgraph, accepted)
+    numbers = {operator: number for number, call in enumerate(calls) for operator in call.operators}
 
     def reads(operator: Operator) -> list[int]:
-        writers = (subgraph.producers.get(tensor.index) for tensor in operator.data_inputs)
-        return sorted({writer.index for writer in writers if writer})
+        return sorted({writer.index for writer in subgraph.producers_for(operator)})
 
     return [Vertex(op=each.op, reads=reads(each), partition=numbers.get(each)) for each in subgraph.operators]
 
@@ -64,17 +62,17 @@ def boundary(operators: Sequence[Operator], subgraph: Subgraph) -> tuple[list[Te
 
 def execution_plan(
     subgraph: Subgraph, *, accelerated: Collection[int], xnnpack: Collection[int]
-) -> list[Step]:
+) -> list[PlanNode]:
     """The plan once the accelerator's delegate, and then XNNPACK, have taken the operators with these indices."""
-    plan = [Step("cpu", [operator]) for operator in subgraph.operators]
+    plan = [PlanNode("cpu", [operator]) for operator in subgraph.operators]
     return _delegate(_delegate(plan, accelerated, "accelerator"), xnnpack, "xnnpack")
 
 
-def _delegate(plan: list[Step], taken: Collection[int], runner: Runner) -> list[Step]:
+def _delegate(plan: list[PlanNode], taken: Collection[int], runner: Runner) -> list[PlanNode]:
     """TFLite takes every node of one kind that is ready, then every one of the other kind, and so on."""
     if not taken:
         return plan
-    rounds: dict[int, list[Step]] = {}
+    rounds: dict[int, list[PlanNode]] = {}
     written_in: dict[int, int] = {}
     last_effect = 0
     first_is_taken = plan[0].operators[0].index in taken
@@ -85,7 +83,9 @@ def _delegate(plan: list[Step], taken: Collection[int], runner: Runner) -> list[
         if ordered:
             turn = max(turn, last_effect)
         # The even rounds are of the first node's kind.
-        turn += (turn % 2 == 0) != ((step.operators[0].index in taken) == first_is_taken)
+        is_like_first = (step.operators[0].index in taken) == first_is_taken
+        if (turn % 2 == 0) != is_like_first:
+            turn += 1
         if ordered:
             last_effect = turn
         written_in.update((tensor.index, turn) for operator in step.operators for tensor in operator.outputs)
@@ -93,7 +93,7 @@ def _delegate(plan: list[Step], taken: Collection[int], runner: Runner) -> list[
     result = []
     for _, steps in sorted(rounds.items()):
         if steps[0].operators[0].index in taken:
-            result.append(Step(runner, [operator for step in steps for operator in step.operators]))
+            result.append(PlanNode(runner, [operator for step in steps for operator in step.operators]))
         else:
             result += steps
     return result

@@ -83,4 +83,5 @@ def _covering(first: int, last: int) -> Iterator[tuple[int, int]]:
 
 def _take(edges: list[int], start: int, end: int) -> None:
     left, right = bisect_left(edges, start), bisect_right(edges, end)
-    edges[left:right] = [start][left % 2 :] + [end][right % 2 :]
+    # An edge at an odd place lies inside a range that is already taken.
+    edges[left:right] = [edge for edge, at in ((start, left), (end, right)) if at % 2 == 0]

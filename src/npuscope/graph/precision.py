@@ -1,19 +1,19 @@
 """The number formats that operators, and whole models, compute in."""
 
-from npuscope.graph.memo import per_operator
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Operator, Subgraph, Tensor
 from npuscope.graph.operators import Role, operands
 from npuscope.graph.work import macs
 
 
-@per_operator
+@remembered
 def activation(operator: Operator) -> Tensor | None:
     """The tensor whose type decides which kernel runs: the largest that it works on, computed ones first."""
     data = operands(operator, Role.DATA) or operator.outputs
     return max(data, key=lambda tensor: (not tensor.is_constant, tensor.elements), default=None)
 
 
-@per_operator
+@remembered
 def dtype_of(operator: Operator) -> str:
     tensor = activation(operator)
     return tensor.dtype if tensor else "int32"

@@ -32,8 +32,8 @@ class Propagation:
     entered: dict[int, list[Shape]] = field(default_factory=dict)
 
 
-def propagate(graph: Graph, inputs: Mapping[int, Shape], refitter: Refitter | None = None) -> Propagation:
-    """`inputs` are the shapes to fix, by tensor index. Raises `ShapeError` if an operator cannot take them."""
+def propagate(graph: Graph, inputs: Mapping[Tensor, Shape], refitter: Refitter | None = None) -> Propagation:
+    """`inputs` are the shapes to fix. Raises `ShapeError` if an operator cannot take them."""
     result = Propagation(list(graph.subgraphs))
     _Pass(result, 0, refitter, fixing=bool(inputs)).run(inputs)
     return result
@@ -47,9 +47,9 @@ class _Pass:
         self._values: dict[int, Array] = {} if index else result.values
         self._unsure: set[int] = set() if index else result.unsure
 
-    def run(self, inputs: Mapping[int, Shape]) -> None:
-        for index, shape in inputs.items():
-            self._set(self._tensors[index], shape)
+    def run(self, inputs: Mapping[Tensor, Shape]) -> None:
+        for tensor, shape in inputs.items():
+            self._set(tensor, shape)
         operators = []
         for operator in self._old.operators:
             try:
@@ -98,9 +98,8 @@ class _Pass:
             self._set(tensor, shape)
         if (outputs := self._now(operator.outputs)) != operator.outputs:
             operator = replace(operator, outputs=outputs)
-        if operator.op in ("SHAPE", "RANK") or all(
-            tensor.index in self._values for tensor in operator.data_inputs
-        ):
+        has_values = all(tensor.index in self._values for tensor in operator.data_inputs)
+        if has_values or operator.op in ("SHAPE", "RANK"):
             for tensor, value in zip(outputs, folded(operator, self._value) or (), strict=False):
                 self._values[tensor.index] = value
         return operator
@@ -120,11 +119,11 @@ class _Pass:
 
     def _keep_stored(self, operator: Operator, *, resized: bool, sure: bool) -> None:
         # Where a converter did not know a shape it stored ones, or no dimensions at all.
-        doubted = [tensor for tensor in operator.outputs if resized or tensor.signature or not tensor.shape]
-        self._unsure.update(tensor.index for tensor in doubted)
+        unsure = [tensor for tensor in operator.outputs if resized or tensor.signature or not tensor.shape]
+        self._unsure.update(tensor.index for tensor in unsure)
         if resized and operator.outputs:
             self._result.unfollowed.append(operator)
-        elif sure and any(tensor.signature for tensor in doubted):
+        elif sure and any(tensor.signature for tensor in unsure):
             self._result.data_dependent.append(operator)
 
     def _shapes(self, operator: Operator, resized: bool) -> list[Shape] | None:
@@ -139,7 +138,7 @@ class _Pass:
             self._result.entered[index] = given
             inputs = zip(self._result.subgraphs[index].inputs, given, strict=True)
             callee = _Pass(self._result, index, self._refitter, fixing=self._fixing)
-            callee.run({tensor.index: shape for tensor, shape in inputs})
+            callee.run(dict(inputs))
         if self._result.entered[index] != given:
             raise ShapeError(f"subgraph {index} would run at two different sizes")
         return [tensor.shape for tensor in self._result.subgraphs[index].outputs]

@@ -24,7 +24,7 @@ def with_signature(graph: Graph, name: str) -> Graph:
         return graph
     if not graph.subgraphs[chosen].operators:
         raise InputError(f"The signature {name!r} of {graph.name} has no operators. Choose another.")
-    if any(chosen in callees(operator) for each in graph.subgraphs for operator in each.operators):
+    if any(chosen in callees(operator) for operator in graph.all_operators):
         raise InputError(
             f"The signature {name!r} of {graph.name} is also called by another. Choose that one."
         )

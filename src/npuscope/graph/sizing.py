@@ -62,7 +62,7 @@ def require_sizes(graph: Graph, verb: str) -> None:
 def reexported(graph: Graph, shapes: Mapping[Tensor, Shape]) -> Graph | None:
     """The same architecture at other input sizes, for estimates only. `None` if they do not fit it."""
     try:
-        result = _propagate(graph, shapes, Refitter(new_weights=True))
+        result = propagate(graph, shapes, Refitter(new_weights=True))
         resized = _resized(graph, result)
     except (ShapeError, DamageError):
         return None
@@ -72,10 +72,6 @@ def reexported(graph: Graph, shapes: Mapping[Tensor, Shape]) -> Graph | None:
     pruned = rewrite(resized, resized.main.operators).graph
     size_bytes = graph.size_bytes + pruned.weights_bytes - graph.weights_bytes
     return replace(pruned, size_bytes=size_bytes, needs_export=True)
-
-
-def _propagate(graph: Graph, shapes: Mapping[Tensor, Shape], refitter: Refitter | None) -> Propagation:
-    return propagate(graph, {tensor.index: shape for tensor, shape in shapes.items()}, refitter)
 
 
 def _resized(graph: Graph, result: Propagation) -> Graph:
@@ -105,7 +101,7 @@ def _as_given(graph: Graph, given: dict[Tensor, Shape]) -> Propagation:
         for wanted, size in zip(shape, tensor.signature or tensor.shape, strict=True)
     )
     try:
-        result = _propagate(graph, given, Refitter(new_weights=False) if is_fixed else None)
+        result = propagate(graph, given, Refitter(new_weights=False) if is_fixed else None)
         _resized(graph, result)
     except (ShapeError, DamageError) as error:
         raise InputError(
@@ -169,11 +165,15 @@ def _parse(graph: Graph, texts: Sequence[str]) -> dict[Tensor, Shape]:
     return named
 
 
+def keras_name(tensor: Tensor) -> str:
+    """`image` for the input `serving_default_image:0`."""
+    return re.sub(r"^serving_default_|:\d+$", "", tensor.name)
+
+
 def _input_named(graph: Graph, name: str) -> Tensor:
-    """Takes the tensor's name, or the name that Keras had for it: `image` for `serving_default_image:0`."""
     inputs = graph.main.inputs
     exact = [tensor for tensor in inputs if tensor.name == name]
-    short = [tensor for tensor in inputs if re.sub(r"^serving_default_|:\d+$", "", tensor.name) == name]
+    short = [tensor for tensor in inputs if keras_name(tensor) == name]
     if not exact + short:
         raise InputError(f"{graph.name} has no input {name!r}; {_inputs_text(graph)}.")
     return (exact + short)[0]
@@ -193,19 +193,15 @@ def _assumed_sizes(graph: Graph, given: Mapping[Tensor, Shape]) -> Iterator[Noti
     assumed = [tensor for tensor in graph.main.inputs if tensor.signature and tensor not in given]
     for tensor in assumed[:_NAMES_SHOWN]:
         size = format_shape(tensor.shape)
-        code, message = (
-            "dynamic_shape",
-            f"The batch size of {tensor.name!r} is dynamic, so {size} is assumed.",
-        )
         if -1 in (tensor.signature or ())[1:] or len(tensor.shape) == 1:
-            code, message = (
-                "guessed_size",
-                (
-                    f"The input {tensor.name!r} is dynamic ({_declared(tensor)}), and every figure assumes {size}. "
-                    f"Give the real size with {INPUT_SHAPES}."
-                ),
+            message = (
+                f"The input {tensor.name!r} is dynamic ({_declared(tensor)}), and every figure assumes {size}. "
+                f"Give the real size with {INPUT_SHAPES}."
             )
-        yield Notice(code=code, message=message)
+            yield Notice(code="guessed_size", message=message)
+        else:
+            message = f"The batch size of {tensor.name!r} is dynamic, so {size} is assumed."
+            yield Notice(code="dynamic_shape", message=message)
 
 
 def _warnings(graph: Graph, given: Mapping[Tensor, Shape], result: Propagation) -> Iterator[Notice]:

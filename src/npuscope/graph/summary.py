@@ -10,7 +10,7 @@ from npuscope.graph import schema
 from npuscope.graph.arena import plan_arena
 from npuscope.graph.control import callees, loop_trips
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
-from npuscope.graph.work import macs, weight_bytes
+from npuscope.graph.work import macs, sum_if_known, weight_bytes
 from npuscope.results.inspection import (
     CompilationInfo,
     Inspection,
@@ -50,10 +50,6 @@ def summarise(graph: Graph) -> Inspection:
     )
 
 
-def _sum(counts: list[int | None]) -> int | None:
-    return None if None in counts else sum(filter(None, counts))
-
-
 class _MacCounter:
     """Counts through control flow: a loop by its trips, and a choice by its larger branch."""
 
@@ -63,7 +59,9 @@ class _MacCounter:
 
     def of_subgraph(self, index: int) -> int | None:
         if index not in self._totals:
-            self._totals[index] = _sum([self.of(each) for each in self._graph.subgraphs[index].operators])
+            self._totals[index] = sum_if_known(
+                [self.of(each) for each in self._graph.subgraphs[index].operators]
+            )
         return self._totals[index]
 
     def of(self, operator: Operator) -> int | None:
@@ -81,14 +79,12 @@ class _MacCounter:
 
 def _precision(graph: Graph) -> str:
     work: Counter[str] = Counter()
-    for subgraph in graph.subgraphs:
-        for operator in subgraph.operators:
-            for source in operator.data_inputs[:1]:
-                count, weights = macs(operator), operator.input(1)
-                is_hybrid = count and source.is_float and weights and not weights.is_float
-                work[
-                    f"{source.dtype} with {weights.dtype} weights" if is_hybrid and weights else source.dtype
-                ] += count or 1
+    for operator in graph.all_operators:
+        for source in operator.data_inputs[:1]:
+            count, weights, precision = macs(operator), operator.input(1), source.dtype
+            if count and source.is_float and weights and not weights.is_float:
+                precision += f" with {weights.dtype} weights"
+            work[precision] += count or 1
     return max(work, key=work.__getitem__, default="none")
 
 
@@ -100,7 +96,7 @@ def _totals(operators: list[OperatorInfo]) -> list[OperatorTotal]:
         OperatorTotal(
             op=op,
             count=len(group),
-            macs=_sum([operator.macs for operator in group]),
+            macs=sum_if_known([operator.macs for operator in group]),
             weight_bytes=sum(operator.weight_bytes for operator in group),
         )
         for op, group in groups.items()
@@ -118,7 +114,7 @@ def _subgraph(index: int, subgraph: Subgraph, graph: Graph, counter: _MacCounter
             version=operator.version,
             inputs=[tensor.index if tensor else None for tensor in operator.inputs],
             outputs=[tensor.index for tensor in operator.outputs],
-            input_shapes=[list(tensor.shape) for tensor in operator.inputs if tensor],
+            input_shapes=[list(tensor.shape) for tensor in operator.given_inputs],
             output_shapes=[list(tensor.shape) for tensor in operator.outputs],
             options={name: _option(name, value) for name, value in operator.options.items()},
             macs=counter.of(operator),

@@ -65,10 +65,7 @@ def real_values(values: Array, quantisation: Quantisation | None) -> Array:
     shape = [-1 if axis == quantisation.axis else 1 for axis in range(values.ndim)]
     scales, zeros = (
         np.reshape(each, shape) if quantisation.per_channel else each[0]
-        for each in (
-            np.array(quantisation.scales, np.float32),
-            np.array(quantisation.zero_points, np.float32),
-        )
+        for each in np.array([quantisation.scales, quantisation.zero_points], np.float32)
     )
     return np.asarray((values - zeros) * scales, np.float32)
 

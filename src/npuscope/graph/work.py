@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable
 
-from npuscope.graph.memo import per_operator
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Operator, Shape
 from npuscope.graph.operators import Kind, builtin_of
 
 
-@per_operator
+@remembered
 def macs(operator: Operator) -> int | None:
     """The multiply-accumulates of one run, counted as papers and data sheets count them.
 
@@ -22,10 +22,14 @@ def macs(operator: Operator) -> int | None:
     return count(operator) if count else 0
 
 
-@per_operator
+@remembered
 def weight_bytes(operator: Operator) -> int:
     """The stored size of the operator's constant inputs, biases included."""
     return sum(len(tensor.data or b"") for tensor in set(operator.constants))
+
+
+def sum_if_known(counts: list[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))
 
 
 def _shape(operator: Operator, position: int) -> Shape:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from npuscope.errors import InputError
 from npuscope.graph.compiled import COMPILED_OPS
-from npuscope.graph.matching import Step, is_graph, match_operators
+from npuscope.graph.matching import RunNode, is_graph, match_operators
 from npuscope.graph.model import Graph
 from npuscope.graph.work import macs
 from npuscope.importers.nodes import mark_fallbacks
@@ -44,7 +44,7 @@ def by_names(reading: Reading, graph: Graph) -> None:
             raise _mismatch(graph, f"its input is {tensor.dtype}, not {dtype}")
     _check_size(profile, graph)
     if _is_original_of(profile, graph):
-        steps = [Step(node.op, (node.name,), node.op in COMPILED_OPS) for node in nodes]
+        steps = [RunNode(node.op, (node.name,), node.op in COMPILED_OPS) for node in nodes]
         _by_flow(profile, graph, steps, all_outputs=False)
         if steps[-1].opaque and nodes[-1].name not in (tensor.name for tensor in graph.main.outputs):
             raise _mismatch(graph, f"it does not end with {nodes[-1].name[:60]!r}")
@@ -114,7 +114,7 @@ def by_rows(reading: Reading, graph: Graph) -> None:
         if index is not None:
             _check_row(node, index, graph)
         outputs = () if node.hardware_op else tuple(node.name.split(", "))
-        steps.append(Step(node.op, outputs, opaque=not node.operators, index=index))
+        steps.append(RunNode(node.op, outputs, opaque=not node.operators, index=index))
     _by_flow(profile, graph, steps, all_outputs=True)
     if not is_original and not reading.merged_rows:
         _tie_kernels(profile, graph, steps)
@@ -130,7 +130,7 @@ def _check_row(node: Node, index: int, graph: Graph) -> None:
         raise _mismatch(graph, f"its operator {index} is called {name[:60]!r}, not {node.name[:60]!r}")
 
 
-def _tie_kernels(profile: Profile, graph: Graph, steps: list[Step]) -> None:
+def _tie_kernels(profile: Profile, graph: Graph, steps: list[RunNode]) -> None:
     """XNNPACK's kernels name no tensors, so they are tied by their order, as in a run of our own."""
     nodes = profile.nodes
     has_counters = len(nodes) > len(steps) or any(node.cycles for node in nodes)
@@ -255,7 +255,7 @@ def _by_type(profile: Profile, graph: Graph) -> None:
     return None
 
 
-def _by_flow(profile: Profile, graph: Graph, steps: list[Step], *, all_outputs: bool) -> None:
+def _by_flow(profile: Profile, graph: Graph, steps: list[RunNode], *, all_outputs: bool) -> None:
     nodes, operators = profile.top_nodes, graph.main.operators
     match = match_operators(steps, graph, all_outputs=all_outputs)
     for position in match.unnamed:

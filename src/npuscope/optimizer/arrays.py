@@ -1,6 +1,5 @@
 """Samples from a `.npy` or `.npz` file."""
 
-import re
 import shutil
 import zipfile
 import zlib
@@ -13,6 +12,7 @@ import numpy as np
 
 from npuscope.errors import InputError
 from npuscope.graph.model import Graph, Shape, Tensor, format_shape
+from npuscope.graph.sizing import keras_name
 from npuscope.graph.values import Array, levels_of, real_values
 from npuscope.measure.pipeline.folder import listed
 from npuscope.optimizer.samples import Sample, pixel_range, portable
@@ -191,10 +191,10 @@ def _choose(
 
 def _names(graph: Graph, position: int) -> list[str]:
     """The signature's name for an input, the name that Keras had for it, and the tensor's own."""
-    name = graph.main.inputs[position].name
+    tensor = graph.main.inputs[position]
     entries = [each for each in graph.signatures.values() if not each.subgraph]
     aliases = [alias for each in entries for alias, at in each.inputs.items() if at == position]
-    return [*aliases, re.sub(r"^serving_default_|:\d+$", "", name), name]
+    return [*aliases, keras_name(tensor), tensor.name]
 
 
 def _wanted(graph: Graph) -> str:

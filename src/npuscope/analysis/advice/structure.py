@@ -1,6 +1,6 @@
 """The parts of a model that advice talks about: its learned body, what comes before and after, and islands."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from npuscope.graph.model import Operator, Subgraph, Tensor
 from npuscope.graph.operators import CALLERS
@@ -16,14 +16,6 @@ def is_learned(operator: Operator) -> bool:
         return True
     taps = operator.input(1)
     return bool(macs(operator)) and taps is not None and taps.elements > _LEAST_LEARNED_WEIGHTS
-
-
-def producers(subgraph: Subgraph, operator: Operator) -> Iterator[Operator]:
-    return filter(None, (subgraph.producers.get(tensor.index) for tensor in operator.data_inputs))
-
-
-def readers(subgraph: Subgraph, operator: Operator) -> Iterator[Operator]:
-    return (reader for tensor in operator.outputs for reader in subgraph.consumers.get(tensor.index, ()))
 
 
 def leading(subgraph: Subgraph, belongs: Callable[[Operator], bool]) -> list[Operator]:
@@ -44,7 +36,7 @@ def trailing(subgraph: Subgraph, belongs: Callable[[Operator], bool]) -> list[Op
     """The operators that `belongs` accepts, with nothing else between them and the outputs."""
     found: dict[Operator, None] = {}
     for operator in reversed(subgraph.operators):
-        if belongs(operator) and all(reader in found for reader in readers(subgraph, operator)):
+        if belongs(operator) and all(reader in found for reader in subgraph.consumers_of(operator)):
             found[operator] = None
     return list(found)[::-1]
 
@@ -53,7 +45,7 @@ def downstream(subgraph: Subgraph, seeds: Iterable[Operator]) -> list[Operator]:
     """The seeds, and every operator that depends on one."""
     found = set(seeds)
     for operator in subgraph.operators:
-        if any(producer in found for producer in producers(subgraph, operator)):
+        if any(producer in found for producer in subgraph.producers_for(operator)):
             found.add(operator)
     return [operator for operator in subgraph.operators if operator in found]
 
@@ -64,7 +56,9 @@ def with_feeders(
     """The operators, and those that `belongs` accepts and that serve only them."""
     found, results = set(operators), set(subgraph.outputs)
     for operator in reversed(subgraph.operators):
-        is_private = results.isdisjoint(operator.outputs) and found.issuperset(readers(subgraph, operator))
+        is_private = results.isdisjoint(operator.outputs) and found.issuperset(
+            subgraph.consumers_of(operator)
+        )
         if is_private and belongs(operator):
             found.add(operator)
     return [operator for operator in subgraph.operators if operator in found]
@@ -77,7 +71,7 @@ def islands(subgraph: Subgraph, operators: Sequence[Operator]) -> list[list[Oper
         group = [first] * (first in unvisited)
         unvisited.discard(first)
         for member in group:
-            neighbours = unvisited & {*producers(subgraph, member), *readers(subgraph, member)}
+            neighbours = unvisited & {*subgraph.producers_for(member), *subgraph.consumers_of(member)}
             unvisited -= neighbours
             group += neighbours
         if group:
@@ -89,7 +83,7 @@ def heads(subgraph: Subgraph) -> set[Operator]:
     """The last learned layers, whose widths are the model's outputs."""
     tail = set(trailing(subgraph, lambda operator: not is_learned(operator)))
     return {
-        operator for operator in subgraph.operators if tail.issuperset(readers(subgraph, operator))
+        operator for operator in subgraph.operators if tail.issuperset(subgraph.consumers_of(operator))
     } - tail
 
 
@@ -102,9 +96,9 @@ def width_setters(subgraph: Subgraph, tensors: Iterable[Tensor]) -> list[Operato
             setters.append(operator)
             linked = []
         else:
-            linked = list(producers(subgraph, operator))
+            linked = list(subgraph.producers_for(operator))
         # The other side of a residual sum must change with it.
-        linked += [reader for reader in readers(subgraph, operator) if reader.op in ("ADD", "MUL", "SUB")]
+        linked += [reader for reader in subgraph.consumers_of(operator) if reader.op in ("ADD", "MUL", "SUB")]
         queue += [each for each in dict.fromkeys(linked) if each not in seen]
         seen.update(linked)
     return sorted(setters, key=lambda operator: operator.index)

@@ -12,7 +12,7 @@ from npuscope.estimators.tflite_micro.kernels import data_type, lacks_operands
 from npuscope.estimators.tflite_micro.loops import trips_of
 from npuscope.estimators.tflite_micro.paths import runs_as_pointwise, window_of
 from npuscope.estimators.tflite_micro.trips import Trips
-from npuscope.graph.memo import per_operator
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.operators import Kind, Role, kind_of, operands
 from npuscope.graph.work import weight_bytes
@@ -63,7 +63,7 @@ def operator_cost(operator: Operator, graph: Graph, target: Target, places: Plac
     return cost + _waits(operator, graph, target, places) if cost and has_cache else cost
 
 
-@per_operator
+@remembered
 def _executed(operator: Operator, core: str) -> Cost | None:
     if lacks_operands(operator):
         return None

@@ -4,7 +4,7 @@ from npuscope.estimators import kinds
 from npuscope.estimators.cost import Cost, work
 from npuscope.estimators.xnnpack.kernels import Count, Loops, Runtime, count_of, kernel_of
 from npuscope.estimators.xnnpack.support import takes
-from npuscope.graph.memo import per_operator
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import Kind, kind_of
 from npuscope.graph.precision import dtype_of, is_8_bit
@@ -42,7 +42,7 @@ def operator_cost(operator: Operator, target: Target, threads: int) -> Cost | No
     return serial + shared + work("cpu", dram_slowdown=dram_cycles, cycles_per_operator=1)
 
 
-@per_operator
+@remembered
 def _kernel(operator: Operator, xnnpack_8_bit: bool, input_lanes: int) -> tuple[Cost, Cost] | None:
     """The work that one thread does alone, and the work that threads share."""
     kind = kind_of(operator)

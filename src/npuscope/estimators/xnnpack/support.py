@@ -7,7 +7,7 @@ and on LiteRT 2.3. The tests hold them against the LiteRT that is installed.
 from npuscope.estimators import kinds
 from npuscope.estimators.refusal import Problem
 from npuscope.estimators.rules import Rules, computed_parameter, over_limit
-from npuscope.graph.memo import per_operator
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Operator, Tensor
 from npuscope.graph.operators import BINARY, BUILTINS, LAYERS, POOLS, Role, operand
 from npuscope.graph.precision import activation, dtype_of, is_8_bit
@@ -83,7 +83,7 @@ _KERNEL_RULES = Rules[None]()
 _XNNPACK_RULES = Rules[None]()
 
 
-@per_operator
+@remembered
 def takes(operator: Operator) -> bool:
     """Whether XNNPACK runs it, given that the runtime lets it have 8-bit layers."""
     is_known = not operator.is_custom and dtype_of(operator) in _XNNPACK_TYPES.get(operator.op, ())
@@ -102,7 +102,7 @@ def load_problem(operator: Operator) -> Problem | None:
     return None
 
 
-@per_operator
+@remembered
 def problem(operator: Operator) -> Problem | None:
     """Why TFLite's CPU kernels do not run a builtin operator."""
     if operator.op in _NO_KERNEL or operator.op not in BUILTINS:

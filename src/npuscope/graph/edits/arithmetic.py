@@ -46,9 +46,9 @@ def _less(steps: Steps, left: Tensor, right: Tensor) -> Tensor:
 @RECIPES.on(*_CLAMPS, what="MAXIMUM and MINIMUM instead of {op}")
 def clamp(steps: Steps) -> Tensor:
     output = steps.output
-    tensor = (
-        steps.source if output.is_float else steps.converted(steps.source, output.dtype, output.quantisation)
-    )
+    tensor = steps.source
+    if not output.is_float:
+        tensor = steps.converted(tensor, output.dtype, output.quantisation)
     for op, bound in zip(("MAXIMUM", "MINIMUM"), _CLAMPS[steps.operator.op], strict=True):
         limit = _float(bound)
         if output.quantisation and not output.is_float:
@@ -60,7 +60,7 @@ def clamp(steps: Steps) -> Tensor:
 
 @RECIPES.on("SELECT", what="SELECT_V2 instead of {op}", is_repair=True)
 def broadcasting_select(steps: Steps) -> Tensor:
-    condition, *choices = filter(None, steps.operator.inputs)
+    condition, *choices = steps.operator.given_inputs
     # SELECT takes a condition of fewer dimensions to be about the first, and SELECT_V2 about the last.
     shape = condition.shape + (1,) * (len(steps.output.shape) - len(condition.shape))
     return steps.op("SELECT_V2", [steps.view(condition, shape), *choices])
@@ -68,10 +68,9 @@ def broadcasting_select(steps: Steps) -> Tensor:
 
 @RECIPES.on("ADD_N", what="ADD instead of {op}", fidelity="close")
 def pairwise_sum(steps: Steps) -> Tensor | None:
-    parts = operands(steps.operator, Role.DATA)
-    return (
-        reduce(lambda total, part: steps.op("ADD", [total, part]), parts) if steps.output.is_float else None
-    )
+    if not steps.output.is_float:
+        return None
+    return reduce(lambda total, part: steps.op("ADD", [total, part]), operands(steps.operator, Role.DATA))
 
 
 @RECIPES.on("POW", what="MUL, DIV and SQRT instead of {op}", fidelity="close")
@@ -219,8 +218,8 @@ def in_float(steps: Steps) -> Tensor | None:
     scaled = {*data, *operands(operator, Role.WEIGHTS), *operands(operator, Role.BIAS)}
     floats = {
         x: widened(x) if x.is_constant else steps.converted(x, "float32")
-        for x in operator.inputs
-        if x in scaled and x
+        for x in operator.given_inputs
+        if x in scaled
     }
     inputs = [tensor and floats.get(tensor, tensor) for tensor in operator.inputs]
     if output.quantisation is None or output.dtype not in ("int8", "int16", "uint8"):

@@ -7,7 +7,7 @@ import numpy as np
 from npuscope.graph import schema
 from npuscope.graph.edits.rewrite import Edit, rewrite
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
-from npuscope.graph.operators import DETECTION, Kind, Role, kind_of, operands
+from npuscope.graph.operators import ARG_REDUCTIONS, DETECTION, Kind, Role, kind_of, operands
 from npuscope.graph.propagate import Propagation, propagate
 from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import constant, custom_option, value_of
@@ -68,9 +68,8 @@ def with_sized_detections(graph: Graph) -> Edit | None:
     aliases: dict[Tensor, Tensor] = {}
     for operator in graph.main.operators:
         if operator.op == DETECTION and len(operator.outputs) == 4 and not operator.outputs[0].shape:
-            count = custom_option(operator, "max_detections") * custom_option(
-                operator, "max_classes_per_detection"
-            )
+            count = custom_option(operator, "max_detections")
+            count *= custom_option(operator, "max_classes_per_detection")
             shapes = (1, count, 4), (1, count), (1, count), (1,)
             aliases |= {
                 each: replace(each, shape=shape) for each, shape in zip(operator.outputs, shapes, strict=True)
@@ -94,18 +93,15 @@ def with_int32_indices(graph: Graph, subgraph: int = 0, *, keep_outputs: bool = 
         else constant(values, "int32", tensor.name)
         for tensor in narrow
     }
-    int32, int64 = schema.TYPE_CODES["int32"], schema.TYPE_CODES["int64"]
     operators = [
-        each
-        if narrow.isdisjoint((*each.inputs, *each.outputs))
-        else replace(
-            each,
-            options=each.options
-            | {name: int32 for name in _INDEX_TYPE_OPTIONS if each.options.get(name) == int64},
-        )
-        for each in old.operators
+        each if narrow.isdisjoint(each.tensors) else _with_int32_options(each) for each in old.operators
     ]
     return rewrite(graph, operators, aliases=aliases, subgraph=subgraph)
+
+
+def _with_int32_options(operator: Operator) -> Operator:
+    wide = [name for name in _INDEX_TYPE_OPTIONS if operator.options.get(name) == schema.TYPE_CODES["int64"]]
+    return replace(operator, options=operator.options | dict.fromkeys(wide, schema.TYPE_CODES["int32"]))
 
 
 def _is_index(tensor: Tensor, subgraph: Subgraph) -> bool:
@@ -115,19 +111,18 @@ def _is_index(tensor: Tensor, subgraph: Subgraph) -> bool:
     maker = subgraph.producers.get(tensor.index)
     if maker and maker.op == "CAST":
         return all(each.dtype in ("int32", "int16", "int8", "uint8", "bool") for each in maker.data_inputs)
-    return maker is not None and (maker.op in ("ARG_MAX", "ARG_MIN", "SHAPE") or _only_moves(maker))
+    return maker is not None and (maker.op in (*ARG_REDUCTIONS, "SHAPE") or _only_moves(maker))
 
 
 def _only_moves(operator: Operator) -> bool:
-    return kind_of(operator) in (Kind.VIEW, Kind.COPY, Kind.SHUFFLE, Kind.PAD) and not operands(
-        operator, Role.STATE
-    )
+    moves = kind_of(operator) in (Kind.VIEW, Kind.COPY, Kind.SHUFFLE, Kind.PAD)
+    return moves and not operands(operator, Role.STATE)
 
 
 def _must_stay_wide(operator: Operator, narrow: set[Tensor]) -> list[Tensor]:
     """Arithmetic could overflow, and the operands of one role must be of one type."""
-    wide = [tensor for tensor in (*operator.inputs, *operator.outputs) if tensor and tensor.dtype == "int64"]
-    if operator.op in ("ARG_MAX", "ARG_MIN", "SHAPE", "CAST"):
+    wide = [tensor for tensor in operator.tensors if tensor.dtype == "int64"]
+    if operator.op in (*ARG_REDUCTIONS, "SHAPE", "CAST"):
         return []
     places = operands(operator, Role.PARAMETER) + operands(operator, Role.INDICES)
     stuck = []

@@ -9,7 +9,7 @@ from npuscope.graph.edits.layouts import joined, sliced
 from npuscope.graph.edits.quantisable import stored_constant
 from npuscope.graph.edits.steps import Fidelity, Recipes, Steps, Substitute
 from npuscope.graph.model import Operator, Quantisation, Subgraph, Tensor
-from npuscope.graph.operators import LAYERS, Role, operand, operands
+from npuscope.graph.operators import LAYERS, Role, fused_activation, operand, operands
 from npuscope.graph.values import Array, constant, real_values, stored_values, value_of
 from npuscope.graph.weights import require_room
 
@@ -84,11 +84,8 @@ def ungrouped(steps: Steps) -> Tensor | None:
 @RECIPES.on("PAD", what="a 1x1 convolution with identity weights instead of {op}")
 def padding_convolution(steps: Steps) -> Tensor | None:
     source, output = steps.source, steps.output
-    if (
-        len(source.shape) != 4
-        or source.shape[:3] != output.shape[:3]
-        or source.dtype not in ("int8", "int16")
-    ):
+    pads_only_channels = len(source.shape) == 4 and source.shape[:3] == output.shape[:3]
+    if not pads_only_channels or source.dtype not in ("int8", "int16"):
         return None
     require_room(output.shape[3] * source.shape[3])
     identity = np.eye(output.shape[3], source.shape[3], -int(steps.values(1)[3, 0]), np.int8)
@@ -122,7 +119,7 @@ def cropped_afterwards(steps: Steps) -> Tensor | None:
 
 @RECIPES.on("TRANSPOSE_CONV", what="an activation of its own after {op}", is_repair=True)
 def unfused_activation(steps: Steps) -> Tensor | None:
-    activation = schema.ACTIVATION_NAMES[steps.operator.options.get("fusedActivationFunction", 0)]
+    activation = fused_activation(steps.operator)
     return steps.op(activation, [steps.again(fusedActivationFunction=0)]) if "RELU" in activation else None
 
 
@@ -155,12 +152,9 @@ def float_weights(steps: Steps) -> Tensor | None:
 
 def widened(tensor: Tensor) -> Tensor:
     """A constant in float32."""
-    values = stored_values(tensor)
-    return (
-        tensor
-        if values is None
-        else constant(real_values(values, tensor.quantisation), "float32", tensor.name)
-    )
+    if (values := stored_values(tensor)) is None:
+        return tensor
+    return constant(real_values(values, tensor.quantisation), "float32", tensor.name)
 
 
 def stored_plainly(operator: Operator, subgraph: Subgraph) -> Substitute | None:
@@ -204,13 +198,9 @@ def dilated(operator: Operator, subgraph: Subgraph) -> Substitute | None:
     for _ in range(2):
         is_first = operator.op == "SPACE_TO_BATCH_ND"
         between = chain[-1].outputs[0] if is_first else chain[0].input(0)
-        readers = subgraph.consumers.get(between.index, []) if between else []
-        if (
-            not between
-            or len(readers) != 1
-            or between in subgraph.outputs
-            or between.index not in subgraph.producers
-        ):
+        if not between or between in subgraph.outputs or between.index not in subgraph.producers:
+            return None
+        if len(readers := subgraph.consumers.get(between.index, [])) != 1:
             return None
         chain = [*chain, readers[0]] if is_first else [subgraph.producers[between.index], *chain]
     first, layer, last = chain
@@ -221,13 +211,9 @@ def dilated(operator: Operator, subgraph: Subgraph) -> Substitute | None:
     unit_steps = all(
         value == 1 for name, value in layer.options.items() if name.startswith(("stride", "dilation"))
     )
-    if (
-        blocks is None
-        or pads is None
-        or undone is None
-        or crops is None
-        or not (source and taps and unit_steps)
-    ):
+    if not (source and taps and unit_steps):
+        return None
+    if blocks is None or pads is None or undone is None or crops is None:
         return None
     if blocks.size != 2 or not np.array_equal(blocks, undone) or layer.options["padding"] != schema.VALID:
         return None

@@ -87,11 +87,8 @@ def reversing_slice(steps: Steps) -> Tensor:
 @RECIPES.on("CONCATENATION", what="a QUANTIZE for each input that {op} would rescale", fidelity="close")
 def rescaled_parts(steps: Steps) -> Tensor | None:
     parts, output = operands(steps.operator, Role.DATA), steps.output
-    if (
-        output.is_float
-        or not output.quantisation
-        or all(p.quantisation == output.quantisation for p in parts)
-    ):
+    rescales = any(part.quantisation != output.quantisation for part in parts)
+    if output.is_float or not output.quantisation or not rescales:
         return None
     return steps.again(*(steps.converted(part, output.dtype, output.quantisation) for part in parts))
 
@@ -163,7 +160,7 @@ def simpler_transpose(steps: Steps) -> Tensor | None:
 
 @RECIPES.on(*BINARY, "SELECT_V2", what="{op} in four dimensions")
 def elementwise_as_image(steps: Steps) -> Tensor | None:
-    inputs, shape = [tensor for tensor in steps.operator.inputs if tensor], steps.output.shape
+    inputs, shape = steps.operator.given_inputs, steps.output.shape
     ranks = {len(tensor.shape) for tensor in inputs}
     if max(ranks) <= _RANK and not (steps.operator.op in ("MAXIMUM", "MINIMUM") and min(ranks) < 2):
         return None

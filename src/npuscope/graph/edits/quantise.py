@@ -6,7 +6,6 @@ A float layer gets stand-in weights here, which serve an estimate. `optimize` pu
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,16 +19,9 @@ from npuscope.graph.edits.quantisable import (
 )
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, rewrite
 from npuscope.graph.edits.scales import Ranges, Scales, covering, fixed_scale, signed
+from npuscope.graph.memo import remembered
 from npuscope.graph.model import Graph, Operator, Quantisation, Tensor
-from npuscope.graph.operators import (
-    BUILTINS,
-    DETECTION,
-    LAYERS,
-    Role,
-    operand,
-    operands,
-    position_of,
-)
+from npuscope.graph.operators import BUILTINS, DETECTION, LAYERS, Role, operand, operands, position_of
 from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import Array, constant, levels_of, stored_values
 
@@ -38,7 +30,6 @@ TWIN_SUFFIX = "_int8"
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _CONVERTIBLE = ("float32", "int16", "int8", "uint8")
-_WHOLE = WeakKeyDictionary[Graph, dict[str, Edit]]()
 
 
 def quantised(graph: Graph, chosen: Collection[Operator], ranges: Ranges | None = None) -> Edit:
@@ -46,12 +37,10 @@ def quantised(graph: Graph, chosen: Collection[Operator], ranges: Ranges | None 
     return _Quantiser(graph, set(chosen), ranges or {}).edit()
 
 
+@remembered
 def in_int8(graph: Graph, dtype: str) -> Edit:
-    """The whole model. `fit` asks for it once for each chip, so it is remembered."""
-    edits = _WHOLE.setdefault(graph, {})
-    if dtype not in edits:
-        edits[dtype] = quantised(graph, quantisable(graph.main, dtype))
-    return edits[dtype]
+    """The whole model. `fit` asks for it once for each chip."""
+    return quantised(graph, quantisable(graph.main, dtype))
 
 
 class _Quantiser:
@@ -254,9 +243,8 @@ def with_weights(layer: Operator, taps: Tensor, bias: Tensor | None) -> Operator
 
 
 def _is_wide(tensor: Tensor) -> bool:
-    return tensor.dtype == "float32" or (
-        tensor.dtype in ("int16", "uint8") and tensor.quantisation is not None
-    )
+    is_quantised = tensor.dtype in ("int16", "uint8") and tensor.quantisation is not None
+    return is_quantised or tensor.dtype == "float32"
 
 
 def _int8(tensor: Tensor, quantisation: Quantisation | None) -> Tensor:

@@ -67,7 +67,7 @@ def rewrite(
     outputs = old.outputs if outputs is None else outputs
     listed = [*inputs, *outputs]
     for operator in operators:
-        listed += [*filter(None, operator.inputs), *operator.outputs, *operator.intermediates]
+        listed += operator.tensors + operator.intermediates
     # The old order is kept, since it settles ties in the arena.
     used = dict.fromkeys(aliases.get(tensor, tensor) for tensor in listed)
     ordered = sorted(used, key=lambda tensor: (tensor.index < 0, tensor.index))

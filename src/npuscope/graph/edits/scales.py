@@ -4,9 +4,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from npuscope.graph import schema
 from npuscope.graph.model import Operator, Quantisation, Subgraph, Tensor
-from npuscope.graph.operators import BUILTINS, Role, operands
+from npuscope.graph.operators import BUILTINS, Role, fused_activation, operands
 
 Ranges = Mapping[int, tuple[float, float]]
 """The real values that each tensor must hold, by its index."""
@@ -106,7 +105,6 @@ class Scales:
             scale, zero = tensor.quantisation.scales[0], tensor.quantisation.zero_points[0]
             low, high = (-32768 - zero) * scale, (32767 - zero) * scale
         maker = self._main.producers.get(tensor.index)
-        fused = (
-            schema.ACTIVATION_NAMES.get(maker.options.get("fusedActivationFunction", 0)) if maker else None
-        )
-        return 0.0 if maker and (maker.op in _RECTIFIERS or fused in _RECTIFIERS) else low, high
+        if maker and (maker.op in _RECTIFIERS or fused_activation(maker) in _RECTIFIERS):
+            low = 0.0
+        return low, high

@@ -37,12 +37,10 @@ def substitutes_for(
         pattern = layers.stored_plainly
     if subgraph and pattern and (found := pattern(operator, subgraph)):
         yield found
-    for recipe in (
-        *layouts.RECIPES,
-        *layers.RECIPES,
-        *arithmetic.RECIPES,
-        *(_RETRAINED if retraining else ()),
-    ):
+    recipes = layouts.RECIPES + layers.RECIPES + arithmetic.RECIPES
+    if retraining:
+        recipes += _RETRAINED
+    for recipe in recipes:
         if (not recipe.ops or operator.op in recipe.ops) and (repairing or not recipe.is_repair):
             steps, result = Steps(operator, recipe.fidelity), None
             with suppress(*_UNFIT), np.errstate(divide="raise", invalid="raise"):

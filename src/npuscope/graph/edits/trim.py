@@ -119,11 +119,16 @@ def _ends(main: Subgraph, removed: Collection[Operator]) -> tuple[list[Operator]
     return front, back
 
 
+def _source(main: Subgraph, tensor: Tensor, removed: Collection[Operator]) -> Tensor:
+    """The tensor that a chain of removed operators turns into this one."""
+    while (maker := main.producers.get(tensor.index)) and maker in removed and len(maker.data_inputs) == 1:
+        tensor = maker.data_inputs[0]
+    return tensor
+
+
 def _first(main: Subgraph, tensor: Tensor, removed: Collection[Operator]) -> Tensor:
     """The input of the model that the removed operators turn into this tensor, or else the tensor itself."""
-    source = tensor
-    while (maker := main.producers.get(source.index)) and maker in removed and len(maker.data_inputs) == 1:
-        source = maker.data_inputs[0]
+    source = _source(main, tensor, removed)
     return source if source in main.inputs else tensor
 
 
@@ -131,11 +136,7 @@ def _lasts(main: Subgraph, tensors: Sequence[Tensor], removed: Collection[Operat
     """For each, the one output of the model that the removed operators make of it alone, or else itself."""
     lasts = {tensor: tensor for tensor in tensors}
     for output in main.outputs:
-        source = output
-        while (
-            (maker := main.producers.get(source.index)) and maker in removed and len(maker.data_inputs) == 1
-        ):
-            source = maker.data_inputs[0]
+        source = _source(main, output, removed)
         if source in lasts and source not in main.outputs:
             lasts[source] = output
     return list(lasts.values())

@@ -30,9 +30,8 @@ def with_filters(graph: Graph, filters: Mapping[Operator, int]) -> Edit | None:
     except ShapeError:
         return None
     main = result.subgraphs[0]
-    if result.unfollowed or [each.shape for each in main.outputs] != [
-        each.shape for each in graph.main.outputs
-    ]:
+    keeps_outputs = [each.shape for each in main.outputs] == [each.shape for each in graph.main.outputs]
+    if result.unfollowed or not keeps_outputs:
         return None
     return rewrite(graph, main.operators, inputs=main.inputs, outputs=main.outputs)
 
@@ -46,13 +45,8 @@ class _Rewidener(Refitter):
         before, source, taps = old.input(0), new.input(0), new.input(1)
         if before and source and before.elements and old.op in ("SLICE", "STRIDED_SLICE"):
             return _sliced_alike(new, before.shape, source.shape)
-        if not (
-            before
-            and source
-            and taps
-            and before.elements
-            and (has_filters(old) or old.op == "DEPTHWISE_CONV_2D")
-        ):
+        is_layer = has_filters(old) or old.op == "DEPTHWISE_CONV_2D"
+        if not (is_layer and before and source and taps and before.elements):
             return super().refit(old, new)
         depth = taps.shape[-1] * source.elements // before.elements
         count = self._filters.get(old, taps.shape[0]) if has_filters(old) else depth
