@@ -5,12 +5,13 @@ import pytest
 from pytest import approx
 
 import npuscope
-from npuscope.errors import InputError
-from npuscope.estimators.neutron.shipping import shipment
+from npuscope.errors import InputError, ToolError
 from npuscope.estimators.options import Options
 from npuscope.estimators.run import estimate_graph
 from npuscope.graph.builder import ModelBuilder
 from npuscope.graph.load import load_graph
+from npuscope.packaging.build import settle
+from npuscope.progress import quiet
 from npuscope.targets.catalog import get_target
 from tests.importers.logs import compiled_model, compiler_log, small_model
 from tests.support.conversions import converted
@@ -128,19 +129,24 @@ def test_a_real_vela_file_is_refused_with_what_to_do(shared):
         estimate(file, graph, "imx93")
 
 
-def test_a_shipment_with_no_conversion_has_the_command_and_every_kernel_that_may_be_needed():
-    found = shipment(MODEL, get_target("imxrt700"), Options(weights="flash", vendor_tools=False))
-    assert found.model is None
-    assert found.profile.memory.kernels == ["SOFTMAX"]
-    assert found.command.endswith(
+def build(file, target="mcxn94x", **options):
+    return settle(MODEL, get_target(target), Options(**options), file, MODEL.name, quiet)
+
+
+def test_with_no_conversion_there_is_the_command_and_every_kernel_that_may_be_needed():
+    options = {"target": "imxrt700", "weights": "flash", "vendor_tools": False}
+    assert estimate(None, **options).memory.kernels == ["SOFTMAX"]
+    with pytest.raises(ToolError, match="runs only a converted model") as error:
+        build(None, **options)
+    assert str(error.value).endswith(
         " --input small.tflite --output small_neutron.tflite --target imxrt700 --fetch-constants-to-sram"
     )
 
 
-def test_a_shipment_takes_the_users_file_before_the_compilers(install_compiler):
+def test_a_package_takes_the_users_file_before_the_compilers(install_compiler):
     by_compiler, by_user = converted(MODEL, 2), converted(MODEL, 1)
     install_compiler(compiler_log(), by_compiler.data)
-    compiled, given = (shipment(MODEL, get_target("mcxn94x"), Options(), file) for file in (None, by_user))
-    assert (compiled.model.data, given.model.data) == (by_compiler.data, by_user.data)
+    compiled, given = build(None), build(by_user)
+    assert (compiled.shipped.data, given.shipped.data) == (by_compiler.data, by_user.data)
     assert given.profile.memory.kernels == ["FULLY_CONNECTED", "SOFTMAX"]
     assert compiled.profile.memory.flash_bytes - compiled.profile.memory.code_bytes == by_compiler.size_bytes

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from npuscope import trust
 from npuscope.estimators.cost import Cost, Prices, Step
 from npuscope.estimators.ethos_u.releases import old_vela_ms, old_vela_note
 from npuscope.estimators.memory import estimate_memory
 from npuscope.estimators.neutron.releases import other_releases
 from npuscope.estimators.refusal import Refusal, notices
-from npuscope.estimators.runnable import is_runnable, refusals
+from npuscope.estimators.runnable import refusals
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule
 from npuscope.estimators.uncertainty import range_factor, unmeasured_work
 from npuscope.estimators.xnnpack.runtimes import other_runtime_ms, other_runtime_note
 from npuscope.graph.compiled import COMPILED_OPS
 from npuscope.graph.model import Operator
+from npuscope.graph.partitions import set_edges
 from npuscope.graph.work import macs
 from npuscope.profile import FELL_BACK, Latency, Node, Notice, Profile, Unit
 from npuscope.version import __version__
@@ -54,10 +56,8 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
             latency.high_ms = old_ms * spread
             notes.append(old_vela_note(old_ms))
         for ms in releases.totals_ms:
-            latency.low_ms, latency.high_ms = (
-                min(latency.low_ms, ms / spread),
-                max(latency.high_ms, ms * spread),
-            )
+            latency.low_ms = min(latency.low_ms, ms / spread)
+            latency.high_ms = max(latency.high_ms, ms * spread)
     accelerated = _accelerated(plan)
     refused = [
         _at_its_node(each, plan) for each in refusals(plan.converted or scenario.graph, target, accelerated)
@@ -82,6 +82,7 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
     }
     if target.kind == "mcu" and target.cpu.cache_bytes:
         settings |= {"arena_in": scenario.cpu.places.arena, "weights": scenario.cpu.places.weights}
+    runnable = None if refused or releases.may_not_run else True
     return Profile(
         type="simulated",
         target=target.id,
@@ -89,7 +90,7 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
         accelerator=target.accelerator_name(engine),
         model=scenario.graph.info,
         settings=settings | plan.settings,
-        runnable=is_runnable(bool(refused) or releases.may_not_run, warnings),
+        runnable=False if trust.refusals(warnings) else runnable,
         latency=latency,
         memory=memory,
         nodes=nodes,
@@ -101,9 +102,7 @@ def assemble(scenario: Scenario, plan: Schedule) -> Profile:
 def _accelerated(plan: Schedule) -> set[Operator]:
     """The operators that need no kernel, of the file that ships."""
     if plan.converted:
-        return {
-            each for part in plan.converted.subgraphs for each in part.operators if each.op in COMPILED_OPS
-        }
+        return {each for each in plan.converted.all_operators if each.op in COMPILED_OPS}
     return {step.operator for step in plan.steps if step.operator and step.unit != "cpu"}
 
 
@@ -127,11 +126,8 @@ def _node(position: int, step: Step, start_ms: float, ms: float, scenario: Scena
         handoff_ms=prices.ms(step.handoff) or None,
     )
     if operator := step.operator:
-        inputs = [tensor for tensor in operator.inputs if tensor]
         node.name, node.op, node.macs = operator.name, operator.op, macs(operator)
-        node.input_count, node.output_count = len(inputs), len(operator.outputs)
-        node.input_shapes = [list(tensor.shape) for tensor in inputs]
-        node.output_shapes = [list(tensor.shape) for tensor in operator.outputs]
+        set_edges(node, operator.given_inputs, operator.outputs)
         main = scenario.graph.main.operators
         if operator.index < len(main) and main[operator.index] is operator:
             node.operators, node.live_bytes = [operator.index], scenario.arena.live_bytes[operator.index]
@@ -139,12 +135,8 @@ def _node(position: int, step: Step, start_ms: float, ms: float, scenario: Scena
         compute_ms, memory_ms = prices.ms(step.compute), prices.ms(step.memory)
         node.bound = "memory" if memory_ms > compute_ms else "compute"
         if node.macs:
-            peak_macs = (
-                max(compute_ms, memory_ms)
-                / prices.ms_per_cycle(step.unit)
-                * scenario.accelerator.macs_per_cycle
-            )
-            node.utilisation = min(1.0, node.macs / peak_macs)
+            cycles = max(compute_ms, memory_ms) / prices.ms_per_cycle(step.unit)
+            node.utilisation = min(1.0, node.macs / (cycles * scenario.accelerator.macs_per_cycle))
     return node
 
 

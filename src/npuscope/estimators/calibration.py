@@ -48,9 +48,7 @@ def observe(profile: Profile, graph: Graph, target: Target, progress: Progress) 
     )
     scenario = prepare(graph, target, options)
     steps = schedule(scenario, progress).steps
-    if unknown := next(
-        (step.unknown for step in steps if step.unknown), None if steps else "it has no operators"
-    ):
+    if unknown := next((step.unknown for step in steps if step.unknown), None):
         raise InputError(f"The run {label} cannot be estimated: {unknown}. Leave it out.")
 
     def observation(part: Sequence[Step], part_ms: float) -> Observation:

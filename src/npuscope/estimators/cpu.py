@@ -6,12 +6,10 @@ from npuscope.estimators.cost import Cost, Prices, Step, work
 from npuscope.estimators.tflite_micro import cost as micro
 from npuscope.estimators.tflite_micro.kernels import KERNELS
 from npuscope.estimators.xnnpack import cost as xnnpack
-from npuscope.graph.control import loop_trips
+from npuscope.graph.control import callees, loop_trips
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.operators import Kind, kind_of
 from npuscope.targets.schema import Target
-
-_MAX_NESTING = 32
 
 
 @dataclass
@@ -23,15 +21,15 @@ class CpuModel:
     _bodies: dict[int, tuple[Cost, str | None]] = field(default_factory=dict)
 
     def step(self, operator: Operator, fallback_reason: str | None = None) -> Step:
-        cost, unknown = self._cost(operator, 0)
+        cost, unknown = self._cost(operator)
         if unknown and not cost:
             cost = work("cpu", cycles_per_operator=1)
         return Step(operator, "cpu", serial=cost, fallback_reason=fallback_reason, unknown=unknown)
 
-    def _cost(self, operator: Operator, depth: int) -> tuple[Cost, str | None]:
+    def _cost(self, operator: Operator) -> tuple[Cost, str | None]:
         """The known cost, and why that is not all, if it is not."""
-        if not operator.is_custom and operator.op in ("IF", "WHILE", "CALL_ONCE"):
-            cost, unknown = self._control_flow(operator, depth)
+        if operator.op in ("IF", "WHILE", "CALL_ONCE"):
+            cost, unknown = self._control_flow(operator)
             return cost + work("cpu", cycles_per_operator=1), unknown
         is_micro = self.target.cpu.family == "cmsis-nn"
         if is_micro and operator.op in KERNELS:
@@ -45,31 +43,25 @@ class CpuModel:
             known = xnnpack.operator_cost(operator, self.target, self.threads)
         return (Cost(), f"{operator.op} has no cost model") if known is None else (known, None)
 
-    def _control_flow(self, operator: Operator, depth: int) -> tuple[Cost, str | None]:
-        def body(option: str) -> tuple[Cost, str | None]:
-            return self._subgraph(operator.options.get(option, 0), depth + 1)
-
+    def _control_flow(self, operator: Operator) -> tuple[Cost, str | None]:
         if operator.op == "CALL_ONCE":
             return Cost(), None  # its body runs in the first inference only
+        called = [self._subgraph(index) for index in callees(operator)]
         if operator.op == "IF":
-            branches = [body("thenSubgraphIndex"), body("elseSubgraphIndex")]
-            unknown = branches[0][1] or branches[1][1]
+            unknown = called[0][1] or called[1][1]
             # A latency must cover the slower branch; a lower bound can count only on the faster.
             choose = min if unknown else max
-            return choose((cost for cost, _ in branches), key=Prices(self.target).ms), unknown
-        condition, unknown = body("condSubgraphIndex")
+            return choose((cost for cost, _ in called), key=Prices(self.target).ms), unknown
+        (condition, unknown), (each, unknown_inside) = called
         trips = loop_trips(self.graph, operator)
         if trips is None:
             return condition, "WHILE has an unknown trip count"
-        each, unknown_inside = body("bodySubgraphIndex")
         return condition * (trips + 1) + each * trips, unknown or unknown_inside
 
-    def _subgraph(self, index: int, depth: int) -> tuple[Cost, str | None]:
-        if depth > _MAX_NESTING:
-            return Cost(), f"control flow is nested more than {_MAX_NESTING} deep"
+    def _subgraph(self, index: int) -> tuple[Cost, str | None]:
+        """The reader has refused calls that go in a circle, or too deep."""
         if index not in self._bodies:
-            self._bodies[index] = Cost(), "a subgraph calls itself"
-            costs = [self._cost(operator, depth) for operator in self.graph.subgraphs[index].operators]
+            costs = [self._cost(operator) for operator in self.graph.subgraphs[index].operators]
             unknown = next((reason for _, reason in costs if reason), None)
             self._bodies[index] = sum((cost for cost, _ in costs), Cost()), unknown
         return self._bodies[index]

@@ -22,16 +22,18 @@ def input_bytes(operator: Operator) -> int:
     """The activations read. An operator that only picks from its input reads no more than it writes."""
     size = sum(tensor.size_bytes for tensor in operator.data_inputs)
     kind = kind_of(operator)
-    if kind is Kind.METADATA:
-        return 0
-    return (
-        min(size, output_bytes(operator)) if kind in (Kind.COPY, Kind.SHUFFLE) and operator.outputs else size
-    )
+    if kind in (Kind.COPY, Kind.SHUFFLE):
+        return min(size, output_bytes(operator))
+    return 0 if kind is Kind.METADATA else size
 
 
 @remembered
 def output_bytes(operator: Operator) -> int:
     return sum(tensor.size_bytes for tensor in operator.outputs or operator.data_inputs)
+
+
+def activation_bytes(operator: Operator) -> int:
+    return input_bytes(operator) + output_bytes(operator)
 
 
 def touched_elements(operator: Operator) -> int:
@@ -41,7 +43,7 @@ def touched_elements(operator: Operator) -> int:
         window = operator.options.get("filterHeight", 1) * operator.options.get("filterWidth", 1)
         return int(output_elements(operator) * max(1, min(window, input_elements(operator))))
     if kind is Kind.DETECT:
-        return max(tensor.elements for tensor in operator.inputs if tensor)
+        return max(tensor.elements for tensor in operator.given_inputs)
     if kind in (Kind.REDUCE, Kind.COMPARE):
         return max(input_elements(operator), output_elements(operator))
     return output_elements(operator)
@@ -68,7 +70,7 @@ def requantises(operator: Operator) -> bool:
 
 
 def broadcasts(operator: Operator) -> bool:
-    return len({tensor.shape for tensor in operator.inputs if tensor}) > 1
+    return len({tensor.shape for tensor in operator.given_inputs}) > 1
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -97,16 +99,14 @@ class Matmul:
 
     def padded_macs(self, filter_lanes: int, depth_lanes: int) -> int:
         """The MACs spent when channels are rounded up to the hardware's lanes."""
-        return (
-            self.rows * round_up(self.filters, filter_lanes) * self.taps * round_up(self.depth, depth_lanes)
-        )
+        filters, depth = round_up(self.filters, filter_lanes), round_up(self.depth, depth_lanes)
+        return self.rows * filters * self.taps * depth
 
 
 @remembered
 def matmul_of(operator: Operator) -> Matmul:
     output, weights, source = operator.outputs[0], operator.input(1), operator.input(0)
-    filters = max(1, output.shape[-1] if output.shape else 1)
-    rows = output.elements // filters
+    rows = output.elements // output.channels
     length = -(-(macs(operator) or 0) // max(1, output.elements))
     taps = 1
     if weights and operator.op in ("CONV_2D", "DEPTHWISE_CONV_2D"):
@@ -114,5 +114,5 @@ def matmul_of(operator: Operator) -> Matmul:
     # A depthwise layer on one channel is an ordinary convolution, and every runtime treats it as one.
     depthwise = operator.op == "DEPTHWISE_CONV_2D" and not (source and source.shape[-1:] == (1,))
     strided = max(operator.options.get("strideH", 1), operator.options.get("strideW", 1)) > 1
-    per_channel = bool(weights and weights.quantisation and weights.quantisation.per_channel)
-    return Matmul(rows, filters, taps, max(1, length // taps), depthwise, strided, per_channel)
+    per_channel = bool(weights and weights.is_per_channel)
+    return Matmul(rows, output.channels, taps, max(1, length // taps), depthwise, strided, per_channel)

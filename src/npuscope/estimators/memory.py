@@ -46,7 +46,7 @@ def estimate_memory(
     else:
         npu = scenario.accelerator if converted else None
         certain = converted - disputed
-        on_cpu = [each for part in graph.subgraphs for each in part.operators if each not in certain]
+        on_cpu = [each for each in graph.all_operators if each not in certain]
         if plan.converted:
             shipped_bytes = graph.size_bytes
             head_bytes = max(plan.arena_bytes or 0, micro_arena.plan(graph).head_bytes)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
-from npuscope.graph.model import Operator
-from npuscope.graph.operators import ARG_REDUCTIONS, Role, operands
+from npuscope.graph.model import Operator, Shape
+from npuscope.graph.operators import ARG_REDUCTIONS, Role, operand, operands
 from npuscope.targets.schema import Accelerator
 
 Context = TypeVar("Context")
@@ -50,6 +50,11 @@ def unsupported(operator: Operator, accelerator: Accelerator, known: Collection[
             f"the type is {wrong.dtype}, and {accelerator.name} takes only {', '.join(accelerator.types)}"
         )
     return "; ".join(causes) or None
+
+
+def shape_of(operator: Operator, role: Role = Role.DATA) -> Shape:
+    tensor = operand(operator, role)
+    return tensor.shape if tensor else ()
 
 
 def largest(operator: Operator, *options: str) -> int:

@@ -14,7 +14,7 @@ from npuscope.graph.compiled import COMPILED_OPS, compiled_for, compiler_text
 from npuscope.graph.model import Graph
 from npuscope.graph.partitions import vertices
 from npuscope.graph.precision import is_float_model
-from npuscope.profile import Notice, Profile
+from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Power, Target
 
@@ -50,15 +50,13 @@ def estimate_graph(
 def runs_compiler(graph: Graph, target: Target, options: Options) -> bool:
     """Whether an estimate would turn to Vela, or to an installed Neutron compiler."""
     npu = target.accelerator(target.resolve_engine(options.engine))
-    if (
-        npu is None
-        or npu.family == "vx"
-        or not options.compile
-        or graph.compilation
-        or is_float_model(graph.main)
-    ):
+    if npu is None or npu.family == "vx" or graph.compilation or not _may_compile(graph, options):
         return False
     return npu.family == "ethos-u" or (options.vendor_tools and find_compiler() is not None)
+
+
+def _may_compile(graph: Graph, options: Options) -> bool:
+    return options.compile and not is_float_model(graph.main)
 
 
 def best_schedule(scenario: Scenario, progress: Progress, converted: Graph | None) -> Schedule:
@@ -71,13 +69,7 @@ def best_schedule(scenario: Scenario, progress: Progress, converted: Graph | Non
         )
     if converted:
         return users_schedule(scenario, converted)
-    if (
-        npu
-        and is_neutron
-        and options.vendor_tools
-        and options.compile
-        and not is_float_model(scenario.graph.main)
-    ):
+    if npu and is_neutron and options.vendor_tools and _may_compile(scenario.graph, options):
         return with_compiler(scenario, npu, progress)
     return schedule(scenario, progress)
 
@@ -97,5 +89,5 @@ def estimate_compiled(graph: Graph, target: Target, options: Options) -> Profile
     plan = Schedule(steps, converted=graph)
     if made.target is None:
         message = f"The file is compiled by {compiler_text(graph)}, and does not say for which chip."
-        plan.warnings.append(Notice(code="chip_unstated", message=message))
+        plan.warn("chip_unstated", message)
     return assemble(scenario, plan)

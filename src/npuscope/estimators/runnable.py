@@ -1,6 +1,6 @@
 """Whether a chip's runtime runs the operators that are left to its CPU."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from npuscope.estimators.refusal import Problem, Refusal
 from npuscope.estimators.tflite_micro import support as micro
@@ -9,7 +9,6 @@ from npuscope.estimators.xnnpack import support as linux
 from npuscope.graph.compiled import COMPILED_OPS, compiler_text
 from npuscope.graph.model import Graph, Operator
 from npuscope.graph.operators import DETECTION
-from npuscope.profile import Notice
 from npuscope.targets.schema import Target
 
 # By the start of the custom operator's name.
@@ -34,12 +33,6 @@ def refusals(graph: Graph, target: Target, accelerated: Collection[Operator] = (
             else cpu_problem(operator, graph, target)
         )
     ]
-
-
-def is_runnable(is_in_doubt: bool, warnings: Sequence[Notice]) -> bool | None:
-    if any(warning.effect == "cannot_run" for warning in warnings):
-        return False
-    return None if is_in_doubt else True
 
 
 def cpu_problem(operator: Operator, graph: Graph, target: Target) -> Problem | None:

@@ -1,6 +1,7 @@
 """Chooses the cost model for a scenario, and lets it place and cost each operator."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from pydantic import JsonValue
 
@@ -34,7 +35,7 @@ class Schedule:
     warnings: list[Notice] = field(default_factory=list)
     raw_log: str | None = None
     range_factor: float = 1.0
-    """Doubt beyond the target's own, as a factor either way."""
+    """How much wider the range is than the target's own, either way."""
     is_release_assumed: bool = False
     """Whether another release of NXP's converter may place the operators otherwise."""
     converted: Graph | None = None
@@ -43,6 +44,10 @@ class Schedule:
     """The step of each operator that `converted` has on the CPU."""
     arena_bytes: int | None = None
     """The compiler's own figure for the activations."""
+
+    def warn(self, code: str, message: str) -> Self:
+        self.warnings.append(Notice(code=code, message=message))
+        return self
 
 
 def schedule(scenario: Scenario, progress: Progress = quiet) -> Schedule:
@@ -79,17 +84,15 @@ def _float_model(scenario: Scenario, npu: Accelerator) -> Schedule:
         f"This is a float model, and {npu.name} runs only quantised ones, so the time is the CPU's. "
         "Quantise it to int8 to use the NPU."
     )
-    return Schedule(steps, warnings=[Notice(code="float_model", message=message)])
+    return Schedule(steps).warn("float_model", message)
 
 
 def _vx(scenario: Scenario, accelerator: Accelerator) -> Schedule:
     """The delegate takes float layers too, however slowly they then run."""
     plan = Schedule(vx.steps(scenario.cpu, accelerator, is_gpu=scenario.engine == "gpu"))
     if scenario.engine == "npu" and float_share(scenario.graph.main):
-        cpu, prices = (
-            CpuModel(scenario.graph, scenario.target, scenario.target.cpu.cores),
-            Prices(scenario.target),
-        )
+        cpu = CpuModel(scenario.graph, scenario.target, scenario.target.cpu.cores)
+        prices = Prices(scenario.target)
         cpu_ms = prices.total_ms(map(cpu.step, scenario.graph.main.operators))
         if cpu_ms < prices.total_ms(plan.steps):
             message = (
@@ -97,7 +100,7 @@ def _vx(scenario: Scenario, accelerator: Accelerator) -> Schedule:
                 f"{format_estimate(cpu_ms)} with {ENGINE.at('cpu')} and {THREADS.at(cpu.threads)}, "
                 "or quantise the model to int8."
             )
-            plan.warnings.append(Notice(code="float_model", message=message))
+            plan.warn("float_model", message)
     return plan
 
 

@@ -14,7 +14,7 @@ from npuscope.targets.schema import Target
 # A normal error is within this many standard deviations four times in five.
 _Z_80 = 1.2816
 # Assumed. What falls back, and what a call to the driver costs, change from one software release to the next.
-_FALLBACK_DOUBT, _CALL_DOUBT = 2.3, 1.4
+_FALLBACK_SPREAD, _CALL_SPREAD = 2.3, 1.4
 # Assumed: how much wider the range is for a model made wholly of work that no board has timed.
 _UNMEASURED_FACTOR = 1.6
 _SHARE_NOTED = 0.1
@@ -38,7 +38,7 @@ def half_width(range_factor: float, shares: Sequence[Share]) -> float:
     if any(each.unit != "cpu" for each in shares):
         on_cpu = sum(each.share for each in shares if each.unit == "cpu" and not is_multiplier(each.name))
         in_calls = sum(each.share for each in shares if each.name == "cycles_per_call")
-        doubts += [(on_cpu, _FALLBACK_DOUBT), (in_calls, _CALL_DOUBT)]
+        doubts += [(on_cpu, _FALLBACK_SPREAD), (in_calls, _CALL_SPREAD)]
     return math.hypot(math.log(range_factor), *(_Z_80 * share * math.log(doubt) for share, doubt in doubts))
 
 
@@ -76,9 +76,8 @@ def unmeasured_work(steps: Sequence[Step], target: Target) -> tuple[float, list[
         f"No model like this was measured on a board ({', '.join(shares)}), so the estimate is less sure and its "
         "range wider. Measure it if the margin is small."
     )
-    return _UNMEASURED_FACTOR ** math.hypot(*shares.values()), [
-        Notice(code="unmeasured_work", message=message)
-    ]
+    factor = _UNMEASURED_FACTOR ** math.hypot(*shares.values())
+    return factor, [Notice(code="unmeasured_work", message=message)]
 
 
 def _unmeasured_kinds(step: Step) -> Iterator[str]:

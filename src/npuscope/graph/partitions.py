@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from npuscope.graph.model import Operator, Subgraph, Tensor
 from npuscope.graph.operators import CALLERS
-from npuscope.profile import Vertex
+from npuscope.profile import Node, Vertex
 
 Runner = Literal["cpu", "accelerator", "xnnpack"]
 
@@ -58,6 +58,12 @@ def boundary(operators: Sequence[Operator], subgraph: Subgraph) -> tuple[list[Te
         if index in results or any(reader.index not in inside for reader in subgraph.consumers.get(index, ()))
     ]
     return [tensor for index, tensor in read.items() if index not in written], outputs
+
+
+def set_edges(node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    node.input_count, node.output_count = len(inputs), len(outputs)
+    node.input_shapes = [list(tensor.shape) for tensor in inputs]
+    node.output_shapes = [list(tensor.shape) for tensor in outputs]
 
 
 def execution_plan(

@@ -4,10 +4,10 @@ import math
 
 from npuscope.graph.arena import plan_arena
 from npuscope.graph.compiled import COMPILED_OPS
-from npuscope.graph.model import Graph, Operator
-from npuscope.graph.partitions import boundary, vertices
-from npuscope.graph.work import macs
-from npuscope.profile import Node, Profile
+from npuscope.graph.model import Graph
+from npuscope.graph.partitions import boundary, set_edges, vertices
+from npuscope.graph.work import macs, sum_if_known
+from npuscope.profile import Profile
 
 
 def describe_nodes(profile: Profile, graph: Graph) -> None:
@@ -25,10 +25,12 @@ def describe_nodes(profile: Profile, graph: Graph) -> None:
     for node in profile.nodes:
         if node.operators:
             operators = [graph.main.operators[index] for index in node.operators]
-            counts = [macs(operator) for operator in operators]
-            node.macs = None if None in counts else sum(filter(None, counts))
+            node.macs = sum_if_known([macs(operator) for operator in operators])
             node.live_bytes = max(arena.live_bytes[index] for index in node.operators)
-            _describe_edges(node, operators, graph)
+            if len(operators) == 1 and node.op == operators[0].op and node.op not in COMPILED_OPS:
+                set_edges(node, operators[0].given_inputs, operators[0].outputs)
+            else:
+                set_edges(node, *boundary(operators, graph.main))
 
 
 def _is_as_run(profile: Profile, graph: Graph) -> bool:
@@ -37,14 +39,3 @@ def _is_as_run(profile: Profile, graph: Graph) -> bool:
         return False
     on_cpu = profile.engine == "cpu" and all(node.unit == "cpu" for node in profile.nodes)
     return on_cpu or graph.compilation is not None
-
-
-def _describe_edges(node: Node, operators: list[Operator], graph: Graph) -> None:
-    first = operators[0]
-    if len(operators) == 1 and node.op == first.op and first.op not in COMPILED_OPS:
-        inputs, outputs = [tensor for tensor in first.inputs if tensor], list(first.outputs)
-    else:
-        inputs, outputs = boundary(operators, graph.main)
-    node.input_count, node.output_count = len(inputs), len(outputs)
-    node.input_shapes = [list(tensor.shape) for tensor in inputs]
-    node.output_shapes = [list(tensor.shape) for tensor in outputs]

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 
 from npuscope.analysis.judge import blocked
 from npuscope.compilers import vela
+from npuscope.compilers.neutron import command_line
 from npuscope.errors import InputError, ToolError
-from npuscope.estimators.neutron.shipping import shipment
+from npuscope.estimators.assemble import assemble
+from npuscope.estimators.neutron.vendor import compiler_flags
 from npuscope.estimators.options import Options
-from npuscope.estimators.run import estimate_compiled, estimate_graph
+from npuscope.estimators.run import best_schedule, estimate_compiled, estimate_graph
 from npuscope.estimators.runnable import refusals
 from npuscope.estimators.scenario import Scenario, prepare
 from npuscope.graph.compiled import COMPILED_OPS, compiler_text
@@ -94,19 +96,23 @@ def _already_compiled(graph: Graph, target: Target, options: Options) -> Build:
 def _compiled(scenario: Scenario, converted: Graph | None, source: str, progress: Progress) -> Build:
     graph, target, options, npu = scenario.graph, scenario.target, scenario.options, scenario.accelerator
     if npu and npu.family == "neutron":
-        made = shipment(graph, target, options, converted, progress, source=source)
-        if made.model and made.model.compilation:
-            return Build(scenario, made.model, made.profile)
-        doubt = caveat_on("layers", (each for each in made.profile.warnings if each not in graph.warnings))
-        if made.profile.engine == "cpu" and not (doubt and doubt.effect == "doubtful"):
-            return _on_cpu(scenario, made.profile)
-        hint = f"A conversion may do better. Give it as {CONVERTED}, after: {made.command}"
-        _require_running(made.profile, graph, target, hint if made.profile.runnable else "")
-        cause = doubt.message if doubt else "NXP's Neutron compiler is not installed, or wrote no model."
+        plan = best_schedule(scenario, progress, converted)
+        profile, command = (
+            assemble(scenario, plan),
+            command_line(source or graph.name, target, compiler_flags(scenario)),
+        )
+        if plan.converted and plan.converted.compilation:
+            return Build(scenario, plan.converted, profile)
+        caveat = caveat_on("layers", (each for each in profile.warnings if each not in graph.warnings))
+        if profile.engine == "cpu" and not (caveat and caveat.effect == "doubtful"):
+            return _on_cpu(scenario, profile)
+        hint = f"A conversion may do better. Give it as {CONVERTED}, after: {command}"
+        _require_running(profile, graph, target, hint if profile.runnable else "")
+        cause = caveat.message if caveat else "NXP's Neutron compiler is not installed, or wrote no model."
         raise ToolError(
             f"The NPU runs only a converted model. {cause} Give the output of this command as {CONVERTED}, "
-            f"or use {ENGINE.at('cpu')}:\n{made.command}",
-            raw_log=made.profile.raw_log,
+            f"or use {ENGINE.at('cpu')}:\n{command}",
+            raw_log=profile.raw_log,
         )
     profile = estimate_graph(graph, target, options, progress, converted)
     if npu and (profile.engine == "cpu" or _cpu_is_faster(scenario, profile)):

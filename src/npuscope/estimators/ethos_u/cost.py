@@ -46,9 +46,7 @@ def _step(operator: Operator | None, layer: VelaLayer, npu: Accelerator) -> Step
     So only a share of its stalls is counted, and the bytes that must cross the bus set a floor.
     """
     pace = npu.clock_hz / _VELA_CLOCK_HZ  # DRAM keeps its own when the NPU's clock changes
-    moved = (
-        weight_bytes(operator) + kinds.input_bytes(operator) + kinds.output_bytes(operator) if operator else 0
-    )
+    moved = weight_bytes(operator) + kinds.activation_bytes(operator) if operator else 0
     stalls = (layer.cycles - layer.compute_cycles) * pace
     return Step(
         operator,
@@ -75,7 +73,7 @@ def _imitated(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> VelaL
     elif kind is Kind.RECURRENT:
         rows = _LSTM_ROWS_PER_STEP * math.prod(operator.outputs[0].shape[:-1])
         compute = (macs(operator) or 0) / _DEPTHWISE_MACS_PER_CYCLE
-    activations = kinds.input_bytes(operator) + kinds.output_bytes(operator)
+    activations = kinds.activation_bytes(operator)
     dram = round((weight_bytes(operator) + max(0, activations - npu.sram_bytes)) / _DRAM_BYTES_PER_CYCLE)
     return VelaLayer(
         rows=rows, cycles=max(round(compute), dram), compute_cycles=round(compute), dram_cycles=dram

@@ -27,10 +27,8 @@ def old_vela_ms(scenario: Scenario, steps: Sequence[Step]) -> float | None:
     npu, main = scenario.accelerator, scenario.graph.main
     if npu is None or npu.family != "ethos-u" or scenario.target.source.startswith(CALIBRATED):
         return None
-    if (
-        scenario.graph.compilation
-        or len(partitions(main, [step.unit == "npu" for step in steps[: len(main.operators)]])) < 2
-    ):
+    on_npu = [step.unit == "npu" for step in steps[: len(main.operators)]]
+    if scenario.graph.compilation or len(partitions(main, on_npu)) < 2:
         return None
     prices = Prices(scenario.target)
     total_ms, narrow_ms = prices.total_ms(steps), prices.total_ms(filter(_is_narrow, steps))

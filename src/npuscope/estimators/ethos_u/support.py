@@ -8,7 +8,7 @@ import math
 import re
 
 from npuscope.estimators.offload import precomputed
-from npuscope.estimators.rules import Rules, computed_parameter, largest, over_limit, unsupported
+from npuscope.estimators.rules import Rules, computed_parameter, largest, over_limit, shape_of, unsupported
 from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.operators import LAYERS, RESIZES, Role, operand
 from npuscope.graph.schema import VALID
@@ -52,11 +52,6 @@ def _scales(operator: Operator) -> tuple[int, ...]:
 def _wrong_scale(operator: Operator, scale: float) -> str:
     allowed = "2" if _scales(operator) == (2,) else "2, 4 or 8"
     return f"the scale is {scale:.3g}; it must be {allowed}, the same in both directions"
-
-
-def _shape(operator: Operator, role: Role = Role.DATA) -> tuple[int, ...]:
-    tensor = operand(operator, role)
-    return tensor.shape if tensor else ()
 
 
 @_RULES.on()
@@ -115,20 +110,19 @@ def _upscaling(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on(*RESIZES)
 def _scale(operator: Operator, _: Accelerator) -> str | None:
-    before, after = _shape(operator)[1:3], operator.outputs[0].shape[1:3]
+    before, after = shape_of(operator)[1:3], operator.outputs[0].shape[1:3]
     if before in ((1, 1), after):
         return None
     corner = int(bool(operator.options.get("alignCorners")))
     sides = zip(before, after, strict=True)
     scales = {(new - corner) / max(1, old - corner) for old, new in sides if (old, new) != (1, 1)}
-    return (
-        None if len(scales) == 1 and scales <= set(_scales(operator)) else _wrong_scale(operator, max(scales))
-    )
+    is_allowed = len(scales) == 1 and scales <= set(_scales(operator))
+    return None if is_allowed else _wrong_scale(operator, max(scales))
 
 
 @_RULES.on("ARG_MAX")
 def _last_axis(operator: Operator, _: Accelerator) -> str | None:
-    shape = _shape(operator)
+    shape = shape_of(operator)
     if operator.outputs[0].shape != shape[:-1]:
         return f"the axis is not the last of {len(shape)}; only the last is supported"
     return over_limit("the axis's length", max(shape[-1:], default=1), 127)
@@ -136,13 +130,13 @@ def _last_axis(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("MAXIMUM", "MINIMUM")
 def _same_scale(operator: Operator, _: Accelerator) -> str | None:
-    scales = {tensor.quantisation for tensor in (*operator.inputs, *operator.outputs) if tensor}
+    scales = {tensor.quantisation for tensor in operator.tensors}
     return "its inputs differ in quantisation; they must share the output's" if len(scales) > 1 else None
 
 
 @_RULES.on("MEAN")
 def _reduced_axes(operator: Operator, _: Accelerator) -> str | None:
-    shape, axes = _shape(operator), value_of(operator.input(1))
+    shape, axes = shape_of(operator), value_of(operator.input(1))
     if axes is None or not shape:
         return None
     reduced = {int(axis) % len(shape) for axis in axes.ravel()}
@@ -153,7 +147,7 @@ def _reduced_axes(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("SOFTMAX")
 def _rows(operator: Operator, _: Accelerator) -> str | None:
-    return over_limit("the row count", math.prod(_shape(operator)[:-1]), 65_536)
+    return over_limit("the row count", math.prod(shape_of(operator)[:-1]), 65_536)
 
 
 @_RULES.on("STRIDED_SLICE")

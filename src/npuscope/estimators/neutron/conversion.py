@@ -21,14 +21,13 @@ from npuscope.graph.matching import is_graph
 from npuscope.graph.model import Graph
 from npuscope.graph.reader import read_graph
 from npuscope.graph.work import macs
-from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 
 _UNPLACED = "NXP's compiler left much on the CPU, and did not say what"
 # The compiler's count of CPU operators includes those that it adds, such as a PAD before and a SLICE after.
 _ADDED_OPERATORS = 2
 # The width of some Neutrons' MAC arrays is not certain, so only cycles far below their limit are disbelieved.
-_PEAK_DOUBT = 2.0
+_PEAK_MARGIN = 2.0
 _UNPLACED_RANGE = 2.0
 
 
@@ -41,7 +40,7 @@ def converted_schedule(scenario: Scenario, npu: Accelerator, converted: Converte
         message = (
             "NXP's Neutron compiler printed no summary that npuscope can read. This estimate is modelled."
         )
-        _noted(plan, "compiler_failed", message)
+        plan.warn("compiler_failed", message)
     else:
         plan = _from_conversion(scenario, npu, conversion, converted.model, ours)
         plan.settings |= {"neutron_compiler": converted.version} | conversion_settings(conversion)
@@ -65,14 +64,14 @@ def _from_conversion(
         return plan
     products = sum(macs(step.operator) or 0 for step in on_npu if step.operator)
     if conversion.cycles is None:
-        return _noted(
-            plan, "no_cycles", "This compiler prints no cycles; 3.0 and later do. The times are modelled."
+        return plan.warn(
+            "no_cycles", "This compiler prints no cycles; 3.0 and later do. The times are modelled."
         )
-    if conversion.cycles * npu.macs_per_cycle * _PEAK_DOUBT < products:
+    if conversion.cycles * npu.macs_per_cycle * _PEAK_MARGIN < products:
         message = (
             f"The compiler's {conversion.cycles:,} cycles are too few for this model. The times are modelled."
         )
-        return _noted(plan, "compiler_implausible", message)
+        return plan.warn("compiler_implausible", message)
     for steps, cycles in _by_graph(plan, split, conversion) or [(on_npu, conversion.cycles)]:
         _share_cycles(scenario, npu, steps, cycles)
     plan.basis, plan.arena_bytes = "vendor", conversion.data_bytes
@@ -82,18 +81,13 @@ def _from_conversion(
     }
     if split is None:
         message = "The compiler wrote no model that matches its log, so the CPU's share is modelled."
-        _noted(plan, "placement_modelled", message)
+        plan.warn("placement_modelled", message)
     message = "This use of NXP's compiler is tested on replayed logs only, not on the compiler or a board."
-    return _noted(plan, "untried_on_hardware", message)
+    return plan.warn("untried_on_hardware", message)
 
 
 def _all_on_cpu(ours: list[str | None]) -> list[str | None]:
     return [reason or _UNPLACED for reason in ours]
-
-
-def _noted(plan: Schedule, code: str, message: str) -> Schedule:
-    plan.warnings.append(Notice(code=code, message=message))
-    return plan
 
 
 def _unplaced(
@@ -103,10 +97,10 @@ def _unplaced(
     cause = "The compiler left more on the CPU than expected, and wrote no model that shows what."
     if conversion.dropped or conversion.is_low:
         plan = neutron_schedule(scenario, npu, _all_on_cpu(ours))
-        return _noted(plan, "placement_unknown", f"{cause} This is the time of the whole model on the CPU.")
+        return plan.warn("placement_unknown", f"{cause} This is the time of the whole model on the CPU.")
     plan = neutron_schedule(scenario, npu, ours)
     plan.range_factor = _UNPLACED_RANGE
-    return _noted(plan, "placement_unknown", f"{cause} This estimate is modelled, and may be too low.")
+    return plan.warn("placement_unknown", f"{cause} This estimate is modelled, and may be too low.")
 
 
 def _compilers_split(graph: Graph, model: bytes | None, conversion: Conversion) -> Split | None:

@@ -13,7 +13,6 @@ from npuscope.graph.matching import match_converted
 from npuscope.graph.model import Graph, Operator, Tensor, format_shape
 from npuscope.graph.work import macs
 from npuscope.options import CONVERTED, ENGINE
-from npuscope.profile import Notice
 from npuscope.targets.schema import Accelerator
 from npuscope.units import format_bytes
 
@@ -45,9 +44,9 @@ def split_of(original: Graph, converted: Graph) -> Split | None:
             split.kept[indices[0]] = operator
         else:
             split.added.append(operator)
-    strays = [*split.added, *(original.main.operators[index] for index in split.removed)]
+    unpaired = [*split.added, *(original.main.operators[index] for index in split.removed)]
     is_whole = all(indices and graph.index not in match.unnamed for graph, indices in split.graphs.items())
-    return split if is_whole and not any(map(macs, strays)) else None
+    return split if is_whole and not any(map(macs, unpaired)) else None
 
 
 def split_schedule(scenario: Scenario, npu: Accelerator, split: Split) -> Schedule:
@@ -88,8 +87,7 @@ def users_schedule(scenario: Scenario, converted: Graph) -> Schedule:
         f"The placement and the sizes are those of {converted.name} ({format_bytes(converted.size_bytes)}), "
         f"compiled by {compiler_text(converted)}. The board needs the driver of that release. The times are modelled."
     )
-    plan.warnings.append(Notice(code="converted_file", message=message))
-    return plan
+    return plan.warn("converted_file", message)
 
 
 def _neutron_for(scenario: Scenario, converted: Graph) -> Accelerator:

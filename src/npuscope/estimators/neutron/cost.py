@@ -39,12 +39,11 @@ def _step(
     weights = weight_bytes(operator)
     step = Step(operator, "npu", compute=compute, serial=work("npu", cycles_per_layer=1))
     if not npu.sram_bytes:
-        step.memory = work(
-            "npu", **{"flash_cycles_per_byte" if from_flash else "ram_cycles_per_byte": weights}
-        )
+        price = "flash_cycles_per_byte" if from_flash else "ram_cycles_per_byte"
+        step.memory = work("npu", **{price: weights})
         return step
     # What does not fit in the NPU's own memory is cut into tiles, each fetched from DRAM and pushed back.
-    touched = kinds.input_bytes(operator) + kinds.output_bytes(operator)
+    touched = kinds.activation_bytes(operator)
     spilled = touched * max(0.0, 1 - npu.sram_bytes / max(1, live_bytes))
     tiles = math.ceil((spilled + weights) / (npu.sram_bytes / npu.cores))
     step.memory = work("npu", dram_cycles_per_byte=spilled + weights, cycles_per_transfer=tiles)
@@ -65,7 +64,7 @@ def _compute(operator: Operator, kind: Kind, npu: Accelerator) -> Cost:
         return results + work("npu", cycles_per_dot=dots)
     if kind is Kind.RECURRENT:
         return work("npu", cycles_per_dot=(macs(operator) or 0) / (npu.input_lanes * npu.output_lanes))
-    channels = max(1, *operator.outputs[0].shape[-1:], 1)
+    channels = operator.outputs[0].channels
     passes = _passes(Matmul(-(-kinds.touched_elements(operator) // channels), channels, 1, 1), npu)
     if kind in (Kind.POOL, Kind.REDUCE):
         return work("npu", cycles_per_dot=passes)

@@ -46,10 +46,10 @@ def other_releases(scenario: Scenario, plan: Schedule) -> OtherReleases:
     lost = [each for each in main.operators if most[each.index] and not assumed[each.index]]
     found.may_fall_back = set(lost)
     problems = {each: cpu_problem(each, scenario.graph, scenario.target) for each in lost}
-    if stranded := {operator: problem for operator, problem in problems.items() if problem}:
+    if refused := {operator: problem for operator, problem in problems.items() if problem}:
         message = (
-            f"The model runs only if your converter puts {_kinds(stranded)} on the {npu.name}, which not every "
-            f"release does. On the CPU, {next(iter(stranded.values())).cause}. {_how_to_settle()}"
+            f"The model runs only if your converter puts {_kinds(refused)} on the {npu.name}, which not every "
+            f"release does. On the CPU, {next(iter(refused.values())).cause}. {_how_to_settle()}"
         )
         found.notices.append(Notice(code="depends_on_release", message=message))
         found.may_not_run = True

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from npuscope.estimators import kinds
 from npuscope.estimators.offload import precomputed
-from npuscope.estimators.rules import Rules, largest, over_limit, unsupported
-from npuscope.graph.model import Operator, Shape, Subgraph
+from npuscope.estimators.rules import Rules, largest, over_limit, shape_of, unsupported
+from npuscope.graph.model import Operator, Subgraph
 from npuscope.graph.operators import LAYERS, POOLS, RESIZES, VIEWS, Kind, Role, kind_of, operand
 from npuscope.graph.partitions import partitions
 from npuscope.graph.precision import activation, dtype_of
@@ -63,11 +63,6 @@ def _settled(subgraph: Subgraph, reasons: Reasons) -> Reasons:
     return reasons
 
 
-def _shape(operator: Operator, role: Role = Role.DATA) -> Shape:
-    tensor = operand(operator, role)
-    return tensor.shape if tensor else ()
-
-
 @_RULES.on()
 def _known(operator: Operator, npu: Accelerator) -> str | None:
     return unsupported(operator, npu) or (None if operator.outputs else "it has no activation to work on")
@@ -94,11 +89,11 @@ def _sizes(operator: Operator, npu: Accelerator) -> str | None:
 
 @_RULES.on("BATCH_MATMUL")
 def _equal_zero_points(operator: Operator, _: Accelerator) -> str | None:
-    scales = (tensor.quantisation for tensor in operator.inputs if tensor)
+    scales = (tensor.quantisation for tensor in operator.given_inputs)
     zeros = [zero for each in scales if each for zero in each.zero_points[:1]]
-    return (
-        f"the zero points are {zeros[0]} and {zeros[1]}; they must be equal" if len(set(zeros)) > 1 else None
-    )
+    if len(set(zeros)) > 1:
+        return f"the zero points are {zeros[0]} and {zeros[1]}; they must be equal"
+    return None
 
 
 @_RULES.on(*LAYERS)
@@ -113,25 +108,25 @@ def _constant_8_bit_weights(operator: Operator, npu: Accelerator) -> str | None:
 
 @_RULES.on(*LAYERS - {"FULLY_CONNECTED"})
 def _dot_length(operator: Operator, npu: Accelerator) -> str | None:
-    _, height, width, channels = _shape(operator, Role.WEIGHTS)
+    _, height, width, channels = shape_of(operator, Role.WEIGHTS)
     depth = 1 if operator.op == "DEPTHWISE_CONV_2D" else kinds.round_up(channels, npu.input_lanes)
     return over_limit("kernel area times input channels", height * width * depth, _MAX_DOT_LENGTH)
 
 
 @_RULES.on("TRANSPOSE_CONV")
 def _upscaling(operator: Operator, _: Accelerator) -> str | None:
-    limit = min(2, max(_shape(operator, Role.WEIGHTS)[1:3]))
+    limit = min(2, max(shape_of(operator, Role.WEIGHTS)[1:3]))
     return over_limit("the stride", largest(operator, "strideH", "strideW"), limit)
 
 
 @_RULES.on("CONV_2D")
 def _one_group(operator: Operator, _: Accelerator) -> str | None:
-    return over_limit("the group count", _shape(operator)[3] // _shape(operator, Role.WEIGHTS)[3], 1)
+    return over_limit("the group count", shape_of(operator)[3] // shape_of(operator, Role.WEIGHTS)[3], 1)
 
 
 @_RULES.on("CONV_2D", "DEPTHWISE_CONV_2D", *POOLS)
 def _window(operator: Operator, _: Accelerator) -> str | None:
-    kernel = max((*_shape(operator, Role.WEIGHTS)[1:3], largest(operator, "filterHeight", "filterWidth")))
+    kernel = max((*shape_of(operator, Role.WEIGHTS)[1:3], largest(operator, "filterHeight", "filterWidth")))
     return (
         over_limit("the kernel size", kernel, _MAX_WINDOW)
         or over_limit("the stride", largest(operator, "strideH", "strideW"), _MAX_WINDOW)
@@ -141,7 +136,7 @@ def _window(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("SOFTMAX")
 def _softmax_size(operator: Operator, _: Accelerator) -> str | None:
-    shape = _shape(operator)
+    shape = shape_of(operator)
     return (
         over_limit("the channel count", math.prod(shape[-1:]), 2040)
         or over_limit("the row count", math.prod(shape[:-1]), 4096)
@@ -151,7 +146,7 @@ def _softmax_size(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on(*RESIZES)
 def _scale(operator: Operator, _: Accelerator) -> str | None:
-    for before, after in zip(_shape(operator)[1:3], operator.outputs[0].shape[1:3], strict=True):
+    for before, after in zip(shape_of(operator)[1:3], operator.outputs[0].shape[1:3], strict=True):
         if after not in [before * scale for scale in _RESIZE_SCALES]:
             return f"the scale is {after / before:.3g}; it must be 1, 2, 4 or 8"
     return None
@@ -165,7 +160,7 @@ def _same_scale(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("PAD")
 def _padded_axes(operator: Operator, npu: Accelerator) -> str | None:
-    before, after = _shape(operator), operator.outputs[0].shape
+    before, after = shape_of(operator), operator.outputs[0].shape
     if npu.pads_channels or len(before) != 4 or before[::3] == after[::3]:
         return None
     return f"it pads the batch or channels, from {before[::3]} to {after[::3]}; only height and width may be padded"
@@ -173,7 +168,7 @@ def _padded_axes(operator: Operator, npu: Accelerator) -> str | None:
 
 @_RULES.on("MEAN")
 def _image_mean(operator: Operator, _: Accelerator) -> str | None:
-    rank = len(_shape(operator))
+    rank = len(shape_of(operator))
     return None if rank == 4 else f"the rank is {rank}; it must be 4"
 
 
@@ -189,7 +184,7 @@ def _signed(operator: Operator, _: Accelerator) -> str | None:
 
 @_STRICTER_RULES.on("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", *POOLS)
 def _one_image(operator: Operator, _: Accelerator) -> str | None:
-    return over_limit("the batch size", _shape(operator)[0], 1)
+    return over_limit("the batch size", shape_of(operator)[0], 1)
 
 
 @_STRICTER_RULES.on("CONCATENATION", "PRELU", *RESIZES)
@@ -203,12 +198,12 @@ def _whole_lanes(operator: Operator, npu: Accelerator) -> str | None:
 
 @_STRICTER_RULES.on(*RESIZES)
 def _small_scale(operator: Operator, _: Accelerator) -> str | None:
-    before, after = _shape(operator)[1], operator.outputs[0].shape[1]
+    before, after = shape_of(operator)[1], operator.outputs[0].shape[1]
     return None if after in (2 * before, 4 * before) else "some releases scale only by 2 or 4"
 
 
 @_STRICTER_RULES.on("QUANTIZE")
 def _whole_rows(operator: Operator, npu: Accelerator) -> str | None:
     """Release 1.2.0 left those of a single channel."""
-    is_narrow = not npu.pads_channels and _shape(operator)[-1:] == (1,)
+    is_narrow = not npu.pads_channels and shape_of(operator)[-1:] == (1,)
     return "some releases need more than one channel" if is_narrow else None

@@ -5,7 +5,6 @@ from npuscope.errors import CancelledError, InputError, ToolError
 from npuscope.estimators.neutron.conversion import converted_schedule
 from npuscope.estimators.scenario import Scenario
 from npuscope.estimators.schedule import Schedule, schedule
-from npuscope.profile import Notice
 from npuscope.progress import Progress, quiet
 from npuscope.targets.schema import Accelerator
 
@@ -49,6 +48,5 @@ def with_compiler(scenario: Scenario, npu: Accelerator, progress: Progress = qui
 
 def _modelled(scenario: Scenario, code: str, cause: str, log: str | None = None) -> Schedule:
     plan = schedule(scenario)
-    plan.warnings.append(Notice(code=code, message=f"{cause} This estimate is modelled without it."))
     plan.raw_log = log
-    return plan
+    return plan.warn(code, f"{cause} This estimate is modelled without it.")

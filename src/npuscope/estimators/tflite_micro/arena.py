@@ -41,7 +41,7 @@ def plan(graph: Graph) -> ArenaPlan:
 
 def starting_bytes(graph: Graph, head_bytes: int, converted: Collection[Operator] = ()) -> int:
     """`head_bytes` is for the activations. The `converted` operators are an NPU's, and leave no records."""
-    operators = [each for subgraph in graph.subgraphs for each in subgraph.operators if each not in converted]
+    operators = [each for each in graph.all_operators if each not in converted]
     tensors = [tensor for subgraph in graph.subgraphs for tensor in subgraph.tensors]
     ends = (*graph.main.inputs, *graph.main.outputs)
     if converted:
@@ -68,7 +68,7 @@ def starting_bytes(graph: Graph, head_bytes: int, converted: Collection[Operator
 
 
 def _tensors_of(operators: Iterable[Operator]) -> set[Tensor]:
-    return {tensor for each in operators for tensor in (*each.inputs, *each.outputs) if tensor}
+    return {tensor for each in operators for tensor in each.tensors}
 
 
 def _records_bytes(graph: Graph, operators: list[Operator], tensors: int) -> int:
@@ -115,11 +115,10 @@ def _view_bytes(tensor: Tensor) -> int:
 
 def _views_bytes(operator: Operator) -> int:
     """No kernel opens an operand more than twice, and none gets the space back before it is prepared."""
-    opened = [tensor for tensor in (*operator.inputs, *operator.outputs) if tensor]
     once = operands(operator, Role.BIAS)
     if not operator.op.endswith(("CONV_2D", "CONV")):
         once += operands(operator, Role.WEIGHTS)
-    return 2 * sum(map(_view_bytes, opened)) - sum(map(_view_bytes, once))
+    return 2 * sum(map(_view_bytes, operator.tensors)) - sum(map(_view_bytes, once))
 
 
 def _kept(operator: Operator) -> list[tuple[int, int]]:
@@ -135,7 +134,7 @@ def _kept(operator: Operator) -> list[tuple[int, int]]:
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV":
             if is_quantised or operator.op == "TRANSPOSE_CONV":
                 kept.append((4 * output.shape[-1], 2))  # a multiplier and a shift for each channel
-        case "FULLY_CONNECTED" if weights and weights.quantisation and weights.quantisation.per_channel:
+        case "FULLY_CONNECTED" if weights and weights.is_per_channel:
             kept.append((4 * output.shape[-1], 2))
         case "BATCH_MATMUL":
             for tensor in transposed_operands(operator):
@@ -154,7 +153,7 @@ def _shape_bytes(tensor: Tensor) -> int:
 
 def _kept_by_signal(operator: Operator) -> list[tuple[int, int]]:
     source = source_of(operator)
-    width = max(1, *source.shape[-1:], 1)
+    width = source.channels
     rows, value_bytes = source.elements // width, TYPE_BITS[source.dtype] // 8
 
     def option(name: str) -> int:

@@ -126,7 +126,7 @@ def _missed_activations(operator: Operator, cache_bytes: int) -> float:
         filters = output.shape[-1]
         each_pass = output.elements // filters * (depth + min(filters, _CACHE_LINE_BYTES))
         return _overflow(each_pass, cache_bytes) * filters / 2
-    return max(0, kinds.input_bytes(operator) + kinds.output_bytes(operator) - cache_bytes)
+    return max(0, kinds.activation_bytes(operator) - cache_bytes)
 
 
 def _missed_weights(operator: Operator, cache_bytes: int) -> float:
@@ -136,7 +136,7 @@ def _missed_weights(operator: Operator, cache_bytes: int) -> float:
     if _is_pointwise(operator):
         return size_bytes
     # The other kernels go through all the weights for each row of the output or, as convolutions, each two.
-    passes = output.elements // max(1, *output.shape[-1:], 1)
+    passes = output.elements // output.channels
     if operator.op == "CONV_2D" and "int" in data_type(operator):
         passes = -(-passes // 2)
     return size_bytes + _overflow(size_bytes, cache_bytes) * (passes - 1)

@@ -188,7 +188,7 @@ _VARIANT_OWN = 0.25
 
 def data_type(operator: Operator) -> str:
     """The type by which a kernel chooses its loop."""
-    tensor = operand(operator, Role.DATA) or next(filter(None, operator.inputs), None)
+    tensor = operand(operator, Role.DATA) or next(iter(operator.given_inputs), None)
     return tensor.dtype if tensor else "int32"
 
 

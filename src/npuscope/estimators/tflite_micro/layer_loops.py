@@ -3,12 +3,10 @@
 import math
 
 from npuscope.estimators.tflite_micro.paths import Window, runs_as_pointwise, transposed_operands, window_of
-from npuscope.estimators.tflite_micro.trips import Trips, copies
+from npuscope.estimators.tflite_micro.trips import Loops, Trips, copies
 from npuscope.graph.model import Operator
 from npuscope.graph.operators import Role, operands
 from npuscope.graph.work import macs
-
-_Loops = dict[str, float]
 
 
 def layer_trips(operator: Operator, dtype: str) -> Trips:
@@ -19,7 +17,7 @@ def layer_trips(operator: Operator, dtype: str) -> Trips:
     return Trips(f"{op} {dtype} {path}".rstrip(), loops)
 
 
-def _products(rows: int, filters: int, depth: int, *, calls: int = 1, row_block: int = 2) -> _Loops:
+def _products(rows: int, filters: int, depth: int, *, calls: int = 1, row_block: int = 2) -> Loops:
     """Dot products in blocks of two filters by `row_block` rows, unrolled along the depth. Leftovers cost more."""
     outputs = calls * rows * filters
     blocked = calls * (rows - rows % row_block) * (filters - filters % 2)
@@ -35,7 +33,7 @@ def _products(rows: int, filters: int, depth: int, *, calls: int = 1, row_block:
     }
 
 
-def _plain_window(window: Window, channels: int, depth: int = 1) -> _Loops:
+def _plain_window(window: Window, channels: int, depth: int = 1) -> Loops:
     """Nested loops that test every tap against the image's edges."""
     return {
         "macs": window.taps_inside * channels * depth,
@@ -47,7 +45,7 @@ def _plain_window(window: Window, channels: int, depth: int = 1) -> _Loops:
     }
 
 
-def _clipped_window(window: Window) -> _Loops:
+def _clipped_window(window: Window) -> Loops:
     """Loops that cover only the part of the window that is inside the image."""
     channels = window.filters
     return {
@@ -60,7 +58,7 @@ def _clipped_window(window: Window) -> _Loops:
     }
 
 
-def _gathered(window: Window, value_bytes: int) -> _Loops:
+def _gathered(window: Window, value_bytes: int) -> Loops:
     """Each window is copied into a row, tap by tap, and rows are multiplied two at a time."""
     groups, tap_bytes = window.groups, window.depth * value_bytes
     padded = window.pixels * window.taps - window.taps_inside
@@ -74,7 +72,7 @@ def _gathered(window: Window, value_bytes: int) -> _Loops:
     return products | copies((window.taps_inside * groups, tap_bytes)) | filled
 
 
-def _pointwise(rows: int, filters: int, depth: int, calls: int = 1) -> _Loops:
+def _pointwise(rows: int, filters: int, depth: int, calls: int = 1) -> Loops:
     """Each call first sums every filter, for the input's zero point."""
     return _products(rows, filters, depth, calls=calls) | {
         "summed_weights": calls * filters * depth,
@@ -82,7 +80,7 @@ def _pointwise(rows: int, filters: int, depth: int, calls: int = 1) -> _Loops:
     }
 
 
-def _conv(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _conv(operator: Operator, dtype: str) -> tuple[str, Loops]:
     window = window_of(operator)
     if dtype == "float32":
         return "", _plain_window(window, window.filters, window.depth)
@@ -93,7 +91,7 @@ def _conv(operator: Operator, dtype: str) -> tuple[str, _Loops]:
     return "1x1", _pointwise(rows, window.filters, window.depth, window.pixels // rows)
 
 
-def _depthwise(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _depthwise(operator: Operator, dtype: str) -> tuple[str, Loops]:
     window = window_of(operator)
     path, channels = window.depthwise_loop, window.filters
     if dtype == "float32":
@@ -114,7 +112,7 @@ def _depthwise(operator: Operator, dtype: str) -> tuple[str, _Loops]:
     return path, loops
 
 
-def _transposed(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _transposed(operator: Operator, dtype: str) -> tuple[str, Loops]:
     window = window_of(operator)
     filters, depth, output = window.filters, window.depth, window.output
     if dtype != "int8":
@@ -143,17 +141,17 @@ def _transposed(operator: Operator, dtype: str) -> tuple[str, _Loops]:
     }
 
 
-def _dense(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _dense(operator: Operator, dtype: str) -> tuple[str, Loops]:
     weights = operands(operator, Role.WEIGHTS)[0]
     filters, depth = weights.shape
     rows = operator.outputs[0].elements // filters
     if runs_as_pointwise(operator):
         return "1x1", _pointwise(rows, filters, depth)
-    per_channel = dtype == "int8" and weights.quantisation and weights.quantisation.per_channel
-    return "per_channel" if per_channel else "", _products(rows, filters, depth, row_block=1)
+    path = "per_channel" if dtype == "int8" and weights.is_per_channel else ""
+    return path, _products(rows, filters, depth, row_block=1)
 
 
-def _batch_matmul(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _batch_matmul(operator: Operator, dtype: str) -> tuple[str, Loops]:
     output = operator.outputs[0]
     filters, depth = output.shape[-1], (macs(operator) or 0) // output.elements
     # A constant right operand is turned only once.
@@ -165,11 +163,11 @@ def _batch_matmul(operator: Operator, dtype: str) -> tuple[str, _Loops]:
     }
 
 
-def _pool(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _pool(operator: Operator, dtype: str) -> tuple[str, Loops]:
     return "", _clipped_window(window_of(operator))
 
 
-def _lstm(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _lstm(operator: Operator, dtype: str) -> tuple[str, Loops]:
     source, cells = operands(operator, Role.DATA)[0], operator.outputs[0].elements
     width, steps = max(1, operator.outputs[0].shape[-1]), math.prod(source.shape[:-1])
     # CMSIS-NN starts from an empty state, and so skips the first recurrent product.
@@ -185,7 +183,7 @@ def _lstm(operator: Operator, dtype: str) -> tuple[str, _Loops]:
     }
 
 
-def _svdf(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _svdf(operator: Operator, dtype: str) -> tuple[str, Loops]:
     features, times = operands(operator, Role.WEIGHTS)
     batch = operands(operator, Role.DATA)[0].shape[0]
     return "int16_state" if dtype == "int8" and times.dtype == "int16" else "", {

@@ -5,25 +5,20 @@ import math
 from npuscope.estimators.tflite_micro.kernels import KERNELS, data_type, source_of
 from npuscope.estimators.tflite_micro.paths import Axis, window_of
 from npuscope.estimators.tflite_micro.rule import COMPARISONS, Limits, is_quantised, scale_of
-from npuscope.graph import schema
 from npuscope.graph.model import TYPE_BITS, Operator, Tensor
-from npuscope.graph.operators import DETECTION, RESIZES, Role, operand, operands
+from npuscope.graph.operators import DETECTION, RESIZES, Role, fused_activation, operand, operands
 from npuscope.graph.values import value_of
 
 LIMITS = Limits()
 
 _LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-_FEWER_DIMENSIONS = "Merge neighbouring dimensions with RESHAPE."
+FEWER_DIMENSIONS = "Merge neighbouring dimensions with RESHAPE."
 _ONE_AT_A_TIME = "Export the model with a batch size of 1."
 
 
 def _is_uniform(tensor: Tensor) -> bool:
     values = value_of(tensor)
     return tensor.elements <= 1 or (values is not None and values.min() == values.max())
-
-
-def _activation(operator: Operator) -> str:
-    return schema.ACTIVATION_NAMES[operator.options.get("fusedActivationFunction", 0)]
 
 
 # Ranks and operands
@@ -43,9 +38,9 @@ _MOST_BROADCAST_DIMENSIONS = {
 }
 
 
-@LIMITS.on(*_MOST_DIMENSIONS, *_MOST_BROADCAST_DIMENSIONS, remedy=_FEWER_DIMENSIONS)
+@LIMITS.on(*_MOST_DIMENSIONS, *_MOST_BROADCAST_DIMENSIONS, remedy=FEWER_DIMENSIONS)
 def _rank(operator: Operator) -> str | None:
-    shapes = {tensor.shape for tensor in operator.inputs if tensor}
+    shapes = {tensor.shape for tensor in operator.given_inputs}
     rank = max(map(len, shapes | {operator.outputs[0].shape}))
     if (most := _MOST_DIMENSIONS.get(operator.op, rank)) < rank:
         return f"it has {rank} dimensions, and TFLite Micro's kernel takes {most}"
@@ -74,11 +69,8 @@ def _computed_axis(operator: Operator) -> str | None:
 
 @LIMITS.on("STRIDED_SLICE", remedy="Give a bound for every axis, and add new axes with RESHAPE afterwards.")
 def _slice_masks(operator: Operator) -> str | None:
-    for option, what in (
-        ("newAxisMask", "a new axis"),
-        ("ellipsisMask", "an ellipsis"),
-        ("offset", "offsets"),
-    ):
+    ignored = {"newAxisMask": "a new axis", "ellipsisMask": "an ellipsis", "offset": "offsets"}
+    for option, what in ignored.items():
         if operator.options.get(option):
             return f"the slice has {what}, which TFLite Micro's kernel ignores"
     rank, bounds = len(source_of(operator).shape), operands(operator, Role.PARAMETER)[0].elements
@@ -92,8 +84,8 @@ def _many_inputs(operator: Operator) -> str | None:
 
 
 @LIMITS.on("CONCATENATION", "L2_NORMALIZATION", remedy="Apply the activation as an operator of its own.")
-def _fused_activation(operator: Operator) -> str | None:
-    return "TFLite Micro's kernel takes no fused activation" if _activation(operator) != "NONE" else None
+def _any_activation(operator: Operator) -> str | None:
+    return "TFLite Micro's kernel takes no fused activation" if fused_activation(operator) != "NONE" else None
 
 
 @LIMITS.on("MEAN", "SUM", remedy="Reduce at most two axes at a time.")
@@ -215,7 +207,7 @@ def _rows_line_up(down: Axis) -> bool:
 
 @LIMITS.on("TRANSPOSE_CONV", remedy="Apply the activation as an operator of its own.")
 def _ignored_activation(operator: Operator) -> str | None:
-    name, output = _activation(operator), operator.outputs[0]
+    name, output = fused_activation(operator), operator.outputs[0]
     if name == "NONE" or not is_quantised(operator):
         return None
     scale, zero = scale_of(output)
@@ -240,7 +232,7 @@ def _no_bias(operator: Operator) -> str | None:
 def _per_channel(operator: Operator) -> str | None:
     weights = operands(operator, Role.WEIGHTS)[0]
     kind = "int16" if data_type(operator) == "int16" else weights.dtype
-    if kind in ("int16", "int4") and weights.quantisation and weights.quantisation.per_channel:
+    if kind in ("int16", "int4") and weights.is_per_channel:
         return f"its weights have a scale for each channel, and CMSIS-NN's {kind} kernel takes one in all"
     return None
 
@@ -267,7 +259,7 @@ def _detection(operator: Operator) -> str | None:
     ranks = [tensor and len(tensor.shape) for tensor in operator.inputs]
     if ranks != [3, 3, 2] or len(operator.outputs) != 4 or source_of(operator).shape[0] != 1:
         return "TFLite Micro's kernel takes boxes, scores and anchors for one image, and has four outputs"
-    boxes, scores, anchors = (tensor.dtype for tensor in operator.inputs if tensor)
+    boxes, scores, anchors = (tensor.dtype for tensor in operator.given_inputs)
     if boxes != anchors or scores not in KERNELS[DETECTION].types:
         return f"its inputs are {boxes}, {scores} and {anchors}, and TFLite Micro takes float32 or uint8"
     return None

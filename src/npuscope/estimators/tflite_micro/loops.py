@@ -5,12 +5,10 @@ import math
 from npuscope.estimators import kinds
 from npuscope.estimators.tflite_micro.kernels import KERNELS, data_type, source_of
 from npuscope.estimators.tflite_micro.layer_loops import LAYER_OPS, layer_trips
-from npuscope.estimators.tflite_micro.trips import Trips, copies, nest
+from npuscope.estimators.tflite_micro.trips import Loops, Trips, copies, nest
 from npuscope.graph.model import TYPE_BITS, Operator, Shape, Tensor
 from npuscope.graph.operators import BINARY, DETECTION, Kind, Role, kind_of, operands
 from npuscope.graph.values import custom_option, value_of
-
-_Loops = dict[str, float]
 
 # Operators that share another's code, or do the same work.
 _SAME_AS = {
@@ -63,9 +61,8 @@ def _moved(operator: Operator) -> Trips | None:
             if op == "GATHER":
                 run = math.prod(source.shape[operator.options.get("axis", 0) :][1:])
             else:
-                run = math.prod(
-                    source.shape[max(indices.shape[-1:], default=1) if op == "GATHER_ND" else 1 :]
-                )
+                indexed_axes = max(indices.shape[-1:], default=1) if op == "GATHER_ND" else 1
+                run = math.prod(source.shape[indexed_axes:])
         case "RESIZE_NEAREST_NEIGHBOR" | "SPACE_TO_BATCH_ND" | "BATCH_TO_SPACE_ND":
             run = math.prod(output.shape[-1:])
         case "BROADCAST_TO":
@@ -102,8 +99,8 @@ def _last_run(shapes: list[Shape]) -> int:
     return run
 
 
-def _binary(operator: Operator) -> tuple[str, _Loops]:
-    shapes, output = [tensor.shape for tensor in operator.inputs if tensor], operator.outputs[0]
+def _binary(operator: Operator) -> tuple[str, Loops]:
+    shapes, output = [tensor.shape for tensor in operator.given_inputs], operator.outputs[0]
     axes = _aligned(shapes)
     if all(len(set(sizes)) == 1 for sizes in axes) and operator.op != "PRELU":
         is_nested = operator.op in ("MAXIMUM", "MINIMUM")
@@ -116,7 +113,7 @@ def _binary(operator: Operator) -> tuple[str, _Loops]:
     }
 
 
-def _computed(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _computed(operator: Operator, dtype: str) -> tuple[str, Loops]:
     op, output, source = operator.op, operator.outputs[0], source_of(operator)
     elements, rank = output.elements, len(source.shape)
     if op in BINARY or op == "SELECT_V2":
@@ -174,7 +171,7 @@ def _axis_size(operator: Operator, source: Tensor) -> int:
     return max(1, math.prod(source.shape[_axis(operator, source) :][:1]))
 
 
-def _reduction(operator: Operator, dtype: str) -> tuple[str, _Loops]:
+def _reduction(operator: Operator, dtype: str) -> tuple[str, Loops]:
     """The general loop works out two offsets for each element, over every axis."""
     source, axes = source_of(operator), operands(operator, Role.PARAMETER)[0]
     output, inputs, rank = operator.outputs[0], source.elements, len(source.shape)
@@ -212,7 +209,7 @@ def _quantize_path(source: Tensor, output: Tensor, dtype: str) -> str:
     return "sign_flip" if flips_sign else ""
 
 
-def _padded(source: Tensor, output: Tensor) -> _Loops:
+def _padded(source: Tensor, output: Tensor) -> Loops:
     """CMSIS-NN copies whole rows or, if channels are padded too, single pixels."""
     before, after = ((*tensor.shape, 1, 1, 1, 1)[:4] for tensor in (source, output))
     run = before[3] * (before[2] if before[3] == after[3] else 1)
@@ -224,15 +221,15 @@ def _padded(source: Tensor, output: Tensor) -> _Loops:
     return loops | {"rows": before[0] * before[1]}
 
 
-def _sliced_rows(operator: Operator, output: Tensor) -> _Loops:
+def _sliced_rows(operator: Operator, output: Tensor) -> Loops:
     source = source_of(operator)
     is_shrunk = operator.options.get("shrinkAxisMask", 0) >> max(0, len(source.shape) - 1) & 1
-    run = 1 if is_shrunk else max(1, math.prod(output.shape[-1:]))
+    run = 1 if is_shrunk else output.channels
     rows = output.elements // run
     return copies((rows, run * TYPE_BITS[output.dtype] // 8)) | {"planes": math.prod(output.shape[:-2])}
 
 
-def _pieces(operator: Operator) -> _Loops:
+def _pieces(operator: Operator) -> Loops:
     """The compiler moves words at a time where a run is long enough, and aligned."""
     is_packing = operator.op == "PACK"
     whole = operator.outputs[0] if is_packing else source_of(operator)
@@ -243,7 +240,7 @@ def _pieces(operator: Operator) -> _Loops:
     return {"pieces": pieces, "runs": runs, "by_words" if by_words else "by_elements": whole.elements}
 
 
-def _custom(operator: Operator) -> tuple[str, _Loops]:
+def _custom(operator: Operator) -> tuple[str, Loops]:
     """TFLite Micro's own custom operators: the audio front end, and the decoding of boxes."""
     source, output = source_of(operator), operator.outputs[0]
     rows = math.prod(source.shape[:-1])
@@ -255,9 +252,8 @@ def _custom(operator: Operator) -> tuple[str, _Loops]:
             points = rows * length
             return "", {"points": points, "radix_4": points * fours, "radix_2": points * twos, "frames": rows}
         case "SignalEnergy":
-            return "", {
-                "bins": max(0, custom_option(operator, "end_index") - custom_option(operator, "start_index"))
-            }
+            bins = custom_option(operator, "end_index") - custom_option(operator, "start_index")
+            return "", {"bins": max(0, bins)}
         case "SignalFilterBank":
             weights = operator.input(1)
             return "", {"weights": weights.elements if weights else 0, "channels": output.elements}

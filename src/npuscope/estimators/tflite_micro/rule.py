@@ -35,7 +35,7 @@ class Limits:
 def scale_of(tensor: Tensor) -> tuple[float, int]:
     """With the zero point, as a kernel sees them."""
     quantisation = tensor.quantisation
-    return (quantisation.scales[0], next(iter(quantisation.zero_points), 0)) if quantisation else (0.0, 0)
+    return (quantisation.scales[0], quantisation.zero_points[0]) if quantisation else (0.0, 0)
 
 
 def is_quantised(operator: Operator) -> bool:

@@ -89,21 +89,18 @@ def _asymmetric_weights(operator: Operator) -> str | None:
 @LIMITS.on("QUANTIZE", "DEQUANTIZE", "EMBEDDING_LOOKUP", remedy="Quantise that tensor with one scale.")
 def _many_scales(operator: Operator) -> str | None:
     source, output = source_of(operator), operator.outputs[0]
-    if source.dtype != output.dtype or operator.op == "QUANTIZE":
-        for tensor in (source, output):
-            if tensor.quantisation and tensor.quantisation.per_channel:
-                return "a tensor has a scale for each channel, and TFLite Micro's kernel reads only the first"
+    converts = source.dtype != output.dtype or operator.op == "QUANTIZE"
+    if converts and (source.is_per_channel or output.is_per_channel):
+        return "a tensor has a scale for each channel, and TFLite Micro's kernel reads only the first"
     return None
 
 
 @LIMITS.on("ADD", "SUB", "DIV", remedy="Remove the scales from its int32 tensors.")
 def _scaled_int32(operator: Operator) -> str | None:
     is_scaled = any(tensor.quantisation for tensor in operands(operator, Role.DATA))
-    return (
-        "TFLite Micro's kernel takes no quantised int32"
-        if data_type(operator) == "int32" and is_scaled
-        else None
-    )
+    if data_type(operator) == "int32" and is_scaled:
+        return "TFLite Micro's kernel takes no quantised int32"
+    return None
 
 
 @LIMITS.on(*COMPARISONS, "HARD_SWISH", remedy="Leave it in float32, between DEQUANTIZE and QUANTIZE.")

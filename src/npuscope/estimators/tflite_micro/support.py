@@ -6,7 +6,7 @@ Many kernels check a type only at Invoke, and some return a wrong result where t
 from npuscope.estimators.refusal import Problem
 from npuscope.estimators.tflite_micro import limits, scale_limits
 from npuscope.estimators.tflite_micro.kernels import KERNELS, data_type, lacks_operands
-from npuscope.graph.model import Graph, Operator, Tensor
+from npuscope.graph.model import Graph, Operator
 from npuscope.graph.operators import BINARY, Kind, Role, kind_of, operand, operands
 
 _TO_INT8 = "Convert the model again with full int8 quantisation, from a representative data set."
@@ -66,7 +66,7 @@ def problem(operator: Operator, graph: Graph) -> Problem | None:
 
 
 def _wrong_data(operator: Operator) -> tuple[str, str] | None:
-    for tensor in filter(None, (*operator.inputs, *operator.outputs)):
+    for tensor in operator.tensors:
         if tensor.dtype in _UNSIZED_TYPES:
             return f"TFLite Micro has no {tensor.dtype} tensors", "Rebuild the model without them."
     dtype, taken = data_type(operator), KERNELS[operator.op].types
@@ -96,10 +96,8 @@ def _wrong_weights(operator: Operator) -> tuple[str, str] | None:
     for weights in operands(operator, Role.WEIGHTS):
         if weights.dtype not in taken:
             hybrid = " (a hybrid layer)" if dtype == "float32" else ""
-            return (
-                f"TFLite Micro has no kernel for {dtype} data with {weights.dtype} weights{hybrid}",
-                _TO_INT8,
-            )
+            cause = f"TFLite Micro has no kernel for {dtype} data with {weights.dtype} weights{hybrid}"
+            return cause, _TO_INT8
     taken = list(_BIAS_TYPES.get(dtype, ()))
     if dtype == "int16":
         taken += {"CONV_2D": ["int32"], "TRANSPOSE_CONV": ["int16"]}.get(op, [])
@@ -163,18 +161,14 @@ def _unreadable(operator: Operator, graph: Graph) -> tuple[str, str] | None:
         if tensor.is_appended:
             cause = "its constants are stored after the flatbuffer, where TFLite Micro does not look"
             return cause, "Save the model with its buffers inside the flatbuffer."
-        if "COMPRESSION_METADATA" in graph.metadata and _is_short(tensor):
+        if "COMPRESSION_METADATA" in graph.metadata and len(tensor.data or b"") < tensor.size_bytes:
             cause = "its weights are compressed, and NXP's library is built without USE_TFLM_COMPRESSION"
             return cause, "Use the model from before the compression."
     if any(tensor.size_bytes for tensor in operator.intermediates):
         cause = "its intermediate tensors have a size, and TFLite Micro allows only empty ones"
         return cause, "Convert the model again with a current converter."
-    rank = max((len(tensor.shape) for tensor in (*operator.inputs, *operator.outputs) if tensor), default=0)
+    rank = max((len(tensor.shape) for tensor in operator.tensors), default=0)
     if rank > _MOST_DIMENSIONS and operator.op != "RESHAPE":
         cause = f"a tensor has {rank} dimensions, and TFLite Micro takes {_MOST_DIMENSIONS}"
-        return cause, "Merge neighbouring dimensions with RESHAPE."
+        return cause, limits.FEWER_DIMENSIONS
     return None
-
-
-def _is_short(tensor: Tensor) -> bool:
-    return len(tensor.data or b"") < tensor.size_bytes

@@ -37,14 +37,10 @@ _ON_THE_SHADER = (
 
 
 def steps(cpu: CpuModel, accelerator: Accelerator, *, is_gpu: bool) -> list[Step]:
-    def accelerated(operator: Operator) -> Step:
-        return (
-            _gpu_step(operator, accelerator) if is_gpu else _npu_step(operator, cpu.graph.main, accelerator)
-        )
-
-    return offload(
-        cpu, "gpu" if is_gpu else "npu", fallback_reasons(cpu.graph.main, accelerator), accelerated
-    )
+    reasons = fallback_reasons(cpu.graph.main, accelerator)
+    if is_gpu:
+        return offload(cpu, "gpu", reasons, lambda operator: _gpu_step(operator, accelerator))
+    return offload(cpu, "npu", reasons, lambda operator: _npu_step(operator, cpu.graph.main, accelerator))
 
 
 def _npu_step(operator: Operator, subgraph: Subgraph, npu: Accelerator) -> Step:
@@ -165,21 +161,18 @@ def _row_by_row(operator: Operator, kind: Kind) -> Cost:
     rows = kinds.output_elements(operator)
     passes = 1
     if kind is Kind.SOFTMAX:  # it finds the largest, sums, and divides
-        rows, passes = rows // max(1, *operator.outputs[0].shape[-1:], 1), 3
+        rows, passes = rows // operator.outputs[0].channels, 3
     return work("npu", reduce_cycles_per_step=passes * elements / max(1, min(rows, _SHADER_THREADS)))
 
 
 def _pool(operator: Operator) -> Cost:
     window, reads = largest(operator, "filterHeight", "filterWidth"), kinds.touched_elements(operator)
-    if not is_8_bit(operator):
-        return work("npu", shader_cycles_per_element=reads)
-    if operator.op == "MAX_POOL_2D":
+    if is_8_bit(operator) and operator.op == "MAX_POOL_2D":
         if window <= 2:
             return work("npu", cycles_per_output=reads)  # the NN cores do it as they write
         if window == 3:  # the largest window of a tensor processor
             return work("npu", lookup_cycles_per_element=kinds.input_elements(operator))
-        return work("npu", shader_cycles_per_element=reads)
-    if window <= _LARGEST_KERNEL and operator.options["padding"] == VALID:
+    elif is_8_bit(operator) and window <= _LARGEST_KERNEL and operator.options["padding"] == VALID:
         return work("npu", depthwise_cycles_per_mac=reads)
     return work("npu", shader_cycles_per_element=reads)
 

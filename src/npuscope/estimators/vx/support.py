@@ -5,7 +5,15 @@ The rules are those of op_map.cc in nxp-imx/tflite-vx-delegate-imx at 44aab8a, o
 
 from npuscope.estimators.rules import Rules, computed_parameter, largest, over_limit, unsupported
 from npuscope.graph.model import Operator, Subgraph, Tensor
-from npuscope.graph.operators import ARG_REDUCTIONS, REDUCTIONS, RESIZES, Role, operand, operands
+from npuscope.graph.operators import (
+    ARG_REDUCTIONS,
+    REDUCTIONS,
+    RESIZES,
+    Role,
+    fused_activation,
+    operand,
+    operands,
+)
 from npuscope.graph.precision import dtype_of, is_8_bit
 from npuscope.targets.schema import Accelerator
 
@@ -23,16 +31,11 @@ _NAMES = """
 """
 _OPERATORS = frozenset(_NAMES.split())
 _MAX_RANK, _MAX_AXIS = 6, 65_535
-_RELU_N1_TO_1 = 2
 _RULES = Rules[Accelerator]()
 
 
 def fallback_reasons(subgraph: Subgraph, accelerator: Accelerator) -> list[str | None]:
     return [_RULES.reason(operator, accelerator) for operator in subgraph.operators]
-
-
-def _inputs(operator: Operator) -> list[Tensor]:
-    return [tensor for tensor in operator.inputs if tensor]
 
 
 def _source(operator: Operator) -> Tensor:
@@ -49,7 +52,7 @@ def _types(operator: Operator, _: Accelerator) -> str | None:
     for tensor in operator.outputs:
         if tensor.dtype in ("int16", "int64"):
             return f"the output is {tensor.dtype}, which the VX delegate does not take"
-    for tensor in _inputs(operator):
+    for tensor in operator.given_inputs:
         if tensor.dtype == "string" or (tensor.dtype == "int64" and operator.op != "BROADCAST_TO"):
             return f"an input is {tensor.dtype}, which the VX delegate does not take"
     return None
@@ -57,8 +60,8 @@ def _types(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on()
 def _sizes(operator: Operator, _: Accelerator) -> str | None:
-    inputs = _inputs(operator)
-    if not all(tensor.elements for tensor in (*inputs, *operator.outputs)):
+    inputs = operator.given_inputs
+    if not all(tensor.elements for tensor in operator.tensors):
         return "a tensor is empty"
     rank = max(len(tensor.shape) for tensor in inputs)
     longest = max((size for tensor in inputs for size in tensor.shape[1:]), default=1)
@@ -77,16 +80,13 @@ def _constant_parameters(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on(*ARG_REDUCTIONS, "RESHAPE")
 def _no_scalar_output(operator: Operator, _: Accelerator) -> str | None:
-    return (
-        None
-        if operator.outputs[0].shape
-        else "the output is a scalar, which the VX delegate takes for dynamic"
-    )
+    is_scalar = not operator.outputs[0].shape
+    return "the output is a scalar, which the VX delegate takes for dynamic" if is_scalar else None
 
 
 @_RULES.on("CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 def _no_hybrid(operator: Operator, _: Accelerator) -> str | None:
-    source, weights = _inputs(operator)[:2]
+    source, weights = operator.given_inputs[:2]
     if source.dtype != weights.dtype:
         return f"the input is {source.dtype} and the weights are {weights.dtype}; they must be of one type"
     return None
@@ -99,14 +99,14 @@ def _plain_weights(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("CONV_2D")
 def _groups(operator: Operator, _: Accelerator) -> str | None:
-    source, weights = _inputs(operator)[:2]
+    source, weights = operator.given_inputs[:2]
     is_grouped = source.shape[3] != weights.shape[3]
     return over_limit("the batch size of a grouped convolution", source.shape[0], 1) if is_grouped else None
 
 
 @_RULES.on("CONV_3D")
 def _three_dimensions(operator: Operator, _: Accelerator) -> str | None:
-    if not _inputs(operator)[1].is_constant:
+    if not operator.given_inputs[1].is_constant:
         return "the weights are computed; they must be constant"
     dilation = largest(operator, "dilationDFactor", "dilationHFactor", "dilationWFactor")
     return over_limit("the dilation", dilation, 1)
@@ -116,7 +116,7 @@ def _three_dimensions(operator: Operator, _: Accelerator) -> str | None:
 def _matrix_product(operator: Operator, _: Accelerator) -> str | None:
     if operator.outputs[0].dtype == "int32":
         return "the output is int32, which the VX delegate does not take from a matrix product"
-    if [tensor.dtype for tensor in _inputs(operator)] == ["int8", "float32"]:
+    if [tensor.dtype for tensor in operator.given_inputs] == ["int8", "float32"]:
         return "the operands are int8 and float32; they must be of one type"
     both = operator.options.get("adjX") and operator.options.get("adjY")
     return "both operands are transposed; at most one may be" if both else None
@@ -132,15 +132,14 @@ def _no_wide_input(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("DEQUANTIZE", "QUANTIZE")
 def _one_scale(operator: Operator, _: Accelerator) -> str | None:
-    scales = (tensor.quantisation for tensor in (_source(operator), *operator.outputs))
-    if any(each and each.per_channel for each in scales):
+    if any(tensor.is_per_channel for tensor in (_source(operator), *operator.outputs)):
         return "it has a scale for each channel; it must have one"
     return None
 
 
 @_RULES.on("ADD", "DIV", "MUL", "SUB")
 def _integer_clamp(operator: Operator, _: Accelerator) -> str | None:
-    clamps = operator.options.get("fusedActivationFunction") == _RELU_N1_TO_1
+    clamps = fused_activation(operator) == "RELU_N1_TO_1"
     return "it clamps int32 values to -1..1" if clamps and dtype_of(operator) == "int32" else None
 
 
@@ -151,10 +150,9 @@ def _no_int32(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("PACK")
 def _no_8_bit_vectors(operator: Operator, _: Accelerator) -> str | None:
-    is_vector = len(_source(operator).shape) == 1
-    return (
-        "it packs 8-bit vectors; they must have two dimensions" if is_vector and is_8_bit(operator) else None
-    )
+    if len(_source(operator).shape) == 1 and is_8_bit(operator):
+        return "it packs 8-bit vectors; they must have two dimensions"
+    return None
 
 
 @_RULES.on(*RESIZES, "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V")
@@ -179,19 +177,19 @@ def _whole_batch(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND")
 def _images_only(operator: Operator, _: Accelerator) -> str | None:
-    source, block = _inputs(operator)[:2]
+    source, block = operator.given_inputs[:2]
     is_image = len(source.shape) == 4 and block.elements == 2
     return None if is_image else "it must move blocks of an image's height and width"
 
 
 @_RULES.on("SELECT", "SELECT_V2")
 def _selection(operator: Operator, _: Accelerator) -> str | None:
-    condition, source = _inputs(operator)[:2]
+    condition, source = operator.given_inputs[:2]
     if source.dtype in ("bool", "int8", "uint8"):
         return f"the VX delegate has no {source.dtype} {operator.op}"
-    return (
-        "the condition and the values differ in rank" if len(condition.shape) != len(source.shape) else None
-    )
+    if len(condition.shape) != len(source.shape):
+        return "the condition and the values differ in rank"
+    return None
 
 
 @_RULES.on("ONE_HOT")
@@ -230,6 +228,6 @@ def _plain_lstm(operator: Operator, _: Accelerator) -> str | None:
 
 @_RULES.on("BIDIRECTIONAL_SEQUENCE_RNN")
 def _auxiliary_weights(operator: Operator, _: Accelerator) -> str | None:
-    return (
-        "it has an auxiliary input with no weights" if operator.input(9) and not operator.input(10) else None
-    )
+    if operator.input(9) and not operator.input(10):
+        return "it has an auxiliary input with no weights"
+    return None

@@ -77,8 +77,7 @@ def _copy(operator: Operator, kind: Kind) -> tuple[Cost, Cost] | None:
 
 
 def _is_all_float(operator: Operator) -> bool:
-    tensors = (*operator.inputs, *operator.outputs)
-    return not any(tensor and tensor.dtype in ("int8", "uint8") for tensor in tensors)
+    return not any(tensor.dtype in ("int8", "uint8") for tensor in operator.tensors)
 
 
 def _instructions(loops: Loops, count: Count) -> float:
@@ -117,5 +116,5 @@ def _matmul(operator: Operator, name: str, loops: Loops, count: Count) -> tuple[
 def _missed_bytes(operator: Operator, kind: Kind, target: Target) -> float:
     """The more of the cache a layer needs, the less of its data is still there."""
     weights = weight_bytes(operator) if kind in (Kind.MATMUL, Kind.RECURRENT) else 0
-    touched = kinds.input_bytes(operator) + kinds.output_bytes(operator) + weights
+    touched = kinds.activation_bytes(operator) + weights
     return touched * min(1.0, touched / max(1, target.cpu.cache_bytes))

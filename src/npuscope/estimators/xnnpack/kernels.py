@@ -70,9 +70,8 @@ def count_of(kernel: str, dtype: str, runtime: Runtime, *, delegated: bool) -> C
     for name in (kernel, _COUNTED_AS.get(op, op)):
         for each in (dtype, _LIKE.get(dtype, dtype), "int32", "int8", "float32"):
             if counts := _table().get((name, each)):
-                usable = {
-                    key: count for key, count in counts.items() if delegated or not count.delegated
-                } or counts
+                own = {key: count for key, count in counts.items() if not count.delegated}
+                usable = own if own and not delegated else counts
                 return usable.get(runtime) or next(iter(usable.values()))
     return None
 
@@ -99,9 +98,8 @@ def _path(operator: Operator, runtime: Runtime, depth_lanes: int) -> tuple[str, 
         rescales = operator.op == "CONCATENATION" and kinds.requantises(operator)
         return "rescaling" if rescales else "", Loops(elements=elements, runs=kinds.copied_runs(operator))
     if kind is Kind.CONVERT:
-        return f"to {operator.outputs[0].dtype}" if operator.op != "DEQUANTIZE" else "", Loops(
-            elements=elements
-        )
+        path = "" if operator.op == "DEQUANTIZE" else f"to {operator.outputs[0].dtype}"
+        return path, Loops(elements=elements)
     rows = sum(math.prod(tensor.shape[:-1]) for tensor in operator.outputs)
     if kind is Kind.POOL:
         window = kinds.touched_elements(operator) // elements
@@ -184,9 +182,8 @@ def _broadcast(operator: Operator) -> tuple[str, Loops]:
     ]
     repeats, inner = next(groupby(reversed(axes), key=lambda axis: axis[0]), ((False,), iter(())))
     run = math.prod(size for _, size in inner)
-    return "by a scalar" if any(repeats) else "by a row", Loops(
-        elements=output.elements, runs=output.elements / run
-    )
+    path = "by a scalar" if any(repeats) else "by a row"
+    return path, Loops(elements=output.elements, runs=output.elements / run)
 
 
 def _of_rank(shape: Shape, rank: int) -> Shape:
@@ -195,11 +192,8 @@ def _of_rank(shape: Shape, rank: int) -> Shape:
 
 def _transposition(operator: Operator) -> tuple[str, Loops]:
     output, order = operator.outputs[0], value_of(operator.input(1))
-    axes = (
-        [int(axis) for axis, size in zip(order.ravel(), output.shape, strict=False) if size > 1]
-        if order is not None
-        else []
-    )
+    known = () if order is None else order.ravel()
+    axes = [int(axis) for axis, size in zip(known, output.shape, strict=False) if size > 1]
     ranks = [sorted(axes).index(axis) for axis in axes]
     # Turning the axes round in a circle is the transpose of one matrix.
     is_matrix = all(after == (before + 1) % len(ranks) for before, after in pairwise(ranks))

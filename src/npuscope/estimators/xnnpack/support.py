@@ -8,7 +8,7 @@ from npuscope.estimators import kinds
 from npuscope.estimators.refusal import Problem
 from npuscope.estimators.rules import Rules, computed_parameter, over_limit
 from npuscope.graph.memo import remembered
-from npuscope.graph.model import Operator, Tensor
+from npuscope.graph.model import Operator
 from npuscope.graph.operators import BINARY, BUILTINS, LAYERS, POOLS, Role, operand
 from npuscope.graph.precision import activation, dtype_of, is_8_bit
 from npuscope.graph.values import value_of
@@ -86,13 +86,13 @@ _XNNPACK_RULES = Rules[None]()
 @remembered
 def takes(operator: Operator) -> bool:
     """Whether XNNPACK runs it, given that the runtime lets it have 8-bit layers."""
-    is_known = not operator.is_custom and dtype_of(operator) in _XNNPACK_TYPES.get(operator.op, ())
+    is_known = dtype_of(operator) in _XNNPACK_TYPES.get(operator.op, ())
     return is_known and _XNNPACK_RULES.reason(operator, None) is None
 
 
 def load_problem(operator: Operator) -> Problem | None:
     """What stops the interpreter from opening the file, whichever delegate would take the operator."""
-    for tensor in _inputs(operator):
+    for tensor in operator.given_inputs:
         scales = tensor.quantisation
         if scales and scales.per_channel and scales.axis >= len(tensor.shape):
             cause = (
@@ -125,12 +125,8 @@ def _type_problem(operator: Operator) -> Problem | None:
     return Problem("unsupported_type", f"it is {dtype}, and TFLite's kernel takes {', '.join(types)}", remedy)
 
 
-def _inputs(operator: Operator) -> list[Tensor]:
-    return [tensor for tensor in operator.inputs if tensor]
-
-
 def _rank(operator: Operator) -> int:
-    return max((len(tensor.shape) for tensor in (*_inputs(operator), *operator.outputs)), default=0)
+    return max((len(tensor.shape) for tensor in operator.tensors), default=0)
 
 
 @_KERNEL_RULES.on(*_MAX_RANKS)
@@ -140,21 +136,18 @@ def _limited_rank(operator: Operator, _: None) -> str | None:
 
 @_KERNEL_RULES.on(*BINARY)
 def _matching_operands(operator: Operator, _: None) -> str | None:
-    first, second = _inputs(operator)[:2]
+    first, second = operator.given_inputs[:2]
     if first.dtype != second.dtype:
         return f"its operands are {first.dtype} and {second.dtype}; they must be of one type"
-    return (
-        over_limit("the rank", _rank(operator), _MAX_BROADCAST_RANK) if kinds.broadcasts(operator) else None
-    )
+    if kinds.broadcasts(operator):
+        return over_limit("the rank", _rank(operator), _MAX_BROADCAST_RANK)
+    return None
 
 
 @_KERNEL_RULES.on("ATAN2")
 def _same_rank(operator: Operator, _: None) -> str | None:
-    return (
-        "its operands differ in rank"
-        if len({len(tensor.shape) for tensor in _inputs(operator)}) > 1
-        else None
-    )
+    ranks = {len(tensor.shape) for tensor in operator.given_inputs}
+    return "its operands differ in rank" if len(ranks) > 1 else None
 
 
 @_KERNEL_RULES.on("QUANTIZE")
@@ -185,11 +178,9 @@ def _fixed_output(operator: Operator, _: None) -> str | None:
     output, (scale, zero) = operator.outputs[0], _FIXED_OUTPUTS[operator.op]
     if output.dtype != "int8" or output.quantisation is None:
         return None
-    is_right = (
-        output.quantisation.zero_points[:1] == (zero,)
-        and abs(output.quantisation.scales[0] / scale - 1) < 1e-3
-    )
-    return None if is_right else f"its output must have the scale 1/{1 / scale:.0f} and the zero point {zero}"
+    if output.quantisation.zero_points[0] == zero and abs(output.quantisation.scales[0] / scale - 1) < 1e-3:
+        return None
+    return f"its output must have the scale 1/{1 / scale:.0f} and the zero point {zero}"
 
 
 @_KERNEL_RULES.on("ADD", "CONCATENATION", "LOGISTIC", "MUL", "SOFTMAX", "SUB", "TANH", *LAYERS)
