@@ -35,7 +35,7 @@ def test_a_conversion_gives_the_model_log_and_statistics_and_runs_once(install_c
     installed = install_compiler("the log", b"converted")
     expected = neutron.Converted(b"converted", "the log", {"subgraph_007": "the ticks"}, "3.2.2")
     assert neutron.convert(MODEL, MCX) == neutron.convert(MODEL, MCX) == expected
-    assert neutron.compile_for_board(MODEL, get_target("imx95"), profiling=True) == b"converted"
+    assert neutron.convert(MODEL, get_target("imx95"), [neutron.PROFILING]).model == b"converted"
     first, second = installed.calls
     assert first.endswith("--target mcxn94x --dump-statistics-file")
     assert "--target imx95 --use-profiling" in second

@@ -24,6 +24,8 @@ SETTING = "NPUSCOPE_NEUTRON_COMPILER"
 NAMES = ("neutron-compiler", "neutron_compiler", "neutron-converter", "neutron_converter")
 # Two modes of the RT700, which the eIQ user's guide says cannot be combined.
 FETCH_WEIGHTS, SEQUENCER = "--fetch-constants-to-sram", "--use-sequencer"
+PROFILING = "--use-profiling"
+"""Makes the model record a time for each tick."""
 _OUR_FLAGS = ("--input", "--output", "--target")
 # NXP's own wrapper allows 300 s. Large models for the i.MX 95 are known to take half of that.
 TIME_LIMIT_S = 600.0
@@ -79,11 +81,9 @@ def command_line(model_name: str, target: Target, flags: Sequence[str] = ()) -> 
     return shlex.join([str(program or NAMES[0]), *files, "--target", target.compiler_target, *flags])
 
 
-def compile_for_board(
-    graph: Graph, target: Target, *, profiling: bool = False, progress: Progress = quiet
-) -> bytes:
-    """The model as the board's Neutron driver loads it. With `profiling` it records a time for each tick."""
-    converted = convert(graph, target, profiling=profiling, progress=progress)
+def compile_for_board(graph: Graph, target: Target, *, progress: Progress = quiet) -> bytes:
+    """The model as the board's Neutron driver loads it."""
+    converted = convert(graph, target, progress=progress)
     if converted.model is None:
         raise ToolError(
             "NXP's Neutron compiler wrote no model. Run it by hand to see why.", raw_log=converted.log
@@ -92,12 +92,7 @@ def compile_for_board(
 
 
 def convert(
-    graph: Graph,
-    target: Target,
-    flags: Sequence[str] = (),
-    *,
-    profiling: bool = False,
-    progress: Progress = quiet,
+    graph: Graph, target: Target, flags: Sequence[str] = (), *, progress: Progress = quiet
 ) -> Converted:
     if target.npu is None or target.npu.family != "neutron":
         raise InputError(f"The {target.name} has no Neutron, so NXP's compiler cannot compile for it.")
@@ -105,7 +100,7 @@ def convert(
     if program is None:
         raise ToolError(f"NXP's Neutron compiler is not installed. Put it on PATH, or name it in {SETTING}.")
     model = graph.data or write_graph(graph)
-    flags = ["--target", target.compiler_target, *flags, *["--use-profiling"] * profiling]
+    flags = ["--target", target.compiler_target, *flags]
 
     def compile_model() -> Files:
         progress("Compiling with NXP's Neutron compiler")

@@ -112,14 +112,14 @@ def _warnings(report: dict[str, Any]) -> Iterator[Notice]:
     if moved:
         sentences.append(f"The layout became NHWC, channels last, for {', '.join(moved)}.")
     if cause := report.get("unchecked"):
-        doubt = f"The converted model could not be compared with onnxruntime: {cause}"
+        caveat = f"The converted model could not be compared with onnxruntime: {cause}"
     elif not report["error"] <= _MOST_ERROR:
-        doubt = (
+        caveat = (
             f"The converted model's outputs differ from onnxruntime's by {report['error']:.1%} of their size."
         )
     else:
-        doubt = None
+        caveat = None
         sentences.append("Its outputs match onnxruntime's.")
     yield Notice(code="converted_from_onnx", message=" ".join(sentences))
-    if doubt:
-        yield Notice(code="conversion_differs", message=doubt)
+    if caveat:
+        yield Notice(code="conversion_differs", message=caveat)

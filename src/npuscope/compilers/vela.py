@@ -1,17 +1,19 @@
 """Runs Arm's Vela with NXP's configuration for the i.MX 93."""
 
-import dataclasses
 import functools
 import importlib.metadata
-import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from npuscope.compilers.cache import Files, cached
 from npuscope.compilers.vela_process import give_job, standing_by
 from npuscope.compilers.vela_report import VelaReport, read_report
 from npuscope.errors import InputError, ToolError
-from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
+from npuscope.graph.edits.rewrite import rewrite
+from npuscope.graph.model import Graph
 from npuscope.graph.operators import CALLERS
 from npuscope.graph.writer import write_graph
 from npuscope.process import run_child
@@ -30,7 +32,9 @@ def vela_version() -> str:
 
 def compile_for_board(graph: Graph, target: Target) -> bytes:
     """The model as the board's Ethos-U delegate loads it."""
-    flags = _flags(_ethos_u(target))
+    if target.npu is None or target.npu.family != "ethos-u":
+        raise InputError(f"The {target.name} has no Ethos-U, so Vela cannot compile for it.")
+    flags = _flags(target.npu)
 
     def collect(folder: Path, _log: str) -> Files:
         return {"model": (folder / "model_vela.tflite").read_bytes()}
@@ -48,20 +52,14 @@ def estimate_cycles(graph: Graph, npu: Accelerator, progress: Progress = quiet) 
         database = (folder / "model_debug.xml").read_text(encoding="utf-8", errors="replace")
         summary = next(folder.glob("model_summary_*.csv")).read_text(encoding="utf-8")
         report = read_report(database, summary, log, graph.main)
-        return {"report": json.dumps(dataclasses.asdict(report)).encode(), "log": log.encode()}
+        return {"report": TypeAdapter(VelaReport).dump_json(report), "log": log.encode()}
 
     def compile_model() -> Files:
         return _run(lambda: write_graph(_numbered(graph)), flags, collect, progress)
 
     model = graph.data or write_graph(graph)
     files = cached(model, ["vela", vela_version(), VelaReport.FORMAT, *flags], compile_model)
-    return VelaReport.from_json(json.loads(files["report"])), files["log"].decode()
-
-
-def _ethos_u(target: Target) -> Accelerator:
-    if target.npu is None or target.npu.family != "ethos-u":
-        raise InputError(f"The {target.name} has no Ethos-U, so Vela cannot compile for it.")
-    return target.npu
+    return TypeAdapter(VelaReport).validate_json(files["report"]), files["log"].decode()
 
 
 def _flags(npu: Accelerator) -> list[str]:
@@ -105,23 +103,11 @@ def _numbered(graph: Graph) -> Graph:
     Vela names a fallback only by its output tensor and does not escape names. With several subgraphs it
     reports the layers of the last one only, so calls become custom operators, which it leaves on the CPU.
     """
-    main = graph.main
-    tensors = tuple(dataclasses.replace(tensor, name=f"t{tensor.index}_") for tensor in main.tensors)
-
-    def renamed(group: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return tuple(tensors[tensor.index] for tensor in group)
-
-    def rebuilt(operator: Operator) -> Operator:
-        if operator.op in CALLERS:
-            operator = dataclasses.replace(operator, op="Call", is_custom=True, options={}, options_type=None)
-        return dataclasses.replace(
-            operator,
-            inputs=tuple(tensor and tensors[tensor.index] for tensor in operator.inputs),
-            outputs=renamed(operator.outputs),
-            intermediates=renamed(operator.intermediates),
-        )
-
-    operators = tuple(map(rebuilt, main.operators))
-    return Graph(
-        "model", (Subgraph("main", tensors, operators, renamed(main.inputs), renamed(main.outputs)),)
-    )
+    operators = [
+        replace(each, op="Call", is_custom=True, options={}, options_type=None)
+        if each.op in CALLERS
+        else each
+        for each in graph.main.operators
+    ]
+    renamed = {tensor: replace(tensor, name=f"t{tensor.index}_") for tensor in graph.main.tensors}
+    return rewrite(Graph("model", (replace(graph.main, name="main"),)), operators, aliases=renamed).graph

@@ -30,13 +30,8 @@ if job := sys.stdin.readline():
     sys.stderr.flush()
     os._exit(status or 0)
 """
-COMMAND = (
-    sys.executable,
-    "-P",
-    "-c",
-    _SCRIPT,
-    "ethosu.vela",
-)  # the last word only names it in a list of processes
+# The last word only names it in a list of processes.
+COMMAND = (sys.executable, "-P", "-c", _SCRIPT, "ethosu.vela")
 
 _waiting: ContextVar[subprocess.Popen[bytes] | None] = ContextVar("waiting", default=None)
 

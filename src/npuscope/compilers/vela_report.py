@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from npuscope.graph.model import Subgraph
 
@@ -37,11 +37,6 @@ class VelaReport:
     @property
     def cycles(self) -> int:
         return sum(layer.cycles for layer in (*self.layers, self.unattributed))
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "VelaReport":
-        layers = [VelaLayer(**layer) for layer in stored["layers"]]
-        return cls(layers, VelaLayer(**stored["unattributed"]), stored["sram_bytes"])
 
 
 def read_report(database: str, summary: str, console: str, subgraph: Subgraph) -> VelaReport:

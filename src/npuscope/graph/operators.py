@@ -241,6 +241,8 @@ POOLS = of_kind(Kind.POOL)
 ARG_REDUCTIONS = frozenset(name for name in of_kind(Kind.REDUCE) if name.startswith("ARG_"))
 REDUCTIONS = of_kind(Kind.REDUCE) - ARG_REDUCTIONS
 RESIZES = frozenset(name for name in BUILTINS if name.startswith("RESIZE_"))
+UNPACKERS = frozenset({"DEQUANTIZE", "DENSIFY"})
+"""On a constant, these widen weights that are stored small."""
 RELUS = frozenset(name for name in BUILTINS if name.startswith("RELU"))
 
 

@@ -149,9 +149,8 @@ def _check_for_others(profile: Profile, found: _Format, formats: list[_Format], 
         two_captures = InputError(
             f"The file holds two captures, from {found.name} and {other.name}. Give each a file of its own."
         )
-        if (
-            found.is_linux_program and other.is_linux_program
-        ):  # each would take the other's delegate for its own
+        # Each would take the other's delegate for its own.
+        if found.is_linux_program and other.is_linux_program:
             raise two_captures
         try:
             second = other.read(text).profile

@@ -140,10 +140,8 @@ def _count(
     for node, counts in zip(nodes, means, strict=False):
         node.cycles = node.total_cycles = counts.get("cycles")
         node.idle_cycles = counts.get("idle_cycles")
-        node.ddr_read_bytes, node.ddr_write_bytes = (
-            counts.get("dram_read_bytes"),
-            counts.get("dram_write_bytes"),
-        )
+        node.ddr_read_bytes = counts.get("dram_read_bytes")
+        node.ddr_write_bytes = counts.get("dram_write_bytes")
     if any(key.startswith("pmu_") for key in totals):
         profile.warn(
             "pmu_events_unknown",

@@ -11,7 +11,7 @@ from npuscope.graph.compiled import COMPILED_OPS
 from npuscope.graph.matching import RunNode, is_graph, match_operators
 from npuscope.graph.model import Graph
 from npuscope.graph.work import macs
-from npuscope.importers.nodes import mark_fallbacks
+from npuscope.importers.nodes import delegate_unit, mark_fallbacks
 from npuscope.importers.reading import Reading
 from npuscope.importers.tie import add_layers
 from npuscope.importers.xnnpack import Event
@@ -85,11 +85,8 @@ def by_order(reading: Reading, graph: Graph) -> None:
     end = len(operators) - len(after)
     outside = [*operators[: len(before)], *operators[end:]]
     # With no names, the order settles it only if one compiled graph lies between the model's own ends.
-    if (
-        len(compiled) > 1
-        or end <= len(before)
-        or [n.op for n in before + after] != [each.op for each in outside]
-    ):
+    ends_agree = [node.op for node in before + after] == [operator.op for operator in outside]
+    if len(compiled) > 1 or end <= len(before) or not ends_agree:
         return _warn_of_untied(profile, nodes)
     nodes[compiled[0]].operators = list(range(len(before), end))
     for node, operator in zip(before + after, outside, strict=True):
@@ -147,7 +144,7 @@ def _tie_kernels(profile: Profile, graph: Graph, steps: list[RunNode]) -> None:
         for node, step in zip(nodes, steps, strict=True)
     ]
     tied = profile.model_copy(update={"nodes": []})
-    add_layers(tied, events, graph, "gpu" if profile.engine == "gpu" else "npu")
+    add_layers(tied, events, graph, delegate_unit(profile))
     if any(node.operators and node.hardware_op for node in tied.nodes):
         profile.nodes = tied.nodes
         if reason := next((node.fallback_reason for node in nodes if node.fallback_reason), None):
@@ -221,8 +218,8 @@ def _check_arena(profile: Profile, graph: Graph) -> None:
 
 def _check_types(nodes: Sequence[Node], graph: Graph) -> None:
     present = {operator.op for operator in graph.main.operators} | _GLUE | set(COMPILED_OPS)
-    if stranger := next((node.op for node in nodes if node.op not in present), None):
-        raise _mismatch(graph, f"it has no {stranger[:60]}")
+    if foreign := next((node.op for node in nodes if node.op not in present), None):
+        raise _mismatch(graph, f"it has no {foreign[:60]}")
 
 
 def _one_to_one(nodes: Sequence[Node], graph: Graph) -> None:
@@ -262,11 +259,8 @@ def _by_flow(profile: Profile, graph: Graph, steps: list[RunNode], *, all_output
         if steps[position].op not in _GLUE:
             raise _mismatch(graph, f"it has no tensor {nodes[position].name[:60]!r}")
     for node, step, indices in zip(nodes, steps, match.operators, strict=True):
-        if (
-            not step.opaque
-            and step.op not in _GLUE
-            and [operators[index].op for index in indices] != [step.op]
-        ):
+        is_one_layer = not step.opaque and step.op not in _GLUE
+        if is_one_layer and [operators[index].op for index in indices] != [step.op]:
             raise _mismatch(graph, f"no {step.op[:60]} of it writes {node.name[:60]!r}")
         node.operators = indices
     results = set(graph.main.outputs)

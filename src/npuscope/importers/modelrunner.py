@@ -20,14 +20,8 @@ from npuscope.importers.reading import Reading
 from npuscope.profile import Memory, ModelInfo, Profile
 
 _RECAPTURE = "Send `model` (or GET /v1/model) after a run, and save the whole reply."
-_MARKS = (
-    '"layers"',
-    '"layer_count"',
-    '"ktensor_arena_size"',
-    '"timing"',
-    '"avg_timing"',
-    "TFLite Modelrunner",
-)
+_PROFILE_MARKS = ('"layers"', '"layer_count"', '"ktensor_arena_size"')
+_MARKS = (*_PROFILE_MARKS, '"timing"', '"avg_timing"', "TFLite Modelrunner")
 _SET_UP_FAILED = re.compile(
     r"tensor_arena alloc failed|tflite allocate tensors failed|Model provided is schema ver"
 )
@@ -110,7 +104,7 @@ def _profiles(flat: str, text: str) -> tuple[list[Found], bool]:
     broken, has_run_reply = None, False
     for found in bounded(find_objects(flat)):
         if found.value is None:
-            if not broken or any(mark in flat[found.start : found.end] for mark in _MARKS[:3]):
+            if not broken or any(mark in flat[found.start : found.end] for mark in _PROFILE_MARKS):
                 broken = found
         elif "layers" in found.value:
             whole.append(found)
@@ -118,7 +112,7 @@ def _profiles(flat: str, text: str) -> tuple[list[Found], bool]:
         elif "timing" in found.value and "type" not in found.value:
             has_run_reply = True
     if whole:
-        return whole, bool(broken and any(mark in flat[broken.start : broken.end] for mark in _MARKS[:3]))
+        return whole, bool(broken and any(mark in flat[broken.start : broken.end] for mark in _PROFILE_MARKS))
     if broken or '"layers"' in flat or '"process_unit"' in flat or '"avg_timing"' in flat:
         shortened = broken and re.search(r"[,\[]\s*+\.\.\.", flat[broken.start : broken.end])
         cause = "has layers replaced by '...', so it is not valid JSON" if shortened else _fault(flat, broken)
@@ -140,11 +134,8 @@ def _profiles(flat: str, text: str) -> tuple[list[Found], bool]:
 def _fault(flat: str, broken: Found | None) -> str:
     if broken is None:
         return "is truncated: its beginning is missing"
-    return "is truncated or not valid JSON" + (
-        f" near {flat[max(broken.start, broken.end - 30) : broken.end + 10]!r}"
-        if broken.end < len(flat)
-        else ""
-    )
+    near = flat[max(broken.start, broken.end - 30) : broken.end + 10]
+    return "is truncated or not valid JSON" + (f" near {near!r}" if broken.end < len(flat) else "")
 
 
 def _refuse_failed_run(before: str) -> None:
@@ -184,12 +175,9 @@ def _reading(reply: dict[str, Any]) -> Reading:
             ms=time / per_ms,
             input_shapes=[shape] if shape else [],
         )
-    reading, inputs = Reading(profile), reply.get("inputs")
-    if (
-        isinstance(inputs, list)
-        and inputs
-        and all(isinstance(each, dict) and each.get("shape") for each in inputs)
-    ):
+    reading = Reading(profile)
+    inputs = reply["inputs"] if isinstance(reply.get("inputs"), list) else []
+    if inputs and all(isinstance(each, dict) and each.get("shape") for each in inputs):
         reading.input_shapes = [_shape(each, "An input") for each in inputs]
         profile.settings["input_shapes"] = [[*shape] for shape in reading.input_shapes]
         types = [each.get("data_type") or each.get("datatype") for each in inputs]
@@ -197,7 +185,7 @@ def _reading(reply: dict[str, Any]) -> Reading:
             reading.input_types = [each.lower() for each in types]
             profile.settings["input_types"] = [*reading.input_types]
     name_engine(profile)
-    _warn_of_doubts(profile, times, in_ns)
+    _check_times(profile, times, in_ns)
     return reading
 
 
@@ -245,7 +233,7 @@ def _total_ms(reply: dict[str, Any], layers_ms: float, layer_count: int, per_ms:
     )
 
 
-def _warn_of_doubts(profile: Profile, times: list[float], in_ns: bool) -> None:
+def _check_times(profile: Profile, times: list[float], in_ns: bool) -> None:
     total_ms, layers_ms = profile.latency.ms or 0, sum(node.ms or 0 for node in profile.nodes)
     if abs(total_ms - layers_ms) > total_ms / 100 + len(times) / 1e3:
         profile.warn(

@@ -1,10 +1,12 @@
 """The Neutron compiler's own estimate as a profile. It is a simulation, and covers the NPU only."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from npuscope.compilers import neutron_report
 from npuscope.compilers.neutron_report import Conversion, conversion_settings, conversion_warnings
 from npuscope.errors import InputError
+from npuscope.graph.work import sum_if_known
 from npuscope.importers import neutron_log
 from npuscope.importers.capture import file_name
 from npuscope.importers.limits import check_node_count, check_record_count
@@ -143,14 +145,13 @@ def _add_ticks(profile: Profile, table: TickTable, parent: Node | None) -> None:
         )
     if parent:
         fetched = [table.totals.get(key) for key in ("data_fetches_bytes", "weights_fetches_bytes")]
-        parent.ddr_read_bytes = None if None in fetched else sum(filter(None, fetched))
+        parent.ddr_read_bytes = sum_if_known(fetched)
         parent.ddr_write_bytes = table.totals.get("data_pushes_bytes")
 
 
 def _add_totals(profile: Profile, tables: Iterable[TickTable]) -> None:
-    totals: dict[str, int] = {}
+    totals: Counter[str] = Counter()
     for table in tables:
-        for key, value in ({"ticks": len(table.ticks)} | table.totals).items():
-            totals[key] = totals.get(key, 0) + value
+        totals.update({"ticks": len(table.ticks)} | table.totals)
     if totals:
         profile.settings["neutron_statistics"] = dict(totals)

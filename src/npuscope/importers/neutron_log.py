@@ -17,7 +17,6 @@ _MOVEMENTS = ("DFETCH", "WFETCH", "PUSH", "TCM2TCM", "V2P", "RELOCATE")
 @dataclass(frozen=True)
 class Tick:
     index: int
-    start_cycles: int
     cycles: int
     jobs: tuple[str, ...]
 
@@ -65,10 +64,8 @@ def _tick_table(name: str | None, text: str) -> TickTable:
         key = _total_key(label)
         totals |= {f"priority_{key}": int(first), key: int(second)} if second else {key: int(first)}
     ticks = [
-        Tick(
-            int(index), int(start), int(cycles), tuple(job.strip() for job in jobs.split(",") if job.strip())
-        )
-        for index, start, cycles, jobs in _TICK.findall(text.replace("\n", ""))
+        Tick(int(index), int(cycles), tuple(job.strip() for job in jobs.split(",") if job.strip()))
+        for index, _, cycles, jobs in _TICK.findall(text.replace("\n", ""))
     ]
     cycles = totals.pop("whole_subgraph_cycles", None)
     # Many ticks take no cycles, so the count of jobs is checked too.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from npuscope.errors import InputError
-from npuscope.graph.compiled import COMPILED_OPS as COMPILED_OPS
+from npuscope.graph.compiled import COMPILED_OPS
 from npuscope.importers.failures import Failure
 from npuscope.importers.limits import check_node_count
 from npuscope.options import CLOCK
@@ -36,6 +36,11 @@ def add_node(profile: Profile, *, name: str, op: str, unit: Unit, **facts: Any) 
 
 def unit_of(op: str) -> Unit:
     return "npu" if op in COMPILED_OPS else "cpu"
+
+
+def delegate_unit(profile: Profile) -> Unit:
+    """Where any delegate but XNNPACK runs."""
+    return "gpu" if profile.engine == "gpu" else "npu"
 
 
 def name_engine(profile: Profile) -> None:
@@ -105,5 +110,5 @@ def lay_out(profile: Profile) -> None:
         if node.start_ms is None and node.ms is not None:
             node.start_ms = next_start.get(node.parent)
         next_start[node.id] = node.start_ms
-        unknown = node.start_ms is None or node.ms is None
-        next_start[node.parent] = None if unknown else (node.start_ms or 0) + (node.ms or 0)
+        end_ms = None if node.start_ms is None or node.ms is None else node.start_ms + node.ms
+        next_start[node.parent] = end_ms

@@ -27,7 +27,7 @@ _TAG_TOTAL = re.compile(f"total number of ticks{_COUNT_CELL}")
 # Arm's Ethos-U core software, and programs that print GetTotalTicks()
 _OWN_TOTAL = re.compile(rf"(?:Inference runtime|[Tt]otal ticks) ?[:=] ({WHOLE})(?: (?:CPU )?cycles|\n)")
 _GIVE_THE_MODEL = "Give the model that ran with {}"
-_DOUBTS = {
+_WARNINGS = {
     Proof.OPEN_ENDED: (
         "may_be_truncated",
         f"The events have no end mark, so some may be missing. {_GIVE_THE_MODEL}, or capture two inferences.",
@@ -110,15 +110,19 @@ def _read_events(text: str, operators: Sequence[str] | None) -> tuple[Events, Ro
             in_table.left_out += roles.left_out
             roles = in_table
             found = replace(table, events=found.events + table.events)
-        elif not {(each.tag, each.ticks) for each in in_table.layers} & {
-            (each.tag, each.ticks) for each in roles.layers
-        } or {each.tag for each in in_table.layers} - {each.tag for each in roles.layers}:
+        elif not _are_among(in_table.layers, roles.layers):
             raise InputError(
                 "The log holds the profiler's lines and its table, with different events. "
                 "Give each capture a file of its own."
             )
     roles.totals += (int(total) for total in _OWN_TOTAL.findall(text))
     return found, roles
+
+
+def _are_among(rows: list[Event], events: list[Event]) -> bool:
+    """Whether a table has only the tags of these events, and the very ticks of one."""
+    tags, times = {event.tag for event in events}, {(event.tag, event.ticks) for event in events}
+    return all(row.tag in tags for row in rows) and any((row.tag, row.ticks) in times for row in rows)
 
 
 def _may_be_nested(text: str, events: list[Event]) -> bool:
@@ -189,7 +193,7 @@ def _inferences(
             raise ambiguous()
         sums = _with_own_total(profile, sums, totals, len(runs[0]))
     elif proof is not Proof.WHOLE and not (proof is Proof.OPEN_ENDED and tflm_clock.cycle_totals(text)):
-        code, message = _DOUBTS[proof]
+        code, message = _WARNINGS[proof]
         profile.warn(code, message.format(MODEL))
     if roles.is_nested and any(event.tag in CALLERS for event in runs[0]):
         profile.warn(

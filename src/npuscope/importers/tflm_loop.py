@@ -190,16 +190,10 @@ def _likely_start(tags: list[str], size: int) -> int:
     """Any start gives the same total. The one after an operator that often closes a model gives the right order."""
     rest = len(tags) % size
     starts = [0, rest, *range(1, size)] if rest else [0]
-    return next(
-        (
-            start
-            for start in starts
-            if start + size <= len(tags)
-            and tags[start + size - 1] in _CLOSING
-            and tags[start] not in _CLOSING
-        ),
-        0,
-    )
+    for start in starts:
+        if start + size <= len(tags) and tags[start + size - 1] in _CLOSING and tags[start] not in _CLOSING:
+            return start
+    return 0
 
 
 def _one_inference(events: list[Event]) -> Loop:

@@ -47,12 +47,8 @@ def _split_calls(events: Sequence[Event]) -> tuple[list[Event], dict[Event, list
     top: list[Event] = []
     sums: dict[Event, dict[Event, int]] = {}
     for event, following in zip(events, [*events[1:], None], strict=False):
-        if (
-            event.kind == "operator"
-            and "xnnpack" in event.name.lower()
-            and following
-            and following.kind == "kernel"
-        ):
+        is_partition = event.kind == "operator" and "xnnpack" in event.name.lower()
+        if is_partition and following and following.kind == "kernel":
             continue  # some releases report a partition as well as its kernels
         if event.subgraph == 0:
             top.append(event)

@@ -9,15 +9,15 @@ from itertools import pairwise
 
 from npuscope.errors import InputError
 from npuscope.importers.limits import check_node_count
-from npuscope.importers.nodes import add_node, measured, warn_of_partial
+from npuscope.importers.nodes import add_node, delegate_unit, measured, warn_of_partial
 from npuscope.importers.reading import Reading
 from npuscope.importers.repeats import shortest_period
 from npuscope.importers.vx_log import CUT_OFF, RECAPTURE, Edges, Header, Record, read_records, read_tables
-from npuscope.profile import Latency, Node, Notice, Profile, Unit
+from npuscope.profile import Latency, Node, Notice, Profile
 
-Graph = list[Record]
+GraphRun = list[Record]
 """One run of one of the driver's graphs. A model has a graph for each partition."""
-Inference = list[Graph]
+Inference = list[GraphRun]
 
 ZERO_COUNTERS = Notice(
     code="counters_unavailable",
@@ -103,8 +103,7 @@ def attach(profile: Profile, text: str, *, inferences: int | None, warmup: int, 
             f"The driver's {len(records)} blocks of counters do not divide into inferences.",
         )
     if not profile.nodes:
-        unit: Unit = "gpu" if profile.engine == "gpu" else "npu"
-        parents = [add_node(profile, name="Vx Delegate", op="Vx Delegate", unit=unit)]
+        parents = [add_node(profile, name="Vx Delegate", op="Vx Delegate", unit=delegate_unit(profile))]
     if parents:
         _add_operations(profile, text, runs, warmup=warmup, parents=parents)
     return _warn_of_the_source(profile, text, is_timed=is_timed)
@@ -129,9 +128,9 @@ def _last_capture(profile: Profile, text: str) -> str:
     return text[start:]
 
 
-def _graphs(records: list[Record]) -> list[Graph]:
+def _graphs(records: list[Record]) -> list[GraphRun]:
     """The operation's number starts again with each graph."""
-    graphs: list[Graph] = []
+    graphs: list[GraphRun] = []
     previous = None
     for record in records:
         if record.header is None:
@@ -145,7 +144,7 @@ def _graphs(records: list[Record]) -> list[Graph]:
     return graphs
 
 
-def _kinds(graph: Graph) -> list[Header | None]:
+def _kinds(graph: GraphRun) -> list[Header | None]:
     return [record.header for record in graph]
 
 
@@ -233,10 +232,8 @@ def _add_operations(
 
 
 def _add_operation(profile: Profile, record: Record, position: int, parent: Node | None) -> Node:
-    unit: Unit = "gpu" if profile.engine == "gpu" else "npu"
-    node = add_node(
-        profile, name=f"operation {position}", op="unknown", unit=unit, parent=parent.id if parent else None
-    )
+    node = add_node(profile, name=f"operation {position}", op="unknown", unit=delegate_unit(profile))
+    node.parent = parent.id if parent else None
     if header := record.header:
         node.name = header.layer or node.name
         # "unkown" is the driver's own spelling.

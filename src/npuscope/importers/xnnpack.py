@@ -11,7 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from npuscope.graph.model import Operator, Subgraph
-from npuscope.graph.operators import RELUS, VIEWS
+from npuscope.graph.operators import RELUS, UNPACKERS, VIEWS
 from npuscope.graph.schema import OPERATOR_CODES
 
 _ANCHORS: dict[str, tuple[str, ...]] = {
@@ -74,9 +74,8 @@ def tie_partition(kernels: Sequence[Event], operators: Sequence[Operator], subgr
     kernel_anchors = [at for at, kernel in enumerate(kernels) if _kind(kernel) in _ANCHORS]
     operator_anchors = [at for at, operator in enumerate(live) if operator.op in _ANCHOR_OPS]
     anchors = list(zip(kernel_anchors, operator_anchors, strict=False))
-    if len(kernel_anchors) != len(operator_anchors) or not all(
-        _runs(kernels[k], live[o]) for k, o in anchors
-    ):
+    agree = all(_runs(kernels[k], live[o]) for k, o in anchors)
+    if len(kernel_anchors) != len(operator_anchors) or not agree:
         return [Layer([kernel]) for kernel in kernels]
     layers: list[Layer] = []
     kernel_from = operator_from = 0
@@ -124,11 +123,9 @@ def _live(operators: Sequence[Operator], subgraph: Subgraph) -> list[Operator]:
     needed = {tensor.index for tensor in subgraph.outputs}
     live = []
     for operator in reversed(operators):
-        readers = (
-            reader for tensor in operator.outputs for reader in subgraph.consumers.get(tensor.index, ())
-        )
+        readers = subgraph.consumers_of(operator)
         used = any(tensor.index in needed for tensor in operator.outputs) or not operator.outputs
-        unpacks = operator.op in ("DEQUANTIZE", "DENSIFY") and not operator.data_inputs
+        unpacks = operator.op in UNPACKERS and not operator.data_inputs
         if (used or any(reader.index not in inside for reader in readers)) and not unpacks:
             live.append(operator)
             needed.update(tensor.index for tensor in operator.data_inputs)

@@ -72,7 +72,7 @@ def for_neutron(
 def _add_profiled(compiled: Compiled, plain: Graph, target: Target, progress: Progress) -> None:
     """Profiling slows a model down, so the clean pass runs one that was compiled without it."""
     try:
-        converted = neutron.convert(plain, target, profiling=True, progress=progress)
+        converted = neutron.convert(plain, target, [neutron.PROFILING], progress=progress)
         profiled = _read_output(converted.model or b"", plain, "NXP's Neutron compiler")
     except ToolError as error:
         compiled.warnings.append(Notice(code="no_ticks", message=f"Compiling with profiling failed. {error}"))

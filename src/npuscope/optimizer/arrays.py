@@ -76,9 +76,8 @@ class Arrays:
             raise InputError(f"Sample {item} of {self.source} holds NaN or infinity. Remove or correct it.")
         if self.pixel_scaling:
             values = values * self.pixel_scaling[0] + self.pixel_scaling[1]
-            values = (
-                values if tensor.is_float else np.rint(values).clip(*_limits(tensor)).astype(tensor.dtype)
-            )
+            if not tensor.is_float:
+                values = np.rint(values).clip(*_limits(tensor)).astype(tensor.dtype)
         return self._in_type(values, tensor, item)
 
     def _in_type(self, values: Array, tensor: Tensor, item: int) -> Array:
@@ -104,11 +103,8 @@ def open_arrays(path: Path, graph: Graph, scratch: Path, *, is_onnx: bool) -> Ar
     stored = _unpacked(path, scratch)
     inputs = graph.main.inputs
     fitting = [[found for each in stored if (found := _layout(each, tensor, is_onnx))] for tensor in inputs]
-    if (
-        len(inputs) == 1
-        and len(stored) == len(fitting[0]) > 1
-        and all(each.samples == 1 for each in fitting[0])
-    ):
+    all_fit_one_input = len(inputs) == 1 and len(stored) == len(fitting[0]) > 1
+    if all_fit_one_input and all(each.samples == 1 for each in fitting[0]):
         return Arrays(str(path), portable(inputs), [[each._replace(rows=None) for each in fitting[0]]])
     layouts = [_choose(path, graph, at, stored, own) for at, own in enumerate(fitting)]
     if len({layout.array for layout in layouts}) < len(inputs):

@@ -190,7 +190,8 @@ def worst_layers(
     }
     sums: dict[Tensor, Any] = dict.fromkeys(twins, 0)
     for values in _few(samples, items):
-        old.run(values), new.run(values)
+        old.run(values)
+        new.run(values)
         for tensor, original in twins.items():
             right, found = (
                 np.atleast_2d(np.nan_to_num(x)).astype(float)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,15 @@ from npuscope.measure.pipeline.labels import class_names
 from npuscope.measure.pipeline.options import PipelineOptions
 from npuscope.measure.pipeline.plan import Plan, decoder_spec
 from npuscope.measure.pipeline.scores import Prediction, Scores
-from npuscope.measure.pipeline.truth import LIMIT_BYTES, Truth, score_run
+from npuscope.measure.pipeline.truth import LIMIT_BYTES, score_run
 from npuscope.optimizer.arrays import NPY_MAGIC, Arrays, data_hint, open_arrays
 from npuscope.optimizer.samples import Images, Samples, Seeded, portable
 from npuscope.optimizer.scaling import usual_scalings
 from npuscope.options import BGR, NORMALISE, RESIZE
 from npuscope.profile import Notice
+
+Scoring = Callable[[dict[int, Prediction], set[int]], Scores]
+"""Takes the predictions, and the samples that were left out on purpose."""
 
 
 @dataclass
@@ -39,8 +43,7 @@ class Data:
     """The width and height of the model's image input."""
     names: list[str] = field(default_factory=list)
     """Of the images."""
-    score: Callable[[dict[int, Prediction], set[int]], Scores] | None = None
-    """Takes the predictions, and the samples that were left out on purpose."""
+    score: Scoring | None = None
     warnings: list[Notice] = field(default_factory=list)
     scaled: dict[str, Samples] = field(default_factory=dict)
     """The samples under each scaling that their pixels may need, if neither the user nor the model says which."""
@@ -105,7 +108,7 @@ def _with_images(data: Data, options: PipelineOptions, graph: Graph, image: Imag
         data,
         samples=Images(paths, spec),
         names=folder.names,
-        score=_scoring(truth, folder) if truth else None,
+        score=partial(score_run, truth, folder) if truth else None,
         warnings=list(folder.warnings),
         scaled={
             name: Images(paths, input_spec(image, name, spec["resize"], options.bgr))
@@ -124,10 +127,6 @@ def _as_pixels(arrays: Arrays, image: ImageTensor, normalise: str) -> Arrays:
     spec = input_spec(image, normalise, "stretch", bgr=False)
     shape = (-1, 1, 1) if image.layout == "nchw" else (-1,)
     return replace(arrays, pixel_scaling=(np.reshape(spec["gain"], shape), np.reshape(spec["bias"], shape)))
-
-
-def _scoring(truth: Truth, folder: ImageFolder) -> Callable[[dict[int, Prediction], set[int]], Scores]:
-    return lambda predictions, left_out: score_run(truth, folder, predictions, left_out)
 
 
 def _with_arrays(
@@ -149,18 +148,13 @@ def _with_arrays(
         data = replace(data, scaled={name: _as_pixels(arrays, image, name) for name in names})
         arrays = _as_pixels(arrays, image, stated_normalisation(graph, image) or "0..255")
     if layout.channels_first:
-        notes = [
-            Notice(
-                code="proof_adapted", message="The samples' channels were moved last, as the model's were."
-            )
-        ]
+        message = "The samples' channels were moved last, as the model's were."
+        notes = [Notice(code="proof_adapted", message=message)]
     score = _array_scoring(options, graph, data.head, arrays.count) if options.ground_truth else None
     return replace(data, samples=arrays, score=score, warnings=notes)
 
 
-def _array_scoring(
-    options: PipelineOptions, graph: Graph, head: Head, count: int
-) -> Callable[[dict[int, Prediction], set[int]], Scores]:
+def _array_scoring(options: PipelineOptions, graph: Graph, head: Head, count: int) -> Scoring:
     path = options.ground_truth
     assert path
     if head.kind != "classifier":
@@ -175,7 +169,8 @@ def _array_scoring(
     folder = ImageFolder(path.parent, [str(item) for item in range(count)])
     labels = [Label(f"{path}, sample {item}", str(item), value) for item, value in enumerate(classes)]
     names = class_names(graph, head.class_count, options.labels)
-    return _scoring(ClassTruth(labels, folder, head.class_count or 0, names, options.label_offset), folder)
+    truth = ClassTruth(labels, folder, head.class_count or 0, names, options.label_offset)
+    return partial(score_run, truth, folder)
 
 
 def _read_classes(path: Path) -> list[int | str]:

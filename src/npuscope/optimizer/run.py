@@ -59,11 +59,11 @@ def optimize_graph(
     before = _estimate(graph, request, progress)
     progress("Choosing the changes")
     # Nobody should gather samples for a model that would not run even then.
-    is_hopeless = before.runnable is False and (
+    will_not_run = before.runnable is False and (
         plan_changes(graph, target, options, before, trim=request.trim).profile.runnable is False
     )
     data = _without_wrong_scalings(graph, data, progress)
-    calibrator = _Calibrator(graph, data, progress, keep_float=request.keep_float or is_hopeless)
+    calibrator = _Calibrator(graph, data, progress, keep_float=request.keep_float or will_not_run)
     plan = plan_changes(graph, target, options, before, trim=request.trim, calibrate=calibrator)
     result = _read_back(plan, request.name)
     after = _estimate(result.model, request, progress)
@@ -81,9 +81,9 @@ def optimize_graph(
     if verdict != "pass" and after.runnable is not False:
         progress("Trying changes that need retraining")
         remaining = retraining_findings(result.model, target, options, after, request.budget_ms)
-    # A doubt on the model that was given, such as a wrong conversion, is one on the result.
-    doubt = caveat_on("outputs", graph.warnings)
-    failures = [each for each in (proof.failure, doubt and doubt.message) if each]
+    # A caveat on the model that was given, such as a wrong conversion, is one on the result.
+    caveat = caveat_on("outputs", graph.warnings)
+    failures = [each for each in (proof.failure, caveat and caveat.message) if each]
     optimization = Optimization(
         model=graph.info,
         target=target.id,

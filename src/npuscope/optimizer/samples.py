@@ -41,11 +41,8 @@ class Samples(Protocol):
 
 def divided(count: int, *, calibrating: bool, prove_all: bool) -> tuple[list[int], list[int]]:
     """The samples for calibration, and those for the proof. Data is often sorted by class, so they are drawn."""
-    share = (
-        min(max(count // 2, min(_ENOUGH_CALIBRATING, count * 3 // 4)), _MOST_CALIBRATING)
-        if calibrating
-        else 0
-    )
+    wanted = max(count // 2, min(_ENOUGH_CALIBRATING, count * 3 // 4))
+    share = min(wanted, _MOST_CALIBRATING) if calibrating else 0
     drawn = random.Random(0).sample(range(count), count if prove_all else min(count, share + _MOST_PROVING))
     return sorted(drawn[:share]), sorted(drawn[share:])
 

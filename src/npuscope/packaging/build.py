@@ -97,10 +97,8 @@ def _compiled(scenario: Scenario, converted: Graph | None, source: str, progress
     graph, target, options, npu = scenario.graph, scenario.target, scenario.options, scenario.accelerator
     if npu and npu.family == "neutron":
         plan = best_schedule(scenario, progress, converted)
-        profile, command = (
-            assemble(scenario, plan),
-            command_line(source or graph.name, target, compiler_flags(scenario)),
-        )
+        command = command_line(source, target, compiler_flags(scenario))
+        profile = assemble(scenario, plan)
         if plan.converted and plan.converted.compilation:
             return Build(scenario, plan.converted, profile)
         caveat = caveat_on("layers", (each for each in profile.warnings if each not in graph.warnings))

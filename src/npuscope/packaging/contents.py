@@ -38,11 +38,11 @@ class Contents:
 def contents_of(build: Build, name: str, progress: Progress) -> Contents:
     scenario, shipped = build.scenario, build.shipped
     is_mcu = scenario.target.kind == "mcu"
-    test, doubts = self_test(
+    test, warnings = self_test(
         scenario.graph, shipped, on_micro=is_mcu, accelerated=scenario.engine != "cpu", progress=progress
     )
     package = _described(build, name, test)
-    package.warnings += doubts
+    package.warnings += warnings
     values = {
         "package": package,
         "facts": package_facts(package),
@@ -59,11 +59,11 @@ def contents_of(build: Build, name: str, progress: Progress) -> Contents:
 
 def _described(build: Build, name: str, test: SelfTest | None) -> Package:
     scenario, shipped, profile = build.scenario, build.shipped, build.profile
-    operators = [operator for subgraph in shipped.subgraphs for operator in subgraph.operators]
     memory, ram_bytes, variants = profile.memory, None, {}
     if scenario.target.kind == "mcu":
         weights = weights_in_ram(scenario, len(shipped.data), uses_npu=scenario.engine == "npu")
-        ram_bytes, variants = (memory.arena_bytes or 0) + sum(weights.values()), variants_for(operators)
+        ram_bytes = (memory.arena_bytes or 0) + sum(weights.values())
+        variants = variants_for(shipped.all_operators)
     return Package(
         model=profile.model,
         target=scenario.target.id,
@@ -72,7 +72,7 @@ def _described(build: Build, name: str, test: SelfTest | None) -> Package:
         accelerator=scenario.target.accelerator_name(scenario.engine),
         compiler=compiler_text(shipped) if shipped.compilation else None,
         files=[],
-        operators=sorted({operator.op for operator in operators}),
+        operators=sorted({operator.op for operator in shipped.all_operators}),
         variants=dict(sorted(variants.items())),
         latency=profile.latency,
         arena_bytes=memory.arena_bytes,

@@ -124,10 +124,8 @@ def _results(
 
     def first_that_runs(*choices: Kernels) -> tuple[Kernels, Results]:
         kernels, *later = choices
-        model, count = (
-            graph.data if kernels == "micro" else runnable_files([graph])[0],
-            len(graph.main.outputs),
-        )
+        model = graph.data if kernels == "micro" else runnable_files([graph])[0]
+        count = len(graph.main.outputs)
         try:
             return kernels, in_child(
                 "run the model here", progress, outputs_of, model, kernels, samples, count
@@ -139,8 +137,7 @@ def _results(
 
     micro: list[Kernels] = ["micro"] if importlib.util.find_spec("tflite_micro") else []
     kernels, results = first_that_runs(*micro, _BUILTIN) if on_micro else first_that_runs(_BUILTIN, *micro)
-    operators = (operator for subgraph in graph.subgraphs for operator in subgraph.operators)
-    if on_micro and kernels == "micro" and all(map(_is_repeatable, operators)):
+    if on_micro and kernels == "micro" and all(map(_is_repeatable, graph.all_operators)):
         return results, None
     # A model that only one set of kernels runs is compared with itself, and gets the least tolerance.
     others: list[Kernels] = ["BUILTIN_REF", "AUTO"] if on_micro else ["AUTO"]

@@ -6,7 +6,7 @@ from npuscope.estimators.xnnpack.kernels import Count, Loops, Runtime, count_of,
 from npuscope.estimators.xnnpack.support import takes
 from npuscope.graph.memo import remembered
 from npuscope.graph.model import Operator
-from npuscope.graph.operators import Kind, kind_of
+from npuscope.graph.operators import UNPACKERS, Kind, kind_of
 from npuscope.graph.precision import dtype_of, is_8_bit
 from npuscope.graph.work import macs, weight_bytes
 from npuscope.targets.schema import Target
@@ -22,7 +22,7 @@ _DETECTION_INSTRUCTIONS = 20
 
 def operator_cost(operator: Operator, target: Target, threads: int) -> Cost | None:
     """`None` where there is no cost model."""
-    if not operator.data_inputs and operator.op in ("DEQUANTIZE", "DENSIFY"):
+    if not operator.data_inputs and operator.op in UNPACKERS:
         return Cost()  # weights are unpacked once, at start-up
     kind = kind_of(operator)
     parts = _kernel(operator, target.cpu.xnnpack_8_bit, target.cpu.input_lanes)

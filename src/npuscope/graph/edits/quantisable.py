@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from npuscope.graph.model import Operator, Subgraph, Tensor
-from npuscope.graph.operators import Kind, Role, builtin_of, operands
+from npuscope.graph.operators import UNPACKERS, Kind, Role, builtin_of, operands
 from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import Array, real_values, stored_values
 
@@ -13,7 +13,7 @@ HIDDEN_STATE, CELL_STATE = 18, 19
 
 def stored_constant(tensor: Tensor | None, main: Subgraph) -> Tensor | None:
     """The constant behind a tensor, which may be kept as float16, int8 or sparse and be widened at run time."""
-    while tensor and (maker := main.producers.get(tensor.index)) and maker.op in ("DEQUANTIZE", "DENSIFY"):
+    while tensor and (maker := main.producers.get(tensor.index)) and maker.op in UNPACKERS:
         tensor = maker.input(0)
     return tensor if tensor and tensor.is_constant and not tensor.is_variable else None
 

@@ -21,7 +21,16 @@ from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, rewrit
 from npuscope.graph.edits.scales import Ranges, Scales, covering, fixed_scale, signed
 from npuscope.graph.memo import remembered
 from npuscope.graph.model import Graph, Operator, Quantisation, Tensor
-from npuscope.graph.operators import BUILTINS, DETECTION, LAYERS, Role, operand, operands, position_of
+from npuscope.graph.operators import (
+    BUILTINS,
+    DETECTION,
+    LAYERS,
+    UNPACKERS,
+    Role,
+    operand,
+    operands,
+    position_of,
+)
 from npuscope.graph.shapes import ShapeError
 from npuscope.graph.values import Array, constant, levels_of, stored_values
 
@@ -75,7 +84,7 @@ class _Quantiser:
         source = operator.input(0)
         if operator in self._chosen:
             self._operators.append(self._converted(operator))
-        elif operator.op in ("DEQUANTIZE", "DENSIFY") and stored_constant(source, self._main):
+        elif operator.op in UNPACKERS and stored_constant(source, self._main):
             self._conversions[operator.outputs[0]] = operator
         elif operator.op in _CONVERSIONS and source and source.dtype in _CONVERTIBLE:
             source, output = self._narrowest(source), operator.outputs[0]

@@ -11,7 +11,7 @@ from npuscope.graph.edits.constants import with_constant_shapes
 from npuscope.graph.edits.rewrite import Edit, new_operator, new_weights, replaced
 from npuscope.graph.edits.steps import Recipes, Steps, Substitute
 from npuscope.graph.model import Graph, Operator, Subgraph, Tensor
-from npuscope.graph.operators import Kind, of_kind
+from npuscope.graph.operators import UNPACKERS, Kind, of_kind
 from npuscope.graph.shapes import NotKnownError, ShapeError
 
 _CURVED = of_kind(Kind.RECTIFY) | {"ELU", "GELU", "HARD_SWISH", "TANH"}
@@ -33,7 +33,7 @@ def substitutes_for(
     if len(operator.outputs) != 1 or operator.is_custom or not operator.outputs[0].elements:
         return
     pattern = _WITH_NEIGHBOURS.get(operator.op)
-    if repairing and operator.op in ("DEQUANTIZE", "DENSIFY"):
+    if repairing and operator.op in UNPACKERS:
         pattern = layers.stored_plainly
     if subgraph and pattern and (found := pattern(operator, subgraph)):
         yield found
