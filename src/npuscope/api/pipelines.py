@@ -21,11 +21,6 @@ from npuscope.profile import Profile
 from npuscope.progress import Progress, quiet
 
 _Path = str | os.PathLike[str]
-_STEPS = {
-    "slots": "Starting the pipeline",
-    "pipeline": "Running the pipeline at depth {depth}",
-    "verify": "Comparing the outputs with the CPU's",
-}
 
 
 def run_pipeline(
@@ -111,27 +106,12 @@ def run_pipeline(
     ):
         profile = bench.measure(on_event=on_event)
         params = plan.params(bench.board.cores or 1)
-        reply = bench.run_job("pipeline", params, files=plan.files(), on_event=_telling(progress, on_event))
+        reply = bench.run_job("pipeline", params, files=plan.files(), on_event=on_event)
     # The layers' findings are only made for a profile that has none, so they come before the pipeline's.
     profile = finish_run(profile, name=name, save=False, graph=graph)
     profile.raw_log = "\n".join(filter(None, (profile.raw_log, reply.log)))
     plan.complete(profile, reply.result, bench.neutron_mode)
     return finish_run(profile, name=name, save=save, graph=graph)
-
-
-def _telling(progress: Progress, on_event: OnEvent | None) -> OnEvent:
-    """Passes the probe's events on, and names each new step that they show."""
-    told: set[str] = set()
-
-    def relay(event: dict[str, Any]) -> None:
-        step = _STEPS[event["phase"]].format_map(event)
-        if step not in told:
-            told.add(step)
-            progress(step)
-        if on_event:
-            on_event(event)
-
-    return relay
 
 
 def _path(given: _Path | None, flag: str) -> Path | None:

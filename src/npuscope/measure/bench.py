@@ -32,7 +32,15 @@ OnEvent = Callable[[dict[str, Any]], None]
 
 # The probe enforces the real limit, which is on silence. This one is for a probe that is itself stuck.
 _JOB_TIMEOUT_S = 7 * 24 * 3600
-_PHASES = {"measure": "Measuring", "layers": "Timing the layers", "bandwidth": "Counting DDR traffic"}
+# What to tell the user, by the phase of the probe's events.
+_STEPS = {
+    "measure": "Measuring",
+    "layers": "Timing the layers",
+    "bandwidth": "Counting DDR traffic",
+    "slots": "Starting the pipeline",
+    "pipeline": "Running the pipeline at depth {depth}",
+    "verify": "Comparing the outputs with the CPU's",
+}
 
 
 @dataclass(frozen=True)
@@ -144,13 +152,19 @@ class Bench:
         self._send(files or {})
         request = self._request(job, params)
         answer: dict[str, Any] = {}
+        told: set[str] = set()
 
         def on_line(line: str) -> None:
             message = parse_line(line)
-            if "event" not in message:
+            if (event := message.get("event")) is None:
                 answer.update(message)
-            elif on_event:
-                on_event(message["event"])
+                return
+            step = _STEPS.get(event["phase"], "").format_map(event)
+            if step and step not in told:
+                told.add(step)
+                self._progress(step)
+            if on_event:
+                on_event(event)
 
         finished = self.board.transport.run(
             self._folder,
@@ -170,18 +184,8 @@ class Bench:
         raise ToolError(message, raw_log=f"{log}{message}\n")
 
     def _measure_with_probe(self, on_event: OnEvent | None) -> Profile:
-        told: set[str] = set()
-
-        def relay(event: dict[str, Any]) -> None:
-            phase = event["phase"]
-            if phase in _PHASES and phase not in told:
-                told.add(phase)
-                self._progress(_PHASES[phase])
-            if on_event:
-                on_event(event)
-
         self._progress(f"Loading the model on {self.board.device.name}")
-        result = self.run_job("measure", {}, on_event=relay).result
+        result = self.run_job("measure", {}, on_event=on_event).result
         report = parse_report(result)
         self.neutron_mode = report.latency.neutron_mode
         profile = read_report(

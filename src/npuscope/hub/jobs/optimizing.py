@@ -23,6 +23,6 @@ def task(
 
 
 def profile_of(result: Optimization) -> Profile:
-    """The run's profile. It has the doubts on the proof too, so that the history shows them."""
-    doubts = [each for each in result.warnings if each not in result.after.warnings]
-    return result.after.model_copy(update={"warnings": [*result.after.warnings, *doubts]})
+    """The run's profile. It has the warnings on the proof too, so that the history shows them."""
+    of_proof = [each for each in result.warnings if each not in result.after.warnings]
+    return result.after.model_copy(update={"warnings": [*result.after.warnings, *of_proof]})
