@@ -78,7 +78,7 @@ def test_advice_leads_to_a_run_and_a_board_with_the_same_model_chip_and_budget(h
     button(page, "Run").click()
     expect(page.locator(".step .outcome")).to_contain_text(range_text(advice.latency))
     link(page, "Open the run").click()
-    expect(page.locator("#verdict")).to_contain_text("20.000 ms")
+    expect(page.locator("#verdict")).to_contain_text("the budget of 20 ms")
     address = "/advice?model=sample%3Aresnet8&engine=cpu&threads=1&reserve=8KiB&target=imxrt1170"
     expect(link(page, "Advice")).to_have_attribute("href", address)
     page.locator("#others summary").press("Enter")

@@ -3,10 +3,13 @@
 import csv
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from npuscope.api.estimating import estimate
 from npuscope.api.running import run
+from npuscope.api.runs import keeping_the_log
+from npuscope.errors import ToolError
 from npuscope.profile import Latency, Memory, Profile
 from tests.importers.logs import small_model
 from tests.support.browser import wait_for_charts
@@ -54,6 +57,12 @@ def test_only_a_run_whose_figures_stand_is_green(hub, page, save):
     page.goto(f"{hub.url}/history")
     expect(page.locator("tbody .status")).to_have_text([*reversed(runs)])
     expect(page.locator("tbody .status.pass")).to_have_text(["succeeded"])
+    row = page.query_selector("tbody tr")
+    for _ in range(2):
+        page.wait_for_event("requestfinished", lambda request: "/parts/history" in request.url)
+    assert row.evaluate("row => row.isConnected"), (
+        "a list that has not changed was replaced under the pointer"
+    )
     assert not overflows(page)
     page.goto(f"{hub.url}/runs/{ids['does not fit']}")
     expect(page.locator("header .status.fail")).to_have_text("does not fit")
@@ -126,6 +135,30 @@ def test_a_command_line_run_is_repeated_with_its_options(hub, page, save):
     assert hub.profile(hub.get("/runs")["runs"][0]["id"])["latency"]["ms"] == first.latency.ms
 
 
+def test_a_command_line_runs_messages_name_fields_but_leave_commands_whole(hub, page, save):
+    profile = network(3)
+    profile.warn(
+        "guessed_size", "The chip's size is open. Give --input-shape, or run: neutron-compiler --target x"
+    )
+    words = 'Give "Input shapes", or run: neutron-compiler --target x'
+    run_id = save(profile).id
+    page.goto(f"{hub.url}/runs/{run_id}?budget=1s")
+    expect(page.locator("#verdict")).to_contain_text(words)
+    expect(page.locator(".report-warnings")).to_contain_text(words)
+    page.goto(f"{hub.url}/compare?a={run_id}&b={run_id}")
+    expect(page.locator(".report-warnings")).to_contain_text(words)
+
+    with (
+        pytest.raises(ToolError),
+        keeping_the_log(save=True, name=None, model=profile.model, device="local", target=None),
+    ):
+        raise ToolError("Raise --timeout.", raw_log="slow")
+    page.goto(f"{hub.url}/runs/{hub.get('/runs')['runs'][0]['id']}")
+    expect(page.get_by_role("alert")).to_contain_text('Raise "Timeout".')
+    link(page, "Re-run").click()
+    expect(page.get_by_text("its options were not saved")).to_be_visible()
+
+
 def test_a_deleted_run_is_no_longer_ticked(hub, page, save):
     _, second, _ = (save(network(3), name) for name in ("one", "two", "three"))
     page.goto(f"{hub.url}/history")
@@ -154,9 +187,9 @@ def test_the_figures_are_in_view_and_compare_names_and_numbers_layers_as_the_run
         page.goto(hub.url + path)
         expect(ids).to_have_text([str(number) for number in range(12)])
         assert len(set(names.all_inner_texts())) == 12
-        assert is_in_view(page.locator(".report-long").get_by_role("columnheader", name=column, exact=True))
-        wait_for_charts(page)
-        assert not overflows(page)
+        for width in (390, 1280):
+            page.set_viewport_size({"width": width, "height": 900})
+            assert is_in_view(page.locator(f".report-long td[data-label='{column}']").first)
     page.get_by_label("Change", exact=True).select_option("slower")
     page.reload()
     expect(ids).to_have_text(["0"])

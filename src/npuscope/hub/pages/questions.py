@@ -4,6 +4,7 @@ import anyio
 from fastapi import APIRouter, Request, Response
 
 from npuscope.hub.pages.answers import answering
+from npuscope.hub.pages.flags import reword
 from npuscope.hub.pages.rendering import fill, render
 from npuscope.hub.pages.routes import Choices
 from npuscope.hub.rest.questions import AdviceRequest, FitRequest, answer
@@ -61,6 +62,8 @@ def advice_part(hub: Hub, question: AdviceRequest) -> Response:
 @router.post("/parts/runs/{run_id}/check")
 def check_part(hub: Hub, run_id: str, gates: Gates) -> Response:
     async def work(_: Progress) -> str:
-        return check_fragment(await anyio.to_thread.run_sync(check_run, hub, run_id, gates))
+        check = await anyio.to_thread.run_sync(check_run, hub, run_id, gates)
+        reword(check.gates)
+        return check_fragment(check)
 
     return answering(hub, gates, work)

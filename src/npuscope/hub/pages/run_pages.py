@@ -9,6 +9,7 @@ from npuscope.api.exporting import FORMATS
 from npuscope.api.targets import list_targets
 from npuscope.errors import InputError
 from npuscope.hub import library
+from npuscope.hub.pages.flags import reword, without_flags
 from npuscope.hub.pages.rendering import link, render
 from npuscope.hub.rest import runs as run_routes
 from npuscope.hub.setups import setup_of
@@ -86,6 +87,7 @@ def compare_page(
     request: Request, hub: Hub, diff: Annotated[Diff, Depends(run_routes.diff_runs)]
 ) -> Response:
     a, b = (runs.get(hub.database, run.id) for run in (diff.a, diff.b))
+    reword(diff.warnings)
     return render(request, "compare.html", a=a, b=b, report=diff_fragment(diff))
 
 
@@ -93,6 +95,8 @@ def compare_page(
 def run_page(request: Request, hub: Hub, run_id: str) -> Response:
     run, log = hub.run_state(run_id), runs.raw_log(hub.database, run_id, start_only=True) or ""
     model = run.profile and library.model_of(hub.database, run)
+    run.error = run.error and without_flags(run.error)
+    reword([*run.profile.warnings, *run.profile.findings] if run.profile else [])
     return render(
         request,
         "run.html",
@@ -114,7 +118,8 @@ def run_again(hub: Hub, run_id: str) -> Response:
     model = library.model_of(hub.database, run)
     setup, left_out = setup_of(run, model.id if model else run.model.sha256 or "unknown")
     path = "/simulate" if run.type == "simulated" else "/on-device"
-    return RedirectResponse(link(path, **setup, device=run.device, name=run.name, left_out=left_out), 303)
+    notices = {"left_out": left_out, "failed": run.profile is None or None}
+    return RedirectResponse(link(path, **setup, device=run.device, name=run.name, **notices), 303)
 
 
 @router.get("/parts/runs/{run_id}")

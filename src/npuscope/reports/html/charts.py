@@ -69,11 +69,10 @@ def bar_width(count: int) -> float:
     return 0.8 if count <= 150 else stretch(count)
 
 
-def limit_line(axis: str, value: float, text: str) -> Json:
-    """A dashed line across the chart at `value` on the axis "x" or "y"."""
+def limit_line(axis: str, value: float, text: str, anchor: str = "right") -> Json:
+    """A dashed line across the chart at `value` on the axis "x" or "y". Plotly cuts its text at the chart's edge."""
     across = "y" if axis == "x" else "x"
-    place = {"textposition": "end", "textangle": 0, "yanchor": "bottom"}
-    place["xanchor"] = "center" if axis == "x" else "right"
+    place = {"textposition": "end", "textangle": 0, "yanchor": "bottom", "xanchor": anchor}
     return {
         "type": "line",
         f"{axis}0": value,

@@ -50,10 +50,11 @@ def _chart(fit: Fit) -> Chart | None:
     ticks = [step * 10.0**power for power in range(math.floor(low), math.ceil(high)) for step in steps]
     names = [f"{label(chip.name)} \u00b7 {chip.engine.upper()}" for chip in fit.targets]
     budget = fit.budget_ms
+    anchor = "left" if budget and math.log10(budget) < (low + high) / 2 else "right"
     layout = {
-        "height": 110 + 28 * len(names),
+        "height": 130 + 28 * len(names),
         "showlegend": True,
-        "legend": {"orientation": "v"},
+        "legend": {"orientation": "h", "x": 0, "y": 1 + 0.7 / len(names), "yanchor": "bottom"},
         "xaxis": {
             "type": "log",
             "title": {"text": "ms, logarithmic"},
@@ -63,7 +64,7 @@ def _chart(fit: Fit) -> Chart | None:
             "showgrid": True,
         },
         "yaxis": {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.5, -0.7]},
-        "shapes": [limit_line("x", budget, f"budget {format_budget(budget)}")] if budget else [],
+        "shapes": [limit_line("x", budget, f"budget {format_budget(budget)}", anchor)] if budget else [],
     }
     note = "Each bar should hold the true time four times in five."
     if any(chip.latency.ms is None for chip in fit.targets):

@@ -5,8 +5,9 @@ import { setUpForm } from "./form.js";
 
 $("#ask").addEventListener("answered", () => {
   if (!$("#closer")) return;
-  if ($("#optimize-smallest")) $$("#answer .report-answer").at(-1).append(" ", $("#optimize-smallest"));
-  $("#answer .report-answer").after($("#closer"));
+  const lastAnswer = $$("#answer .report-answer").at(-1);
+  if ($("#optimize-smallest")) lastAnswer.append(" ", $("#optimize-smallest"));
+  lastAnswer.after($("#closer"));
   function point() {
     const { optimize } = $("#chip").selectedOptions[0].dataset;
     for (const link of $$("#closer a")) link.search = $("#chip").value;

@@ -1,10 +1,11 @@
 // Parts of a page that are fetched again: an element's `data-part` is its address, and `data-live` keeps it fresh.
 
-import { $, $$, send } from "./common.js";
+import { $, $$, element, send } from "./common.js";
 
 const LIVE_MS = 500;
 
-const shown = new WeakMap();
+// Each part's HTML as the hub gave it, in the browser's own spelling.
+const shown = new WeakMap($$("[data-part]").map((part) => [part, part.innerHTML.trim()]));
 const latest = new WeakMap();
 
 export function showLocalTimes(root) {
@@ -20,7 +21,8 @@ export function showLocalTimes(root) {
 export async function refresh(part) {
   const request = send(part.dataset.part).then((response) => response.text());
   latest.set(part, request);
-  const html = await request.catch((error) => (latest.get(part) === request ? Promise.reject(error) : ""));
+  const text = await request.catch((error) => (latest.get(part) === request ? Promise.reject(error) : ""));
+  const html = element("template", { innerHTML: text }).innerHTML.trim();
   // An open dialog gives the focus back to its button, which must still be there. So must one that is being pressed.
   if (latest.get(part) !== request || shown.get(part) === html || $("dialog[open]") || $(":active", part)) return;
   shown.set(part, html);

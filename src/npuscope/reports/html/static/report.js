@@ -76,12 +76,13 @@
     return svg;
   }
 
-  function cell({ kind, cells, titles, notes, remarks, values, tones, depths }, row) {
+  function cell({ label, kind, cells, titles, notes, remarks, values, tones, depths }, row) {
     const [text, tone] = [cells[row], tones[row] ?? (values[row] === null ? "dim" : "")];
     if (kind === "bar") return element("td", { className: "bar" }, bar(values[row], tone));
     const shown = element("span", { className: `${kind === "badge" && text ? "badge" : "tone"} ${tone}` }, text);
     const className = `${kind === "badge" ? "text" : kind} ${depths[row] ? "child" : ""}`;
     const made = element("td", { className, title: titles[row] ?? (kind === "text" ? text : "") }, shown);
+    made.dataset.label = label;
     if (notes[row]) made.append(" ", element("small", {}, notes[row]));
     const folded = [];
     for (const [remark, weight] of remarks[row] ?? []) {
@@ -107,6 +108,7 @@
     const { filter, only, page } = form.elements;
     const status = form.querySelector("[role=status]");
     const headings = [...table.tHead.rows[0].cells];
+    columns.forEach((column, at) => (column.label = headings[at].textContent));
     const every = [...columns[0].cells.keys()];
     const worded = columns.filter(({ kind }) => kind !== "number");
     const textOf = (row) => worded.map((each) => `${each.titles[row] ?? each.cells[row]} ${each.notes[row] ?? ""}`).join(" ");
