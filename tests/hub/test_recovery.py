@@ -171,7 +171,7 @@ def test_only_the_latest_attempt_may_store_its_result(taken):
 
 @pytest.mark.parametrize("kind", ["SQLite", "PostgreSQL"])
 def test_the_documented_backup_and_restore_bring_back_runs_models_and_waiting_jobs(kind, request, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "farm.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "hub.md").read_text(encoding="utf-8")
     backup, restore = re.findall(r"```sh\n(.*?)```", page.partition(f"### {kind}")[2], re.DOTALL)[:2]
     program("sqlite3" if kind == "SQLite" else "pg_dump")
     old, new = (

@@ -119,6 +119,30 @@ def test_advice_gives_what_the_api_gives(hub):
     assert answer == advise("sample:kws", **options).model_dump(mode="json")
 
 
+def test_the_examples_of_runs_and_questions_work_as_shown(hub):
+    schemas = hub.api.get(f"{hub.url}/openapi.json").json()["components"]["schemas"]
+
+    def send(method, path, schema):
+        return [hub.call(method, path, json=example) for example in schemas[schema]["examples"]]
+
+    simulated, measured = (hub.profile(run["id"]) for run in send("POST", "/runs", "Submission"))
+    assert (simulated["target"], measured["target"]) == ("imxrt700", "host")
+    assert send("PATCH", f"/runs/{simulated['id']}", "Rename")[0]["name"] == "baseline"
+    (fit,) = send("POST", "/fit", "FitRequest")
+    assert [chip["target"] for chip in fit["targets"]] == ["mcxn94x", "imxrt700"]
+    assert fit["budget_ms"] == pytest.approx(1000 / 30)
+    assert send("POST", "/advice", "AdviceRequest")[0]["budget_ms"] == 5
+    assert send("POST", "/models/sample:kws/trim", "TrimRequest")[0]["name"] == "kws-trimmed.tflite"
+
+
+def test_one_reply_names_every_bad_key_and_threads_have_one_limit(hub):
+    bad = {"threads": 257, "reserve": "lots", "arena": "moon", "compiler_flags": ["--output=x"]}
+    for path, own in (("/runs", {"type": "simulated"}), ("/advice", {}), ("/optimize", {}), ("/package", {})):
+        reply = hub.api.post(path, json={"model_id": "sample:kws", "target": "imx93"} | own | bad).json()
+        assert set(reply["fields"]) == set(bad)
+        assert reply["fields"]["threads"] == "Cannot use 257. Give a whole number from 1 to 256."
+
+
 def test_a_slow_question_reports_its_steps_and_ends_when_nobody_listens(hub):
     question = {"model_id": "sample:mobilenet_v2", "target": "imx93"}
     with hub.api.stream("POST", f"{hub.url}/parts/advice", json=question) as response:

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/rest.md as they are written."""
+"""Runs the commands of docs/hub.md as they are written."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from tests.importers.logs import runner_json, small_model
 from tests.support.needs import program
 from tests.support.sshd import ssh_board
 
-PAGE = (Path(__file__).parents[2] / "docs" / "rest.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "hub.md").read_text(encoding="utf-8")
 
 
 def commands(heading):
@@ -55,7 +55,7 @@ def test_simulated_neutron(walk):
 
 def test_mcu_analysis(walk):
     summary, *nodes = walk("MCU analysis")
-    assert summary == {"type": "mcu", "ms": 0.987, "arena_bytes": 4321}
+    assert summary == {"type": "mcu", "latency_ms": 0.987, "arena_bytes": 4321}
     assert [node["ms"] for node in nodes] == [0.9, 0.08, 0.007]
 
 
@@ -66,5 +66,5 @@ def test_on_device_imx8mp(hub, walk, tmp_path):
         device, summary = walk("On-device i.MX 8M Plus")
     assert (device["name"], device["image"]) == ("evk", "2026 Q1")
     assert (summary["status"], summary["device"], summary["engine"]) == ("succeeded", "evk", "npu")
-    assert "untried_on_hardware" in summary["warnings"]
+    assert "untried_on_hardware" in summary["caveats"]
     assert "delegate" in (tmp_path / "board.log").read_text(encoding="utf-8").lower()
