@@ -252,6 +252,14 @@ def test_a_fit_with_no_passing_chip_names_the_close_ones():
     assert "has room for the model" in fit_fragment(chips(budget_ms=None))
 
 
+def test_a_fit_rounds_no_range_into_its_budget():
+    fit = chips()
+    fit.targets[1].latency.high_ms = 10.04
+    page = fit_fragment(fit)
+    assert "7.0 to 10.04 ms" in page
+    assert not re.search(r"7\.0 to 10\b(?!\.04)", page)
+
+
 def test_a_page_that_reaches_outside_fails_its_test(browser, monkeypatch):
     monkeypatch.setattr("tests.support.browser._LOOPBACK", ())
     with socket.create_server(("127.0.0.1", 0)) as server:

@@ -26,7 +26,7 @@ def fit_fragment(fit: Fit, path: str | None = None, *, with_command: bool = True
         step=next_step(fit, path),
         with_command=with_command,
         chart=_chart(fit),
-        chips=chip_table(fit.targets),
+        chips=chip_table(fit.targets, fit.budget_ms),
     )
 
 
@@ -100,7 +100,12 @@ def _points(fit: Fit, verdict: str) -> Json:
             "width": 4,
         },
         "hovertext": [
-            hover(chip.name, engine_text(chip.engine, chip.accelerator), total_text(chip), chip.reason)
+            hover(
+                chip.name,
+                engine_text(chip.engine, chip.accelerator),
+                total_text(chip, budget_ms=fit.budget_ms),
+                chip.reason,
+            )
             for chip, _ in chips.values()
         ],
     }

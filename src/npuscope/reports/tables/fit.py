@@ -32,7 +32,7 @@ def chip_table(chips: Sequence[ChipFit], budget_ms: float | None = None) -> Tabl
         _arenas(chips),
         Column("Fallbacks", shown, "number", [chip.fallbacks for chip in chips], is_extra=True),
         verdict_column(chips, [*map(_verdicts_text, chips)]),
-        *([_outlooks(chips)] if any(chip.optimized for chip in chips) else []),
+        *([_outlooks(chips, budget_ms)] if any(chip.optimized for chip in chips) else []),
         Column("Why", [chip.reason for chip in chips], "prose", remarks=remarks, as_text=()),
     ]
     return Table("Chips, smallest first", columns, tags=[[chip.verdict] for chip in chips])
@@ -137,11 +137,12 @@ def _obstacles_text(chip: ChipFit | ChipLoad) -> str:
     return ", ".join(_OBSTACLES[each] for each in causes)
 
 
-def _outlooks(chips: Sequence[ChipFit]) -> Column:
+def _outlooks(chips: Sequence[ChipFit], budget_ms: float | None) -> Column:
     verdicts, notes, remarks = [], [], []
     for each in (chip.optimized for chip in chips):
         verdicts.append(each.verdict if each else "")
-        notes.append(f"{total_text(each, with_range=False)}, {each.engine.upper()}" if each else "")
+        time = each and total_text(each, with_range=False, budget_ms=budget_ms)
+        notes.append(f"{time}, {each.engine.upper()}" if each else "")
         sentences = [*(change.message for change in each.changes), each.reason] if each else []
         remarks.append([Remark(sentence) for sentence in sentences])
     return Column("Optimised", verdicts, "badge", tones=verdicts, notes=notes, remarks=remarks, as_text=())
