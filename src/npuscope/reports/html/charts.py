@@ -65,6 +65,11 @@ def layer_layout(ids: Sequence[object], y_axis: Json, **more: object) -> Json:
     return {"xaxis": x_axis, "yaxis": y_axis, "showlegend": True, **more}
 
 
+def rows_axis(names: list[str]) -> Json:
+    """A row for each name, from the top down."""
+    return {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.5, -0.7]}
+
+
 def bar_width(count: int) -> float:
     return 0.8 if count <= 150 else stretch(count)
 

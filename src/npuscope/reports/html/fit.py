@@ -4,7 +4,7 @@ import math
 
 from markupsafe import Markup
 
-from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
+from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line, rows_axis
 from npuscope.reports.html.page import fragment, whole_page
 from npuscope.reports.optimization import next_step
 from npuscope.reports.tables.fit import chip_table, no_chip_text
@@ -63,7 +63,7 @@ def _chart(fit: Fit) -> Chart | None:
             "ticktext": [f"{tick:,.10g}" for tick in ticks],
             "showgrid": True,
         },
-        "yaxis": {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.5, -0.7]},
+        "yaxis": rows_axis(names),
         "shapes": [limit_line("x", budget, f"budget {format_budget(budget)}", anchor)] if budget else [],
     }
     note = "Each bar should hold the true time four times in five."

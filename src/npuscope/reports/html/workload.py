@@ -7,7 +7,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from npuscope.reports import workload
-from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line
+from npuscope.reports.html.charts import Chart, Json, hover, label, limit_line, rows_axis
 from npuscope.reports.html.page import fragment, whole_page
 from npuscope.results.workload import ChipLoad, WorkloadFit
 from npuscope.units import format_figure
@@ -38,10 +38,6 @@ def workload_fragment(fit: WorkloadFit) -> Markup:
 
 def workload_html(fit: WorkloadFit) -> str:
     return whole_page("Which chip", fit.name, workload_fragment(fit))
-
-
-def _rows_axis(names: list[str]) -> Json:
-    return {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.5, -0.7]}
 
 
 def _load_chart(fit: WorkloadFit) -> Chart | None:
@@ -92,7 +88,7 @@ def _load_chart(fit: WorkloadFit) -> Chart | None:
             "range": [0, min(highest * 1.05, _LARGEST_LOAD_PERCENT)],
             "showgrid": True,
         },
-        "yaxis": _rows_axis([label(chip.name) for chip in fit.targets]),
+        "yaxis": rows_axis([label(chip.name) for chip in fit.targets]),
         "shapes": [limit_line("x", 100, "full")] if highest > 100 else [],
     }
     note = "The line is the range."
@@ -163,7 +159,7 @@ def _timeline(fit: WorkloadFit, chip: ChipLoad) -> Chart | None:
             "range": [0, max(shown[-1].end_ms, 0 if is_cut else period_ms)],
             "showgrid": True,
         },
-        "yaxis": _rows_axis([label(each.name, 30) for each in chip.models]),
+        "yaxis": rows_axis([label(each.name, 30) for each in chip.models]),
     }
     note = "Every model asks at the start, and takes its estimated time."
     if is_cut:
