@@ -38,6 +38,15 @@ def test_a_models_baseline_can_be_a_saved_run(cli):
     assert [cli("check", model, *gate.split()).code for model in ("old.tflite", "new.tflite")] == [0, 1]
 
 
+@pytest.mark.parametrize("choice", ["--arena sdram", "--weights ram"])
+def test_a_baseline_with_its_data_elsewhere_is_no_baseline(cli, choice):
+    cli("estimate", "old.tflite", "-t", "imxrt1170", "--name", "base", *choice.split())
+    outcome = cli(
+        "check", "old.tflite", "-t", "imxrt1170", "--baseline", "base", "--max-regression", "50%", "--json"
+    )
+    assert outcome.code == 4 and choice.split()[0][2:] in outcome.json["gates"][0]["message"]
+
+
 def test_the_same_interface_is_the_same_names_shapes_types_and_scales(cli, tmp_path):
     for name, filters, dtype in (("a", 8, "int8"), ("b", 16, "int8"), ("c", 8, "float32")):
         b = ModelBuilder(dtype=dtype)

@@ -22,6 +22,8 @@ _SETUP = (
     *("engine", "threads", "clock_hz", "sram_bytes", "delegate", "neutron_mode"),
     *("source", "npuscope", "vela", "vela_configuration", "neutron_compiler"),
 )
+# Where the data lies is part of the setup only if the user chose it. Otherwise it follows from the model.
+_CHOICES = ("weights", "arena", "compiler_flags")
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ def setup_differences(a: Profile, b: Profile) -> list[str]:
 
 def _setup(run: Profile) -> dict[str, object]:
     settings = {key: run.settings[key] for key in _SETUP if key in run.settings}
+    if isinstance(asked := run.settings.get("asked"), dict):
+        settings |= {key: asked[key] for key in _CHOICES if key in asked}
     return {"target": run.target, "engine": run.engine, **settings}
 
 
