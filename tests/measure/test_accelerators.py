@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from npuscope.api.decisions import check
 from npuscope.api.pipelines import run_pipeline
 from npuscope.compilers.vela import compile_for_board
 from npuscope.errors import InputError, ToolError
@@ -78,6 +79,7 @@ def test_a_float_model_skips_the_vx_npu_unless_it_is_asked_for(become):
     chosen, asked = quick_run(graph), quick_run(graph, backend="npu")
     assert (chosen.engine, chosen.settings["delegate"], chosen.fell_back) == ("cpu", "xnnpack", False)
     assert "--backend npu" in warnings_of(chosen)["float_model"]
+    assert check(chosen, no_new_fallbacks=True).verdict == "fail"
     assert (asked.engine, asked.settings["delegate"]) == ("npu", "vx")
 
 

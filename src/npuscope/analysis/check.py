@@ -79,7 +79,7 @@ def _baseline_warnings(run: Profile, baseline: Profile) -> list[Notice]:
         if warning not in run.warnings or warning.effect == "lower_bound"
     ]
     differences = noise.setup_differences(baseline, run)
-    if run.fell_back:  # that is the change under test, not a fault of the baseline
+    if judge.missed_accelerator(run):  # that is the change under test, not a fault of the baseline
         differences = [name for name in differences if name not in ("engine", "delegate", "clock_hz")]
     if differences:
         message = f"The baseline differs from the run in more than its model: {', '.join(differences)}."
@@ -156,8 +156,8 @@ def _new_fallbacks(run: Profile, baseline: Profile | None) -> list[Node]:
 
 
 def _fallbacks(run: Profile, baseline: Profile | None, of_baseline: list[Notice]) -> Ruling:
-    if run.fell_back:
-        if baseline and baseline.fell_back:
+    if judge.missed_accelerator(run):
+        if baseline and judge.missed_accelerator(baseline):
             return Ruling("unknown", "Both the run and the baseline fell back to the CPU as a whole.")
         return Ruling("fail", "The whole run fell back to the CPU.", len(run.fallbacks) or None)
     if baseline and run.engine == "cpu" and baseline.engine in ("npu", "gpu") and not run.fallbacks:

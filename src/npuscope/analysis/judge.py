@@ -114,6 +114,12 @@ def judge(run: Profile, budget_ms: float | None) -> Ruling:
     return worst([time, room(run)._replace(actual=time.actual)])
 
 
+def missed_accelerator(run: Profile) -> bool:
+    """Whether the whole model ran on the CPU although the user did not ask for that."""
+    is_passed_over = run.engine == "cpu" and any(each.code == "float_model" for each in run.warnings)
+    return run.fell_back or is_passed_over
+
+
 def known_part(run: Profile, limit_ms: float | None = None) -> tuple[float, str] | None:
     """The part of the total that is known, where that is not all of it, and a phrase for it."""
     latency = run.latency
