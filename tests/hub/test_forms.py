@@ -104,12 +104,12 @@ def test_an_answer_that_arrives_after_its_chip_was_changed_is_not_shown(hub, pag
 
 def test_a_bug_says_that_it_is_one(page, monkeypatch):
     run = finish_run(network(3), name=None, save=True)
-    monkeypatch.setattr("npuscope.hub.pages.questions.check_fragment", lambda check: 1 / 0)
-    monkeypatch.setattr("npuscope.hub.pages.run_pages.run_table", lambda runs: 1 / 0)
+    for name in ("questions.check_fragment", "run_pages.profile_fragment", "run_pages.run_table"):
+        monkeypatch.setattr(f"npuscope.hub.pages.{name}", lambda _: 1 / 0)
     with hub_in_this_process() as url:
-        for path in (f"/runs/{run.id}?budget=1ms", "/history"):
+        for path, count in ((f"/runs/{run.id}?budget=1ms", 2), ("/history", 1)):
             page.goto(url + path)
-            expect(page.get_by_role("alert")).to_contain_text("This is a bug in npuscope.")
+            expect(page.get_by_role("alert")).to_contain_text(["This is a bug in npuscope."] * count)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,17 @@
 """Fills the hub's templates."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
+from markupsafe import Markup
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, StreamingResponse
 
+from npuscope.hub.errors import BugError
 from npuscope.hub.uploads import upload_limit
 from npuscope.options import BY_KEY
 from npuscope.reports.html.assets import ASSETS, asset_path
@@ -21,6 +24,9 @@ from npuscope.version import __version__
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 _ADDRESS_KEYS = {"model_id": "model", "input_shapes": "shapes", "data_id": "data"}
+_REPORT = Markup("<!--report-->")
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -34,6 +40,25 @@ def static_files() -> dict[str, tuple[Path, str]]:
 def render(request: Request, template: str, status_code: int = 200, /, **values: object) -> HTMLResponse:
     page = fill(template, hub=request.app.state.hub, query=request.query_params, **values)
     return HTMLResponse(page, status_code)
+
+
+def render_with_report(
+    request: Request, template: str, report: Callable[[], str], /, **values: object
+) -> StreamingResponse:
+    """The page's start is sent first, so that the browser loads plotly.js while a long report is written."""
+    page = fill(template, hub=request.app.state.hub, query=request.query_params, report=_REPORT, **values)
+    start, end = page.split(_REPORT)
+
+    def pieces() -> Iterator[str]:
+        yield start
+        try:
+            middle = report()
+        except Exception as error:  # the reply has begun, so the app's own handler cannot say it
+            log.exception("A report failed")
+            middle = str(Markup('<p class="alert" role="alert">{}</p>').format(BugError.of(error)))
+        yield "".join((middle, end))
+
+    return StreamingResponse(pieces(), media_type="text/html")
 
 
 def fill(template: str, /, **values: object) -> str:

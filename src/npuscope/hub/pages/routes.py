@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import FileResponse
 
 from npuscope.api.targets import list_targets
 from npuscope.errors import InputError, NotFoundError
@@ -34,7 +33,11 @@ def static_file(name: str) -> Response:
     if name not in static_files():
         raise NotFoundError("There is no such file.")
     path, media_type = static_files()[name]
-    return FileResponse(path, media_type=media_type, headers={"Cache-Control": "private, max-age=600"})
+    # A browser takes a second to compile plotly.js, and keeps the result with the file. Its address has our version.
+    life_s = 30 * 24 * 3600 if name == "plotly.min.js" else 600
+    # In one piece, since each further one would wait for a thread that is writing a long report.
+    headers = {"Cache-Control": f"private, max-age={life_s}"}
+    return Response(path.read_bytes(), media_type=media_type, headers=headers)
 
 
 @router.get("/")

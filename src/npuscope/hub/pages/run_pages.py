@@ -1,5 +1,6 @@
 """The history, a run's page, and the comparison of two runs."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -10,7 +11,7 @@ from npuscope.api.targets import list_targets
 from npuscope.errors import InputError
 from npuscope.hub import library
 from npuscope.hub.pages.flags import reword, without_flags
-from npuscope.hub.pages.rendering import link, render
+from npuscope.hub.pages.rendering import link, render, render_with_report
 from npuscope.hub.rest import runs as run_routes
 from npuscope.hub.setups import setup_of
 from npuscope.hub.state import Hub, HubState
@@ -94,20 +95,25 @@ def compare_page(
 @router.get("/runs/{run_id}")
 def run_page(request: Request, hub: Hub, run_id: str) -> Response:
     run, log = hub.run_state(run_id), runs.raw_log(hub.database, run_id, start_only=True) or ""
-    model = run.profile and library.model_of(hub.database, run)
     run.error = run.error and without_flags(run.error)
-    reword([*run.profile.warnings, *run.profile.findings] if run.profile else [])
-    return render(
+    values = {
+        "run": run,
+        "log_lines": log[:_LOG_CHARACTERS].expandtabs().splitlines(),
+        "log_is_cut": len(log) > _LOG_CHARACTERS,
+        **_optimization(hub, run),
+    }
+    if run.profile is None:
+        return render(request, "run.html", report=None, **values)
+    reword([*run.profile.warnings, *run.profile.findings])
+    model = library.model_of(hub.database, run)
+    return render_with_report(
         request,
         "run.html",
-        run=run,
-        report=run.profile and profile_fragment(run.profile),
-        log_lines=log[:_LOG_CHARACTERS].expandtabs().splitlines(),
-        log_is_cut=len(log) > _LOG_CHARACTERS,
+        partial(profile_fragment, run.profile),
         formats=FORMATS,
         setup=model and setup_of(run, model.id)[0],
-        others=runs.comparable(hub.database, run, _COMPARABLE_RUNS) if run.profile else [],
-        **_optimization(hub, run),
+        others=runs.comparable(hub.database, run, _COMPARABLE_RUNS),
+        **values,
     )
 
 

@@ -1,5 +1,7 @@
 """Prepares a shared table for a page."""
 
+from collections.abc import Sequence
+
 from npuscope.reports.html.charts import Json
 from npuscope.reports.tables import Column, Table
 from npuscope.reports.tables.names import shortened
@@ -23,11 +25,15 @@ def table_data(table: Table) -> Json:
 def _column_data(column: Column) -> Json:
     return {
         "kind": column.kind,
-        "cells": [*map(printable, shown_cells(column))],
-        "titles": [*map(printable, column.cells)] if column.kind == "name" else [],
-        "notes": [*map(printable, column.notes)],
+        "cells": _printable(shown_cells(column)),
+        "titles": _printable(column.cells) if column.kind == "name" else [],
+        "notes": _printable(column.notes),
         "remarks": [[(printable(text), tone) for text, tone in row] for row in column.remarks],
         "values": [value and round(value, 9) for value in column.values],
         "tones": column.tones,
         "depths": column.depths if any(column.depths) else [],
     }
+
+
+def _printable(texts: Sequence[str]) -> Sequence[str]:
+    return texts if "".join(texts).isprintable() else [*map(printable, texts)]

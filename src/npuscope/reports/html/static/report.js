@@ -270,6 +270,7 @@
     [...fresh(root, ".report-graph")].forEach(setUpGraph);
     for (const chart of [...fresh(root, ".report-chart")]) {
       figures.set(chart, chart.firstElementChild.textContent);
+      if (!window.Plotly) await new Promise((resolve) => document.getElementById("plotly").addEventListener("load", resolve));
       await draw(chart);
       chart.dataset.drawn = "";
       await new Promise((resolve) => setTimeout(resolve)); // lets a long report show while it is drawn
