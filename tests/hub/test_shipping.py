@@ -85,7 +85,7 @@ def test_an_onnx_model_with_an_open_size_is_taken_and_a_thin_proof_stays_in_doub
     data = upload_data(hub, models.npy(models.samples(8, (3, 12, 10))))
     run_id = optimize(hub, model_id=source, data_id=data["id"], input_shapes=["1x3x12x10"])
     assert hub.profile(run_id)["model"]["name"] == "open_mcxn94x.tflite"
-    assert "Too few samples" in own_models(hub)[0]["origin"]["doubt"]
+    assert "Too few samples" in own_models(hub)[0]["origin"]["caveat"]
     page = hub.api.get(f"{hub.url}/runs/{run_id}").text
     assert "The proof is in doubt" in page and "report-answer pass" not in page
 

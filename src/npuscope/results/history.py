@@ -127,7 +127,7 @@ class Origin(Record):
     source_name: str
     target: str
     run_id: str
-    doubt: str | None = Field(None, description="Why its proof is not sure")
+    caveat: str | None = Field(None, description="Why its proof is not sure")
     model_ids: dict[str, str] = Field(description="By name: the model, then what was cut from it")
 
 

@@ -19,13 +19,13 @@ def add(connection: sa.Connection, job: Job, result: Optimization, folder: Path)
     for name in result.files:
         with (folder / name).open("rb") as file:
             model_ids[name] = models.put(connection, name, file)
-    doubt = caveat_on("outputs", result.warnings)
+    caveat = caveat_on("outputs", result.warnings)
     origin = Origin(
         source_id=job.request.model_id,
         source_name=result.model.name or job.request.model_id,
         target=result.target,
         run_id=job.id,
-        doubt=doubt.message if doubt else None,
+        caveat=caveat.message if caveat else None,
         model_ids=model_ids,
     )
     for model_id in model_ids.values():
