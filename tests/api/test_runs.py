@@ -6,15 +6,8 @@ import json
 import pytest
 
 from npuscope.api.models import load_model
-from npuscope.api.runs import (
-    delete_run,
-    finish_run,
-    history,
-    keeping_the_log,
-    load_run,
-    raw_log,
-    stored_model,
-)
+from npuscope.api.runs import delete_run, history, load_run, raw_log, stored_model
+from npuscope.api.saving import finish_run, keeping_the_log
 from npuscope.errors import InputError, NotFoundError, ToolError
 from npuscope.profile import ModelInfo
 from npuscope.store import models

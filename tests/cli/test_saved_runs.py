@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from npuscope.profile import Latency
 from tests.support.profiles import HOSTILE, network
 

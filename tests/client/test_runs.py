@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from npuscope.api.runs import finish_run, history, load_run, raw_log
+from npuscope.api.runs import history, load_run, raw_log
+from npuscope.api.saving import finish_run
 from npuscope.client.runs import estimate_on_hub, login, run_on_hub
 from npuscope.errors import CancelledError, InputError, ToolError
 from tests.importers.logs import compiled_model, small_model

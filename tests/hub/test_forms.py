@@ -10,7 +10,7 @@ import uvicorn
 from playwright.sync_api import expect
 
 from npuscope import ModelBuilder
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from npuscope.api.tokens import create_token, revoke_token
 from npuscope.hub.app import make_app
 from npuscope.hub.settings import HubSettings

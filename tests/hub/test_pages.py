@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from npuscope.api.advice import advise
 from npuscope.api.exporting import FORMATS
-from npuscope.api.runs import finish_run, keeping_the_log
+from npuscope.api.saving import finish_run, keeping_the_log
 from npuscope.api.targets import list_targets
 from npuscope.api.tokens import create_token, revoke_token
 from npuscope.errors import ToolError

@@ -13,7 +13,7 @@ import pytest
 from npuscope.api.advice import advise
 from npuscope.api.estimating import estimate, fit
 from npuscope.api.exporting import FORMATS, export
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from npuscope.profile import Profile
 from npuscope.store.database import open_database
 from tests.importers.logs import compiled_model, runner_json, small_model

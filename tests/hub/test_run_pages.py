@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from npuscope.api.estimating import estimate
 from npuscope.api.running import run
-from npuscope.api.runs import keeping_the_log
+from npuscope.api.saving import keeping_the_log
 from npuscope.errors import ToolError
 from npuscope.profile import Latency, Memory, Profile
 from tests.importers.logs import small_model

@@ -11,7 +11,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from npuscope.api.runs import delete_run, finish_run, history, load_run, raw_log
+from npuscope.api.runs import delete_run, history, load_run, raw_log
+from npuscope.api.saving import finish_run
 from npuscope.errors import ToolError
 from npuscope.graph.load import load_graph
 from npuscope.store import database, rows, runs, schema
@@ -24,7 +25,7 @@ from tests.support.profiles import network
 ROOT = Path(__file__).parents[2]
 PRELUDE = """
 import os, random, sys
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from tests.support.profiles import network
 profile = network(3)
 """

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from npuscope.api.estimating import estimate
-from npuscope.api.runs import finish_run, history, raw_log
+from npuscope.api.runs import history, raw_log
+from npuscope.api.saving import finish_run
 from tests.importers.logs import runner_json, small_model
 from tests.support.disk import small_disk
 from tests.support.hub import Hub

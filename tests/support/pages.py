@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from tests.importers.logs import small_model
 
 MODEL = small_model().data

@@ -4,7 +4,8 @@ import time
 import pytest
 
 from npuscope.api.estimating import estimate
-from npuscope.api.runs import finish_run, history, load_run, raw_log
+from npuscope.api.runs import history, load_run, raw_log
+from npuscope.api.saving import finish_run
 from npuscope.graph.builder import ModelBuilder
 from npuscope.tui.app import ProfilerApp
 from tests.support import profiles

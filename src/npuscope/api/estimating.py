@@ -9,7 +9,7 @@ from typing import Any
 
 from npuscope.api.answers import remembered
 from npuscope.api.models import ModelSource, load_model
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from npuscope.api.sources import is_workload, refuse_for_workload
 from npuscope.compilers.neutron import parse_flags
 from npuscope.estimators.options import Options

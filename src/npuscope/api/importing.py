@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from npuscope.analysis.log_findings import add_log_findings
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from npuscope.errors import InputError
 from npuscope.files import CONSOLE_ENCODINGS, decode_text, read_limited
 from npuscope.graph.load import ModelSource, load_graph

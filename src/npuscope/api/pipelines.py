@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from npuscope.api.runs import finish_run, keeping_the_log
+from npuscope.api.saving import finish_run, keeping_the_log
 from npuscope.errors import InputError
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.graph.sidecars import find_parts

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from npuscope.api.runs import finish_run, keeping_the_log
+from npuscope.api.saving import finish_run, keeping_the_log
 from npuscope.errors import CancelledError, InputError, NpuscopeError
 from npuscope.graph.load import ModelSource, load_graph
 from npuscope.measure.bench import OnEvent, open_bench

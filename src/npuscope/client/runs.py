@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
-from npuscope.api.runs import RunSource, load_run, raw_log, surviving_a_failed_save
+from npuscope.api.runs import RunSource, load_run, raw_log
+from npuscope.api.saving import surviving_a_failed_save
 from npuscope.client.session import TOKEN_VARIABLE, HubSession, TokenError
 from npuscope.errors import CancelledError, InputError, NotFoundError, NpuscopeError, ToolError, with_hint
 from npuscope.files import read_limited

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from npuscope.api import optimizing, packaging, sample_data, workloads
 from npuscope.api.models import Graph, ModelSource, read_model
-from npuscope.api.runs import finish_run
+from npuscope.api.saving import finish_run
 from npuscope.errors import InputError, ToolError
 from npuscope.process.cleanup import scratch_folder, writing_scratch
 from npuscope.progress import Progress
