@@ -263,3 +263,9 @@ def test_the_gain_of_quantising_a_real_model_is_that_of_its_real_int8_export(sha
     assert [node.op for node in conversions] == ["QUANTIZE", "DEQUANTIZE"]
     expected_ms = estimate(as_int8, "imxrt700").latency.ms + sum(node.ms for node in conversions)
     assert promised_ms == pytest.approx(expected_ms, rel=0.05)
+
+
+def test_a_file_for_another_accelerator_gets_one_remedy_and_no_sizes():
+    graph = zoo.graph_of(lambda b: b.custom("edgetpu-custom-op", [b.input((1, 96, 96, 3))]))
+    advice = npuscope.advise(graph, "imx95")
+    assert ([each.code for each in advice.findings], advice.sweep) == (["other_accelerator"], None)

@@ -129,7 +129,7 @@ def _lab(graph: Graph, target: Target, options: Options, profile: Profile) -> La
 def _sweep(
     lab: Lab, confirmer: Confirmer | None, budget_ms: float | None, progress: Progress
 ) -> tuple[Sweep | None, list[Finding]]:
-    if not (image := sweep.image_input(lab)):
+    if lab.foreign or not (image := sweep.image_input(lab)):
         return None, []
     progress("Trying other input sizes")
     trials = sweep.size_trials(lab, image, budget_ms)
@@ -154,6 +154,7 @@ def _suggestions(lab: Lab, confirm: Callable[[Sequence[Suggestion]], list[Sugges
         return quantising
     found = confirmed(each for rule in _RULES if lab.trials_left > 0 for each in _applied(rule, lab))
     explained = {operator for suggestion in found for operator in suggestion.fallbacks}
+    explained.update(lab.foreign)
     return found + confirm(list(placement.other_fallbacks(lab, explained)))
 
 

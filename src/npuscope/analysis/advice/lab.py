@@ -137,6 +137,11 @@ class Lab:
         """Those that the runtime will not run."""
         return [operator for operator in operators if operator in self._refused]
 
+    @property
+    def foreign(self) -> list[Operator]:
+        """The operators of another runtime or accelerator. Their refusal has the only remedy."""
+        return self.refused(each for each in self.graph.main.operators if each.is_custom)
+
     @cached_property
     def disputed(self) -> set[Operator]:
         """The fallbacks that another release of NXP's converter may put on the Neutron."""
