@@ -28,8 +28,9 @@ for (const type of ["dragover", "drop"]) {
 
 // The second half of a double click would repeat the first, or hit whatever has moved under the pointer since.
 // The system counts a mouse's clicks, also across pages. A tap or a key is known by its time and place.
+// It listens on the document, so that a click which a tool has stopped at the window is no first half.
 let previous = null;
-addEventListener(
+document.addEventListener(
   "click",
   (event) => {
     const { target, detail, clientX: x, clientY: y, timeStamp: time } = event;
