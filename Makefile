@@ -3,16 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 export NPUSCOPE_ONNX_FOLDER ?= $(abspath $(VENV))/onnx
+# The tests start many Python processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint refit reference
 
 demo: $(VENV)/core.stamp
 	$(BIN)/npuscope fit sample:mobilenet_v2 --budget 10ms
 
-# Without the converter, its tests skip.
+# Without the converter, its tests skip. Many tests wait for a server, so three workers suit two cores.
 test: $(VENV)/dev.stamp
 	-$(BIN)/python -c "import npuscope; npuscope.install_onnx_converter(progress=print)"
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

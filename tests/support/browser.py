@@ -22,7 +22,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 @pytest.fixture(scope="module")
 def browser():
     # Playwright holds an event loop while it runs, so it ends with the file, before other tests start theirs.
-    path = program("chromium")
+    path = program("chromium-headless-shell")  # the full browser's own windows cost a third more time
     expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=path)
