@@ -9,6 +9,7 @@ from npuscope.analysis.advice.repairs import refused, repairs
 from npuscope.analysis.judge import judge
 from npuscope.estimators.neutron.support import fewest_fallbacks
 from npuscope.estimators.options import Converters, Options
+from npuscope.estimators.refusal import Problem
 from npuscope.estimators.run import estimate_graph
 from npuscope.estimators.scenario import prepare
 from npuscope.graph.edits.rewrite import Edit
@@ -139,8 +140,10 @@ class Lab:
 
     @property
     def foreign(self) -> list[Operator]:
-        """The operators of another runtime or accelerator. Their refusal has the only remedy."""
-        return self.refused(each for each in self.graph.main.operators if each.is_custom)
+        """The operators that were compiled for another accelerator. Only the original file is a remedy."""
+        return [
+            operator for operator, problem in self._refused.items() if problem.code == "other_accelerator"
+        ]
 
     @cached_property
     def disputed(self) -> set[Operator]:
@@ -207,10 +210,13 @@ class Lab:
         return estimate_graph(graph, self.target, options)
 
     @cached_property
-    def _refused(self) -> set[Operator]:
+    def _refused(self) -> dict[Operator, Problem]:
         if self.profile.runnable:
-            return set()
-        return {each.operator for each in refused(self.graph, self.target, accelerated(self.profile))}
+            return {}
+        return {
+            each.operator: each.problem
+            for each in refused(self.graph, self.target, accelerated(self.profile))
+        }
 
     @cached_property
     def _modelled_nodes(self) -> list[Node]:
