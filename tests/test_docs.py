@@ -50,6 +50,9 @@ def follow(cli, tmp_path, monkeypatch):
 def test_the_readmes_commands_succeed_and_its_output_is_real(follow):
     printed = [follow(*command) for command in commands(README) if command != ["serve"]]
     assert [command[0] for command in commands(README)[:3]] == ["fit", "optimize", "package"]
+    assert float(re.search(r"Error of scores: ([\d.]+)%", printed[1])[1]) < 15, (
+        "with room for other photographs"
+    )
     assert printed[0] == blocks(README, "text")[0]
     assert Path("app/fast_imx93.tflite").exists()
     assert "<html" in Path("report.html").read_text(encoding="utf-8")

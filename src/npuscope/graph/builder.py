@@ -158,10 +158,12 @@ class ModelBuilder:
         activation: str | None = "relu",
         dilation: Pair = 1,
         groups: int = 1,
+        gain: float = 1,
         name: str | None = None,
     ) -> Tensor:
+        """`gain` scales the weights, and so the output."""
         shape = (filters, *_pair(kernel), x.shape[3] // groups)
-        return self._layer("CONV_2D", x, shape, activation, name, **_window(stride, padding, dilation))
+        return self._layer("CONV_2D", x, shape, activation, name, gain, **_window(stride, padding, dilation))
 
     def depthwise(
         self,
@@ -295,17 +297,27 @@ class ModelBuilder:
         output = self.op(op, inputs, dtype=dtype, quantisation=quantisation, name=name, **options)
         return self._expect(output, spread)
 
-    def _weights(self, shape: Shape, axis: int, x: Tensor, name: str | None) -> tuple[Tensor, Tensor]:
+    def _weights(
+        self, shape: Shape, axis: int, x: Tensor, name: str | None, gain: float = 1
+    ) -> tuple[Tensor, Tensor]:
         layer = name or f"layer_{len(self._operators)}"
-        taps, bias = weights.layer_weights(self._random, shape, axis, x, self._spread(x))
+        taps, bias = weights.layer_weights(self._random, shape, axis, x, self._spread(x), gain)
         taps, bias = replace(taps, name=f"{layer}/weights"), replace(bias, name=f"{layer}/bias")
         return self._add(taps), self._add(bias)
 
     def _layer(
-        self, op: str, x: Tensor, shape: Shape, activation: str | None, name: str | None, **options: Any
+        self,
+        op: str,
+        x: Tensor,
+        shape: Shape,
+        activation: str | None,
+        name: str | None,
+        gain: float = 1,
+        **options: Any,
     ) -> Tensor:
-        inputs = [x, *self._weights(shape, 3 if op == "DEPTHWISE_CONV_2D" else 0, x, name)]
+        inputs = [x, *self._weights(shape, 3 if op == "DEPTHWISE_CONV_2D" else 0, x, name, gain)]
         spread = RECTIFIED if activation else Spread()
+        spread = Spread(gain * spread.mean, gain * spread.deviation)
         return self._computed(op, inputs, x.dtype, spread, name, **_fused(activation), **options)
 
     def _pool(self, op: str, x: Tensor, size: Pair, stride: Pair | None, padding: str) -> Tensor:

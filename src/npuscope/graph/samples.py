@@ -51,15 +51,17 @@ def _mobilenet_v1(builder: ModelBuilder) -> Tensor:
     return _classifier(builder, x, 1001)
 
 
-def _mobilenet_v2(builder: ModelBuilder, classes: int = 1001) -> Tensor:
+def _mobilenet_v2(builder: ModelBuilder, classes: int = 1001, residual_gain: float = 1) -> Tensor:
     """Sandler et al., at width 1.0 and 224x224."""
     x = builder.conv(builder.input((1, 224, 224, 3)), 32, 3, 2, activation="relu6", name="stem")
     for block, filters in enumerate((16, 24, 24, *[32] * 3, *[64] * 4, *[96] * 3, *[160] * 3, 320)):
         name, stride = f"block_{block}", 2 if block in (1, 3, 6, 13) else 1
         y = builder.conv(x, 6 * x.shape[3], 1, activation="relu6", name=f"{name}/expand") if block else x
         y = builder.depthwise(y, 3, stride, activation="relu6", name=f"{name}/depthwise")
-        y = builder.conv(y, filters, 1, activation=None, name=f"{name}/project")
-        x = builder.add(x, y, name=f"{name}/add") if x.shape == y.shape else y
+        is_residual = stride == 1 and filters == x.shape[3]
+        gain = residual_gain if is_residual else 1
+        y = builder.conv(y, filters, 1, activation=None, gain=gain, name=f"{name}/project")
+        x = builder.add(x, y, name=f"{name}/add") if is_residual else y
     return _classifier(builder, builder.conv(x, 1280, 1, activation="relu6", name="head"), classes)
 
 
@@ -70,7 +72,8 @@ _SAMPLES: dict[str, tuple[Callable[[ModelBuilder], Tensor], str]] = {
     PREFIX + "mobilenet_v1": (_mobilenet_v1, "int8"),
     PREFIX + "mobilenet_v2": (_mobilenet_v2, "int8"),
     # Untrained scores for 1001 classes would all lie within a few steps of an int8 softmax.
-    PREFIX + "mobilenet_v2_float": (partial(_mobilenet_v2, classes=10), "float32"),
+    # At full strength, untrained residual blocks would also amplify the noise of quantising.
+    PREFIX + "mobilenet_v2_float": (partial(_mobilenet_v2, classes=10, residual_gain=0.1), "float32"),
 }
 SAMPLE_NAMES = tuple(_SAMPLES)
 """Each as it is typed, such as `sample:kws`."""

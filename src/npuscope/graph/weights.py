@@ -79,7 +79,7 @@ def random_levels(source: random.Random, shape: Shape) -> Array:
 
 
 def layer_weights(
-    source: random.Random, shape: Shape, axis: int, x: Tensor, spread: Spread
+    source: random.Random, shape: Shape, axis: int, x: Tensor, spread: Spread, gain: float = 1
 ) -> tuple[Tensor, Tensor]:
     """The filter and bias of a layer that reads `x` and has its output channels along `axis`."""
     levels = random_levels(source, shape)
@@ -89,7 +89,7 @@ def layer_weights(
     per_channel = len(shape) > 2 and x.dtype != "uint8"
     if not per_channel:
         energy = np.full_like(energy, energy.sum() // len(energy))
-    scales = (1 / spread.deviation / np.sqrt(np.maximum(energy, 1600))).astype(np.float32).astype(float)
+    scales = (gain / spread.deviation / np.sqrt(np.maximum(energy, 1600))).astype(np.float32).astype(float)
     offsets = random_levels(source, (shape[axis],)) / 400
     bias = offsets - spread.mean * scales * levels.sum(others, dtype=np.int64)
     if x.quantisation is None:
