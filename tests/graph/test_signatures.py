@@ -76,3 +76,9 @@ def test_an_unknown_signature_lists_the_known_ones(cli, model):
     assert outcome.code == 2 and "no signature 'embedd'. It has 'detect', 'embed'" in " ".join(
         outcome.err.split()
     )
+
+
+def test_a_saved_run_keeps_its_signature_when_it_is_imported_with_its_model(model):
+    saved = npuscope.estimate(model, "imxrt1060", signature="embed", save=False)
+    again = npuscope.import_profile(saved.model_dump_json().encode(), model=model, save=False)
+    assert again.interface == saved.interface

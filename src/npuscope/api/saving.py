@@ -52,7 +52,7 @@ def finish_run(
     if graph:
         from npuscope.graph.signatures import interface_of
 
-        profile.interface = interface_of(graph)
+        profile.interface = profile.interface or interface_of(graph)  # a saved run has its own
         if graph.input_shapes:
             profile.settings.setdefault("input_shapes", list(graph.input_shapes))
     if not is_id(profile.id):
