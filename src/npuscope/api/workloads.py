@@ -16,11 +16,10 @@ from npuscope.estimators.run import best_schedule
 from npuscope.estimators.scenario import prepare
 from npuscope.files import decode_text, read_limited
 from npuscope.graph.compiled import compiler_text
-from npuscope.options import INPUT_SHAPES, TARGETS, worded
+from npuscope.options import INPUT_SHAPES, MAX_ARENA, MAX_FLASH, RESERVE, TARGETS, worded
 from npuscope.progress import Progress, quiet
 from npuscope.results.workload import WorkloadCheck, WorkloadFit
 from npuscope.targets.catalog import get_target, shortlist
-from npuscope.units import parse_bytes
 
 __all__ = ["Workload", "check_workload", "fit_workload", "parse_workload"]
 
@@ -61,10 +60,7 @@ def check_workload(
     progress: Progress = quiet,
 ) -> WorkloadCheck:
     """Hold a workload's memory, load and responses against each of its chips. All of them must pass."""
-    limits = Limits(
-        max_arena_bytes=None if max_arena is None else parse_bytes(max_arena, "arena limit"),
-        max_flash_bytes=None if max_flash is None else parse_bytes(max_flash, "flash limit"),
-    )
+    limits = Limits(max_arena_bytes=MAX_ARENA.read(max_arena), max_flash_bytes=MAX_FLASH.read(max_flash))
     parsed, resolve = _opened(workload, resolve, targets, reserve)
     if not parsed.targets:
         name = worded(parsed.name, "The workload")
@@ -84,7 +80,7 @@ def _opened(
     if targets:
         changes["targets"] = (targets,) if isinstance(targets, str) else tuple(targets)
     if reserve is not None:
-        changes["reserve"] = parse_bytes(reserve, "reserve")
+        changes["reserve"] = RESERVE.read(reserve)
     return workload.model_copy(update=changes), resolve or _nothing
 
 
